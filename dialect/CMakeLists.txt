@@ -1,0 +1,23 @@
+sluice_add_library(sluice_dialect
+  BlockDiagOps.cpp
+  Dialect.cpp
+  EmbeddingOps.cpp
+  Index.cpp
+  KernelOps.cpp
+  MaskOps.cpp
+  NormOps.cpp
+  PadOps.cpp
+  ShapeRules.cpp
+  UpstreamShapeRules.cpp)
+sluice_tablegen(sluice_dialect Interfaces.td
+  Interfaces.h.inc -gen-op-interface-decls
+  Interfaces.cpp.inc -gen-op-interface-defs)
+sluice_tablegen(sluice_dialect Ops.td
+  Attributes.h.inc -gen-attrdef-decls
+  Attributes.cpp.inc -gen-attrdef-defs
+  Dialect.h.inc -gen-dialect-decls
+  Dialect.cpp.inc -gen-dialect-defs
+  Enums.h.inc -gen-enum-decls
+  Enums.cpp.inc -gen-enum-defs
+  Ops.h.inc -gen-op-decls
+  Ops.cpp.inc -gen-op-defs)

@@ -1,0 +1,99 @@
+#include "Ops.h"
+
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace sluice {
+
+/// The rules that both ops share. Gives the table's width.
+template <typename Adaptor>
+static FailureOr<Index> applyTableRules(ShapeRules &rules, Adaptor op) {
+  Indices table = rules.shapeOf(op.getTable());
+  if (table.size() != 2) // embedding_c1
+    return rules.fail("expects 'table' to have rank 2, but got rank " + Twine(table.size()));
+  if (std::optional<int64_t> padding = op.getPaddingIdx()) // embedding_c2
+    rules.require(inRange(fromEndIfNegative(*padding, table[0]), table[0]),
+                  "padding_idx is {}, but " + rules.nameOf({op.getTable(), "table"}) +
+                      " has {} rows",
+                  {*padding, table[0]});
+  if (std::optional<double> maxNorm = op.getMaxNorm()) { // embedding_c3
+    if (!isa<FloatType>(elementTypeOf(op.getTable())))
+      return rules.fail("expects a float 'table' with max_norm");
+    if (!(*maxNorm >= 0))
+      return rules.fail(llvm::formatv("expects max_norm to be 0 or more, but got {0:e}", *maxNorm));
+  }
+  if (!(op.getNormType() > 0))
+    return rules.fail(llvm::formatv("expects norm_type to be above 0, but got {0}", op.getNormType()));
+  return table[1];
+}
+
+ResultShapes EmbeddingOp::inferShapes(ShapeRules &rules, Adaptor op) {
+  FailureOr<Index> width = applyTableRules(rules, op);
+  if (failed(width))
+    return failure();
+  if (op.getZeroPaddingOutput() && !op.getPaddingIdx()) // embedding_c4
+    return rules.fail("expects padding_idx with zero_padding_output");
+  Indices extents = rules.shapeOf(op.getIds());
+  extents.push_back(*width);
+  return oneResult(extents, elementTypeOf(op.getTable()));
+}
+
+static FailureOr<Index> countBags(ShapeRules &rules, EmbeddingBagOp::Adaptor op) {
+  Indices ids = rules.shapeOf(op.getIds());
+  Value offsets = op.getOffsets();
+  // embedding_bag_c4
+  if (ids.size() != (offsets ? 1 : 2))
+    return rules.fail("expects 1-D 'ids' with offsets or 2-D 'ids' without, but got rank " +
+                      Twine(ids.size()) + (offsets ? " with offsets" : " without offsets"));
+  if (!offsets)
+    return ids[0];
+  if (rankOf(offsets) != 1)
+    return rules.fail("expects 'offsets' to have rank 1, but got rank " + Twine(rankOf(offsets)));
+  Index count = rules.shapeOf(offsets)[0];
+  if (!op.getIncludeLastOffset())
+    return count;
+  // embedding_bag_c5
+  rules.require(count > 0, rules.nameOf({offsets, "offsets"}) +
+                               " is empty, but must hold the last offset");
+  return count - 1;
+}
+
+ResultShapes EmbeddingBagOp::inferShapes(ShapeRules &rules, Adaptor op) {
+  FailureOr<Index> width = applyTableRules(rules, op);
+  FailureOr<Index> bags = countBags(rules, op);
+  if (failed(width) || failed(bags))
+    return failure();
+  Type elementType = elementTypeOf(op.getTable());
+  if (Value weights = op.getWeights()) { // embedding_bag_c6
+    if (op.getMode() != BagMode::Sum)
+      return rules.fail("expects mode sum with 'weights', but got " + stringifyEnum(op.getMode()));
+    if (elementTypeOf(weights) != elementType || rankOf(weights) != rankOf(op.getIds()))
+      return rules.fail(llvm::formatv("expects 'weights' to have the rank of 'ids' and type {0}, "
+                                      "but got {1}",
+                                      elementType, weights.getType()));
+    for (int64_t axis = 0; axis < rankOf(weights); ++axis)
+      rules.requireSameExtent({op.getIds(), "ids"}, axis, {weights, "weights"}, axis);
+  }
+  return oneResult({*bags, *width}, elementType);
+}
+
+/// Drops a bound that no row can pass.
+template <typename Op>
+static bool foldInfiniteMaxNorm(Op op) {
+  return op.getMaxNorm() == std::numeric_limits<double>::infinity() && op.removeMaxNormAttr();
+}
+
+OpFoldResult EmbeddingOp::fold(FoldAdaptor) {
+  return foldInfiniteMaxNorm(*this) ? getResult() : OpFoldResult();
+}
+
+OpFoldResult EmbeddingBagOp::fold(FoldAdaptor constants) {
+  if (constants.getWeights() && matchPattern(constants.getWeights(), m_OneFloat())) {
+    getWeightsMutable().clear();
+    return getResult();
+  }
+  return foldInfiniteMaxNorm(*this) ? getResult() : OpFoldResult();
+}
+
+} // namespace sluice

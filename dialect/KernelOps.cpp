@@ -1,0 +1,48 @@
+#include "Ops.h"
+
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace sluice {
+
+LogicalResult CpuScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                      int64_t vectorBits, int64_t stripRegisters,
+                                      int64_t prefetchLines) {
+  if (vectorBits != 256 && vectorBits != 512)
+    return emitError() << "expects vector_bits to be 256 or 512, but got " << vectorBits;
+  if (stripRegisters < 1 || stripRegisters > 32)
+    return emitError() << "expects strip_registers in [1, 32], but got " << stripRegisters;
+  if (prefetchLines < 0 || prefetchLines > 4096)
+    return emitError() << "expects prefetch_lines in [0, 4096], but got " << prefetchLines;
+  return success();
+}
+
+LogicalResult GroupOp::verifyRegions() {
+  if (!isa<YieldOp>(getBody()->back()) || getYielded().getTypes() != getResultTypes())
+    return emitOpError("expects its body to yield ") << getResultTypes();
+  for (Value result : getResults())
+    if (getLoopRank() < 0 || getLoopRank() > rankOf(result))
+      return emitOpError("loops over ")
+             << getLoopRank() << " axes, but has a result of rank " << rankOf(result);
+  return success();
+}
+
+LogicalResult RequireOp::verify() {
+  if (size_t places = getMessage().count("{}"); places != getValues().size())
+    return emitOpError("has ") << getValues().size() << " values for " << places << " places";
+  return success();
+}
+
+LogicalResult RequireOp::canonicalize(RequireOp op, PatternRewriter &rewriter) {
+  auto isEarlierTwin = [&](Operation *user) {
+    return isa<RequireOp>(user) && user->getBlock() == op->getBlock() && user->isBeforeInBlock(op);
+  };
+  if (!matchPattern(op.getCondition(), m_One()) &&
+      llvm::none_of(op.getCondition().getUsers(), isEarlierTwin))
+    return rewriter.notifyMatchFailure(op, "the condition may be false here");
+  rewriter.eraseOp(op);
+  return success();
+}
+
+} // namespace sluice

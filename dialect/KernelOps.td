@@ -1,0 +1,97 @@
+// What the passes leave for each other.
+include "Dialect.td"
+include "mlir/Interfaces/ControlFlowInterfaces.td"
+
+def Sluice_CpuScheduleAttr : AttrDef<Sluice_Dialect, "CpuSchedule"> {
+  let mnemonic = "cpu_schedule";
+  let summary = "How one kernel runs on a CPU";
+  let parameters = (ins
+    AttrParameter<"int64_t", "Width of a vector register">:$vector_bits,
+    AttrParameter<"int64_t", "Registers that a gather may keep accumulators in">:$strip_registers,
+    AttrParameter<"int64_t", "Cache lines that a gather prefetches ahead">:$prefetch_lines);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
+
+def Sluice_GroupOp : Sluice_Op<"group", [RecursiveMemoryEffects, SingleBlock]> {
+  let summary = "Ops that will share one loop over rows";
+  let description = [{
+    The first `loop_rank` axes of every result are the same, and form the loop. A value that is
+    not yielded never exists at full size.
+  }];
+  let arguments = (ins Sluice_IntAttr:$loop_rank);
+  let results = (outs Variadic<AnyRankedTensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "`loop_rank` $loop_rank `->` type($results) $region attr-dict";
+  let extraClassDeclaration = [{
+    /// On an op inside: its row is computed once and kept in scratch.
+    static constexpr ::llvm::StringLiteral keepAttrName = "sluice.keep";
+    /// On an op inside: its row is the same for a whole step of the loop, and is read in pieces.
+    static constexpr ::llvm::StringLiteral hoistAttrName = "sluice.hoist";
+    ::mlir::OperandRange getYielded() { return getBody()->getTerminator()->getOperands(); }
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Sluice_YieldOp : Sluice_Op<"yield", [Pure, Terminator, HasParent<"GroupOp">]> {
+  let summary = "Names the results of a group";
+  let arguments = (ins Variadic<AnyRankedTensor>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
+}
+
+def Sluice_KernelOp : Sluice_Op<"kernel", [NoTerminator, SingleBlock, AutomaticAllocationScope]> {
+  let summary = "One launch: a parallel loop over rows";
+  let description = [{
+    The body ends with an `scf.forall` over the rows. The ops before it run at least once, even
+    with no rows. `bytes` estimates the memory traffic, and decides how many threads are worth it.
+  }];
+  let arguments = (ins Index:$bytes, OptionalAttr<AnyAttr>:$schedule);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "`bytes` $bytes (`schedule` $schedule^)? $region attr-dict";
+}
+
+def Sluice_RequireOp : Sluice_Op<"require", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Ends the call with an error unless a condition holds";
+  let description = [{
+    Each `{}` in the message stands for the next value. Outside a kernel the error is one of shape,
+    and inside one of data.
+  }];
+  let arguments = (ins I1:$condition, StrAttr:$message, Variadic<Index>:$values);
+  let assemblyFormat = "$condition `,` $message (`(` $values^ `)`)? attr-dict";
+  let hasVerifier = 1;
+  let hasCanonicalizeMethod = 1;
+}
+
+def Sluice_OutputOp : Sluice_Op<"output"> {
+  let summary = "The caller's buffer for a result, which must have these sizes";
+  let arguments = (ins Sluice_IntAttr:$position, Variadic<Index>:$sizes);
+  let results = (outs AnyMemRef:$buffer);
+  let assemblyFormat = "$position `(` $sizes `)` attr-dict `:` type($buffer)";
+}
+
+def Sluice_LookaheadOp : Sluice_Op<"lookahead", [Pure]> {
+  let summary = "How many rows of this size a gather prefetches ahead; the schedule decides";
+  let arguments = (ins Index:$row_bytes);
+  let results = (outs Index:$rows);
+  let assemblyFormat = "$row_bytes attr-dict";
+}
+
+def Sluice_PickOp : Sluice_Op<"pick", [NoMemoryEffect]> {
+  let summary = "One of many sizes that are known at launch, by position";
+  let description = [{ Lowers to a table, so the code is the same for any number of choices. }];
+  let arguments = (ins Index:$position, Variadic<Index>:$choices, DenseI64ArrayAttr:$static_choices);
+  let results = (outs Index:$result);
+  let assemblyFormat = "$position `of` ` ` custom<DynamicIndexList>($choices, $static_choices) attr-dict";
+}
+
+def Sluice_PickRowOp : Sluice_Op<"pick_row", [NoMemoryEffect]> {
+  let summary = "A row of one of many buffers, by position";
+  let description = [{
+    As `sluice.pick`. A buffer of rank 0 or 1 has only row 0. The row has `width` elements.
+  }];
+  let arguments = (ins Index:$position, Index:$row, Index:$width, Variadic<AnyMemRef>:$buffers);
+  let results = (outs MemRefRankOf<[AnyType], [1]>:$result);
+  let assemblyFormat = [{
+    $position `row` $row `width` $width `of` $buffers attr-dict `:` type($buffers) `->` type($result)
+  }];
+}

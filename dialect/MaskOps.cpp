@@ -1,0 +1,76 @@
+#include "Ops.h"
+
+using namespace mlir;
+
+namespace sluice {
+
+ParseResult parseDiagonal(OpAsmParser &parser,
+                          std::optional<OpAsmParser::UnresolvedOperand> &dynamic,
+                          IntegerAttr &constant) {
+  if (failed(parser.parseOptionalKeyword("diagonal")))
+    return success();
+  int64_t number = 0;
+  OptionalParseResult parsedNumber = parser.parseOptionalInteger(number);
+  if (!parsedNumber.has_value())
+    return parser.parseOperand(dynamic.emplace());
+  if (number != 0)
+    constant = parser.getBuilder().getI64IntegerAttr(number);
+  return *parsedNumber;
+}
+
+void printDiagonal(OpAsmPrinter &printer, Operation *, Value dynamic, IntegerAttr constant) {
+  if (dynamic)
+    printer << " diagonal " << dynamic;
+  else if (constant && constant.getInt() != 0)
+    printer << " diagonal " << constant.getInt();
+}
+
+template <typename Adaptor>
+static ResultShapes applyTriangleRules(ShapeRules &rules, Adaptor op) {
+  Value input = op.getInput();
+  if (rankOf(input) < 2) // triangle_c1
+    return rules.fail("expects 'input' to have rank 2 or more, but got rank " + Twine(rankOf(input)));
+  if (op.getDiagonal() && op.getStaticDiagonal() != 0)
+    return rules.fail("expects one diagonal, but got both a value and a number");
+  return oneResult(rules.shapeOf(input), elementTypeOf(input));
+}
+
+/// Takes in a constant diagonal, and merges a mask of the same kind, keeping the stricter diagonal.
+template <typename Op, typename IsStricter>
+static OpFoldResult foldDiagonal(Op op, Attribute constantDiagonal, IsStricter isStricter) {
+  if (auto constant = dyn_cast_if_present<IntegerAttr>(constantDiagonal)) {
+    op.getDiagonalMutable().clear();
+    op.setStaticDiagonal(constant.getInt());
+    return op.getResult();
+  }
+  auto inner = op.getInput().template getDefiningOp<Op>();
+  if (!inner || inner.getDiagonal() || op.getDiagonal())
+    return {};
+  op.setStaticDiagonal(std::min(op.getStaticDiagonal(), inner.getStaticDiagonal(), isStricter));
+  op.getInputMutable().assign(inner.getInput());
+  return op.getResult();
+}
+
+ResultShapes TrilOp::inferShapes(ShapeRules &rules, Adaptor op) {
+  return applyTriangleRules(rules, op);
+}
+
+ResultShapes TriuOp::inferShapes(ShapeRules &rules, Adaptor op) {
+  return applyTriangleRules(rules, op);
+}
+
+OpFoldResult TrilOp::fold(FoldAdaptor constants) {
+  int64_t columns = getType().getShape().back();
+  if (!getDiagonal() && ShapedType::isStatic(columns) && getStaticDiagonal() >= columns - 1)
+    return getInput();
+  return foldDiagonal(*this, constants.getDiagonal(), std::less<>());
+}
+
+OpFoldResult TriuOp::fold(FoldAdaptor constants) {
+  int64_t rows = getType().getShape().drop_back().back();
+  if (!getDiagonal() && ShapedType::isStatic(rows) && getStaticDiagonal() <= 1 - rows)
+    return getInput();
+  return foldDiagonal(*this, constants.getDiagonal(), std::greater<>());
+}
+
+} // namespace sluice

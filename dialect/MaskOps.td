@@ -1,0 +1,39 @@
+include "Dialect.td"
+
+class Sluice_TriangleOp<string mnemonic, string side, string relation>
+    : Sluice_GraphOp<mnemonic, [AllTypesMatch<["input", "result"]>], /*traitsFixTypes=*/1> {
+  let summary = "Zeroes the elements " # side # " a diagonal";
+  let description = [{
+    Keeps `input[..., i, j]` where `j - i }] # relation # [{ diagonal`. Every other element is zero,
+    even a NaN, and is not read. The diagonal is any 64-bit number or an `index` value; the default
+    is 0.
+
+    - (C1) `rank(input) >= 2`.
+
+    ```mlir
+    func.func @mask(%scores: tensor<?x4x4xf32>) -> tensor<?x4x4xf32> {
+      %y = sluice.}] # mnemonic # [{ %scores diagonal -1 : tensor<?x4x4xf32>
+      return %y : tensor<?x4x4xf32>
+    }
+    ```
+  }];
+  let arguments = (ins
+    Sluice_Tensor:$input,
+    Optional<Index>:$diagonal,
+    DefaultValuedOptionalAttr<Sluice_IntAttr, "0">:$static_diagonal);
+  let results = (outs Sluice_Tensor:$result);
+  let assemblyFormat = [{
+    $input `` custom<Diagonal>($diagonal, $static_diagonal) attr-dict `:` type($input)
+  }];
+  let moreDeclarations = [{
+    ::mlir::OpFoldResult getMixedDiagonal() {
+      if (getDiagonal())
+        return getDiagonal();
+      return ::mlir::Builder(getContext()).getIndexAttr(getStaticDiagonal());
+    }
+  }];
+  let hasFolder = 1;
+}
+
+def Sluice_TrilOp : Sluice_TriangleOp<"tril", "above", "<=">;
+def Sluice_TriuOp : Sluice_TriangleOp<"triu", "below", ">=">;

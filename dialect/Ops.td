@@ -1,0 +1,6 @@
+include "BlockDiagOps.td"
+include "EmbeddingOps.td"
+include "KernelOps.td"
+include "MaskOps.td"
+include "NormOps.td"
+include "PadOps.td"

@@ -1,0 +1,55 @@
+// The compiler, for C++ programs. Every function throws `sluice::Error`.
+#pragma once
+
+#include "sluice/library.h"
+
+#include <cstdint>
+#include <vector>
+
+namespace sluice {
+
+/// A graph's source: MLIR text or bytecode. Each public function is an entry.
+struct Graph {
+  static Graph fromFile(const std::string &path);
+
+  std::string source;
+  /// Appears in errors. Its stem names the compiled files and their symbols.
+  std::string path = "graph.mlir";
+};
+
+struct CompileOptions {
+  std::string target = "cpu";
+  /// `native`, `x86-64-v3` or `x86-64-v4`; none means `native`. With several, a library runs the
+  /// best that its machine has.
+  std::vector<std::string> archs = {};
+  /// The thread count for a context that names none. 0 leaves it to the machine.
+  int threads = 0;
+  /// Compiles only this entry, if set.
+  std::string entry = {};
+  /// Fixes `?` sizes of arguments. Each is `NAME=DIMS`, such as `table=?x128`.
+  std::vector<std::string> shapes = {};
+  /// Schedules for 256-bit or 512-bit vectors whatever the architecture. 0 takes its widest.
+  int vectorBits = 0;
+  /// No fusion and no vectors: the first comparison when an answer looks wrong.
+  bool plain = false;
+  /// Verifies the IR after every pass.
+  bool verifyEach = false;
+};
+
+enum class Stage : std::uint8_t { Linalg, Llvm, Assembly };
+
+/// Compiles the graph and loads it into this process.
+Library compile(const Graph &graph, const CompileOptions &options = {});
+
+/// Writes a C header, a static and a shared library and a CMake package into `directory`, or
+/// nothing at all. Returns their paths.
+std::vector<std::string> compileToDirectory(const Graph &graph, const std::string &directory,
+                                            const CompileOptions &options = {});
+
+/// One stage of the compilation, as text.
+std::string emit(const Graph &graph, Stage stage, const CompileOptions &options = {});
+
+/// Each entry's signature, what is proved about it, and what is left to check when it runs.
+std::string check(const Graph &graph, const CompileOptions &options = {});
+
+} // namespace sluice

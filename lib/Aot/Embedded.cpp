@@ -1,0 +1,14 @@
+#include "Aot/Embedded.h"
+
+// The paths come from the build system.
+#define SLUICE_EMBED(name, path)                                                                   \
+  asm(".pushsection .rodata\n.balign 16\n" #name "Begin:\n.incbin \"" path "\"\n" #name            \
+      "End:\n.popsection");                                                                        \
+  extern "C" [[gnu::visibility("hidden")]] const char name##Begin[], name##End[];                  \
+  llvm::StringRef sluice::name() {                                                                 \
+    return {name##Begin, static_cast<size_t>(name##End - name##Begin)};                            \
+  }
+
+SLUICE_EMBED(runtimeObject, SLUICE_RUNTIME_OBJECT)
+SLUICE_EMBED(abiHeader, SLUICE_ABI_HEADER)
+SLUICE_EMBED(dlpackHeader, SLUICE_DLPACK_HEADER)

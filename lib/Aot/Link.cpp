@@ -1,0 +1,79 @@
+#include "Aot/Link.h"
+#include "Aot/Embedded.h"
+#include "Fail.h"
+
+#include "lld/Common/Driver.h"
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Object/ArchiveWriter.h"
+#include "llvm/Support/FileSystem.h"
+
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
+#include <link.h>
+#include <mutex>
+
+LLD_HAS_DRIVER(elf)
+
+using namespace llvm;
+
+namespace sluice {
+
+/// Where the loader finds a library of the C runtime.
+static std::string findSystemLibrary(const char *name) {
+  void *handle = dlopen(name, RTLD_LAZY);
+  link_map *map = nullptr;
+  if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void *>(&map)) != 0)
+    fail(Twine("cannot find ") + name);
+  std::string path = map->l_name;
+  dlclose(handle);
+  return path;
+}
+
+static void runLinker(ArrayRef<std::string> arguments) {
+  // lld keeps its state in globals.
+  static std::mutex mutex;
+  std::scoped_lock lock(mutex);
+  std::string log;
+  raw_string_ostream stream(log);
+  auto pointers = map_to_vector(arguments, std::mem_fn(&std::string::c_str));
+  if (lld::lldMain(pointers, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode != 0)
+    fail("cannot link the shared library: " + StringRef(log).split('\n').first);
+}
+
+std::string linkStaticLibrary(StringRef object) {
+  NewArchiveMember members[] = {MemoryBufferRef(object, "graph.o"),
+                                MemoryBufferRef(runtimeObject(), "runtime.o")};
+  return orFail(writeArchiveToBuffer(members, SymtabWritingMode::NormalSymtab, object::Archive::K_GNU,
+                                     /*Deterministic=*/true, /*Thin=*/false),
+                "build the static library")
+      ->getBuffer()
+      .str();
+}
+
+std::string linkSharedLibrary(StringRef object, StringRef fileName) {
+  SmallString<128> folder;
+  orFail(sys::fs::createUniqueDirectory("sluice", folder), "create a temporary folder");
+  scope_exit cleanup([&] { (void)sys::fs::remove_directories(folder); });
+  auto stage = [&](StringRef name, StringRef bytes) {
+    std::string path = (folder + "/" + name).str();
+    orFail(writeToOutput(path,
+                         [&](raw_ostream &out) {
+                           out << bytes;
+                           return llvm::Error::success();
+                         }),
+           "write " + path);
+    return path;
+  };
+  std::string output = (folder + "/library.so").str();
+  // `nodelete`: the pool's threads outlive a dlclose.
+  runLinker({"ld.lld", "-shared", "-Bsymbolic", "--gc-sections", "--eh-frame-hdr", "--no-undefined",
+             "--threads=1", "--no-mmap-output-file", "-z", "nodelete", "-z", "now",
+             ("--soname=" + fileName).str(), "-o", output, stage("graph.o", object),
+             stage("runtime.o", runtimeObject()), findSystemLibrary(LIBC_SO), "--as-needed",
+             findSystemLibrary(LIBM_SO)});
+  auto library = MemoryBuffer::getFile(output);
+  orFail(library.getError(), "read the linked library");
+  return (*library)->getBuffer().str();
+}
+
+} // namespace sluice

@@ -1,0 +1,13 @@
+// Joins a graph's object with the runtime. Neither function needs a toolchain on the machine.
+#pragma once
+
+#include "llvm/ADT/StringRef.h"
+
+#include <string>
+
+namespace sluice {
+
+std::string linkStaticLibrary(llvm::StringRef object);
+std::string linkSharedLibrary(llvm::StringRef object, llvm::StringRef fileName);
+
+} // namespace sluice

@@ -1,0 +1,36 @@
+// The parts of `compiler.h` that give text.
+#include "Compile/Artifact.h"
+#include "Compile/Report.h"
+#include "Compile/Session.h"
+#include "Fail.h"
+
+#include "llvm/Support/MemoryBuffer.h"
+
+namespace sluice {
+
+Graph Graph::fromFile(const std::string &path) {
+  auto file = llvm::MemoryBuffer::getFileOrSTDIN(path);
+  orFail(file.getError(), "read " + path);
+  return {(*file)->getBuffer().str(), path};
+}
+
+std::string emit(const Graph &graph, Stage stage, const CompileOptions &options) {
+  if (stage == Stage::Assembly)
+    return Artifact(graph, options).generate(llvm::CodeGenFileType::AssemblyFile);
+  std::string text;
+  llvm::raw_string_ostream out(text);
+  if (stage == Stage::Llvm) {
+    out << Artifact(graph, options).llvmModule();
+  } else {
+    checkOptions(options);
+    Session(graph, options).lowerToLinalg()->print(out);
+  }
+  return text;
+}
+
+std::string check(const Graph &graph, const CompileOptions &options) {
+  checkOptions(options);
+  return reportChecks(*Session(graph, options).lowerToLinalg());
+}
+
+} // namespace sluice

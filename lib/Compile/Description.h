@@ -1,0 +1,43 @@
+#pragma once
+
+#include "Compile/Entries.h"
+#include "Llvm/Frame.h"
+
+#include "llvm/IR/Module.h"
+
+namespace sluice {
+
+/// The code of all entries for one instruction set.
+struct VariantInfo {
+  int cpuLevel;
+  /// Follows the name of each function in the LLVM module.
+  std::string suffix;
+  struct Plan {
+    std::string function;
+    FrameLayout layout;
+  };
+  /// One for each entry.
+  std::vector<Plan> plans;
+  std::vector<std::string> checkMessages;
+};
+
+/// The functions that an entry exports, each `<symbol>_<name>` and a jump into the runtime.
+struct EntryFunction {
+  llvm::StringLiteral name;
+  /// The last parameter of a query. `call` has none.
+  llvm::StringLiteral answer;
+  void *implementation;
+
+  std::string runtimeSymbol() const { return ("sluice_runtime1_" + name).str(); }
+};
+llvm::ArrayRef<EntryFunction> entryFunctions();
+
+/// The `SluiceLibrary` of an artifact.
+constexpr llvm::StringLiteral librarySymbol = "sluice_library";
+
+/// Adds the structures of `abi.h` and `Program.h`, and the exported functions, to the module that
+/// holds the variants' code.
+void addDescription(llvm::Module &module, llvm::ArrayRef<EntryInfo> entries,
+                    llvm::ArrayRef<VariantInfo> variants, int defaultThreads);
+
+} // namespace sluice

@@ -1,0 +1,69 @@
+#include "Compile/Entries.h"
+#include "Support/Emit.h"
+#include "Support/Signature.h"
+
+#include "llvm/ADT/StringSet.h"
+
+using namespace mlir;
+
+namespace sluice {
+
+static DLDataType toDataType(Type type) {
+  uint8_t code = kDLInt;
+  if (type.isBF16())
+    code = kDLBfloat;
+  else if (isa<FloatType>(type))
+    code = kDLFloat;
+  else if (type.isInteger(1))
+    code = SLUICE_DL_BOOL;
+  else if (type.isUnsignedInteger())
+    code = kDLUInt;
+  return {code, static_cast<uint8_t>(8 * elementBytes(type)), 1};
+}
+
+EntryInfo EntryInfo::of(Operation *function, StringRef name) {
+  Signature signature = Signature::of(function);
+  EntryInfo entry{name.str(), {}, signature.numInputs};
+  for (auto [argumentName, type] : llvm::zip(signature.names, signature.types)) {
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    ArgumentInfo argument{argumentName.str(), toDataType(getElementTypeOrSelf(type)), {}, !tensor};
+    if (tensor)
+      for (int64_t extent : tensor.getShape())
+        argument.shape.push_back(ShapedType::isDynamic(extent) ? SLUICE_DYNAMIC : extent);
+    entry.arguments.push_back(std::move(argument));
+  }
+  return entry;
+}
+
+EntryInfo EntryInfo::of(const SluiceEntry &entry) {
+  EntryInfo info{entry.name, {}, static_cast<size_t>(entry.num_inputs)};
+  for (const SluiceArgument &each : ArrayRef(entry.arguments, entry.num_inputs + entry.num_outputs))
+    info.arguments.push_back(
+        {each.name, each.dtype, {each.shape, each.shape + each.rank}, each.kind == SLUICE_SCALAR});
+  return info;
+}
+
+std::string toIdentifier(StringRef text) {
+  std::string identifier = text.empty() || llvm::isDigit(text.front()) ? "n" : "";
+  for (char character : text) {
+    // Names in other scripts must stay apart.
+    if (llvm::isASCII(character))
+      identifier += llvm::isAlnum(character) ? character : '_';
+    else
+      identifier += "x" + llvm::utohexstr(static_cast<uint8_t>(character), /*LowerCase=*/true);
+  }
+  return identifier;
+}
+
+void assignSymbols(std::vector<EntryInfo> &entries, StringRef stem) {
+  llvm::StringSet<> taken;
+  for (EntryInfo &entry : entries) {
+    entry.symbol = toIdentifier(stem);
+    if (toIdentifier(entry.name) != entry.symbol)
+      entry.symbol = toIdentifier((stem + "_" + entry.name).str());
+    while (!taken.insert(entry.symbol).second)
+      entry.symbol += "_";
+  }
+}
+
+} // namespace sluice

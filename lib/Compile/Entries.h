@@ -1,0 +1,43 @@
+// What is known about a graph's entries once MLIR is done with them.
+#pragma once
+
+#include "sluice/abi.h"
+
+#include "llvm/ADT/StringRef.h"
+
+#include <string>
+#include <vector>
+
+namespace mlir {
+class Operation;
+} // namespace mlir
+
+namespace sluice {
+
+struct ArgumentInfo {
+  std::string name;
+  DLDataType dtype;
+  std::vector<int64_t> shape; ///< With SLUICE_DYNAMIC for `?`.
+  bool isScalar;
+};
+
+struct EntryInfo {
+  /// Reads the signature that is recorded on `function`.
+  static EntryInfo of(mlir::Operation *function, llvm::StringRef name);
+  static EntryInfo of(const SluiceEntry &entry);
+
+  std::string name;
+  std::vector<ArgumentInfo> arguments;
+  size_t numInputs;
+  /// What every exported C name of the entry starts with.
+  std::string symbol = {};
+};
+
+/// Sets each entry's symbol: the stem of the graph's file, then the entry's name if that differs.
+/// Libraries of differently named files can therefore link into one program.
+void assignSymbols(std::vector<EntryInfo> &entries, llvm::StringRef stem);
+
+/// `text` with all that a C name cannot hold replaced.
+std::string toIdentifier(llvm::StringRef text);
+
+} // namespace sluice

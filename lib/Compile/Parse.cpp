@@ -1,0 +1,80 @@
+#include "Compile/Parse.h"
+#include "Support/Signature.h"
+
+#include "mlir/AsmParser/AsmParser.h"
+#include "mlir/AsmParser/AsmParserState.h"
+#include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/Support/SourceMgr.h"
+
+using namespace mlir;
+
+namespace sluice {
+namespace {
+
+/// Null for a value that has only a number.
+StringAttr findName(Value value, const AsmParserState &state) {
+  SMRange range;
+  if (auto argument = dyn_cast<BlockArgument>(value)) {
+    if (const auto *block = state.getBlockDef(argument.getOwner());
+        block && argument.getArgNumber() < block->arguments.size())
+      range = block->arguments[argument.getArgNumber()].loc;
+  } else if (const auto *op = state.getOpDef(value.getDefiningOp())) {
+    for (const auto &group : op->resultGroups)
+      if (group.startIndex == cast<OpResult>(value).getResultNumber())
+        range = group.definition.loc;
+  }
+  if (!range.isValid())
+    return nullptr;
+  StringRef name(range.Start.getPointer(), range.End.getPointer() - range.Start.getPointer());
+  if (!name.consume_front("%") || name.empty() || llvm::isDigit(name.front()))
+    return nullptr;
+  return StringAttr::get(value.getContext(), name);
+}
+
+void keepNames(func::FuncOp function, const AsmParserState &state) {
+  if (function.isExternal())
+    return;
+  for (BlockArgument argument : function.getArguments())
+    if (StringAttr name = findName(argument, state);
+        name && !function.getArgAttr(argument.getArgNumber(), Signature::nameAttrName))
+      function.setArgAttr(argument.getArgNumber(), Signature::nameAttrName, name);
+  for (Operation &op : function.front()) {
+    if (op.getNumResults() > 0)
+      if (StringAttr name = findName(op.getResult(0), state))
+        op.setLoc(NameLoc::get(name, op.getLoc()));
+    if (!isa<func::ReturnOp>(op))
+      continue;
+    for (OpOperand &result : op.getOpOperands())
+      if (StringAttr name = findName(result.get(), state);
+          name && !function.getResultAttr(result.getOperandNumber(), Signature::nameAttrName))
+        function.setResultAttr(result.getOperandNumber(), Signature::nameAttrName, name);
+  }
+}
+
+} // namespace
+
+OwningOpRef<ModuleOp> parseGraph(const Graph &graph, MLIRContext &context) {
+  StringRef source = graph.source;
+  source.consume_front("\xEF\xBB\xBF");
+  Location start = FileLineColLoc::get(&context, graph.path, 0, 0);
+  if (source.starts_with("\xFF\xFE") || source.starts_with("\xFE\xFF")) {
+    emitError(start, "the graph is UTF-16 text; save it as UTF-8");
+    return nullptr;
+  }
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(source, graph.path), SMLoc());
+  ParserConfig config(&context);
+  if (isBytecode(*sources.getMemoryBuffer(sources.getMainFileID())))
+    return parseSourceFile<ModuleOp>(sources, config);
+
+  Block top;
+  AsmParserState state;
+  if (failed(parseAsmSourceFile(sources, &top, config, &state)))
+    return nullptr;
+  top.walk([&](func::FuncOp function) { keepNames(function, state); });
+  return detail::constructContainerOpForParserIfNecessary<ModuleOp>(&top, &context, start);
+}
+
+} // namespace sluice

@@ -1,0 +1,81 @@
+#include "Compile/Session.h"
+#include "Compile/Parse.h"
+#include "Fail.h"
+
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+
+using namespace mlir;
+
+namespace sluice {
+namespace {
+
+DialectRegistry makeRegistry() {
+  DialectRegistry registry;
+  registerDialects(registry);
+  registerBuiltinDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+  return registry;
+}
+
+/// One line. Upstream's messages may quote a type or an attribute of any size.
+std::string summarize(Diagnostic &diagnostic, StringRef path) {
+  constexpr size_t maxLength = 400;
+  std::string place = path.str(), text = diagnostic.str();
+  if (auto file = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>(); file && file.getLine())
+    place = llvm::formatv("{0}:{1}:{2}", file.getFilename().strref(), file.getLine(),
+                          file.getColumn());
+  StringRef line = StringRef(text).split('\n').first;
+  return (place + ": " + line.take_front(maxLength) + (line.size() > maxLength ? "..." : "")).str();
+}
+
+/// Hides the other functions, which the entry may still call.
+void keepOnlyEntry(ModuleOp module, StringRef name, StringRef path) {
+  SmallVector<StringRef> entries;
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (function.isPublic())
+      entries.push_back(function.getName());
+    if (function.getName() != name)
+      function.setPrivate();
+  }
+  if (!llvm::is_contained(entries, name))
+    fail(path + " has no entry '" + name + "'; it has: " + llvm::join(entries, ", "));
+}
+
+} // namespace
+
+Session::Session(const Graph &graph, const CompileOptions &options)
+    : graph(graph), options(options), context(makeRegistry(), MLIRContext::Threading::DISABLED) {
+  context.printOpOnDiagnostic(false);
+  context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) {
+    if (diagnostic.getSeverity() == DiagnosticSeverity::Error && firstError.empty())
+      firstError = summarize(diagnostic, this->graph.path);
+  });
+}
+
+void Session::orThrow(LogicalResult result) {
+  if (failed(result))
+    fail(firstError.empty() ? graph.path + ": the graph could not be compiled" : firstError);
+}
+
+PipelineOptions Session::pipelineOptions() const {
+  return {.shapes = {options.shapes.begin(), options.shapes.end()}, .plain = options.plain};
+}
+
+void Session::runPipeline(ModuleOp module, function_ref<void(OpPassManager &)> build) {
+  PassManager pm(&context);
+  pm.enableVerifier(options.verifyEach);
+  build(pm);
+  orThrow(pm.run(module));
+}
+
+OwningOpRef<ModuleOp> Session::lowerToLinalg() {
+  OwningOpRef<ModuleOp> module = parseGraph(graph, context);
+  orThrow(success(static_cast<bool>(module)));
+  if (!options.entry.empty())
+    keepOnlyEntry(*module, options.entry, graph.path);
+  runPipeline(*module, [&](OpPassManager &pm) { buildLinalgPipeline(pm, pipelineOptions()); });
+  return module;
+}
+
+} // namespace sluice

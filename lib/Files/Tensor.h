@@ -1,0 +1,52 @@
+#pragma once
+
+#include "sluice/abi.h"
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/StringRef.h"
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace sluice {
+
+/// A dense row-major array in host memory, allocated or mapped from a file. Copies share it.
+struct Tensor {
+  /// The contents are unspecified.
+  static Tensor allocate(DLDataType dtype, std::vector<int64_t> shape);
+
+  size_t byteSize() const;
+  llvm::StringRef bytes() const { return {data, byteSize()}; }
+  /// Valid while this object is.
+  DLTensor view() const;
+
+  DLDataType dtype;
+  std::vector<int64_t> shape;
+  /// Read-only if it is mapped.
+  char *data;
+  std::shared_ptr<void> owner;
+};
+
+struct NamedTensor {
+  std::string name;
+  Tensor tensor;
+};
+
+/// An element type, and its name in each place that has one.
+struct TypeNames {
+  DLDataType dtype;
+  llvm::StringLiteral own, numpy, safetensors;
+};
+llvm::ArrayRef<TypeNames> allTypeNames();
+const TypeNames &namesOf(DLDataType dtype);
+inline llvm::StringRef typeName(DLDataType dtype) { return namesOf(dtype).own; }
+bool isSameType(DLDataType lhs, DLDataType rhs);
+
+/// Such as `[?, 128]`.
+std::string shapeText(llvm::ArrayRef<int64_t> shape);
+/// Nothing if the shape is negative somewhere, or too large to address.
+std::optional<size_t> checkedByteSize(DLDataType dtype, llvm::ArrayRef<int64_t> shape);
+
+} // namespace sluice

@@ -1,0 +1,14 @@
+// Small tensors as text, such as `[[1, 2], [3, nan]]`.
+#pragma once
+
+#include "Files/Tensor.h"
+
+namespace sluice {
+
+/// True if `text` starts as a list, a number or a truth value does.
+bool looksLikeTensorText(llvm::StringRef text);
+Tensor parseTensorText(llvm::StringRef text, DLDataType dtype);
+/// Leaves out the middle of long axes in a large tensor.
+std::string toText(const Tensor &tensor);
+
+} // namespace sluice

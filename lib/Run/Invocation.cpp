@@ -1,0 +1,54 @@
+#include "Run/Invocation.h"
+#include "Fail.h"
+
+namespace sluice {
+
+Invocation::Invocation(const SluiceEntry &entry, std::vector<Tensor> inputs, int threads)
+    : entry(entry), tensors(std::move(inputs)) {
+  context.num_threads = threads;
+  refreshViews();
+  llvm::ArrayRef results(entry.arguments + entry.num_inputs, entry.num_outputs);
+  std::vector<std::vector<int64_t>> shapes;
+  std::vector<int64_t *> places;
+  shapes.reserve(results.size());
+  for (const SluiceArgument &result : results)
+    places.push_back(shapes.emplace_back(result.rank).data());
+  orThrow(entry.output_shapes(&context, arguments.data(), static_cast<int32_t>(arguments.size()),
+                              places.data()));
+  for (auto [result, shape] : llvm::zip(results, shapes))
+    tensors.push_back(Tensor::allocate(result.dtype, shape));
+  refreshViews();
+}
+
+void Invocation::refreshViews() {
+  views.clear();
+  arguments.clear();
+  for (const Tensor &tensor : tensors)
+    views.push_back(tensor.view());
+  for (const DLTensor &view : views)
+    arguments.push_back(&view);
+}
+
+void Invocation::orThrow(SluiceStatus status) const {
+  if (status != SLUICE_OK)
+    fail(context.message);
+}
+
+void Invocation::run() {
+  orThrow(entry.call(&context, arguments.data(), static_cast<int32_t>(arguments.size())));
+}
+
+std::vector<NamedTensor> Invocation::outputs() const {
+  std::vector<NamedTensor> named;
+  for (size_t position = entry.num_inputs; position < tensors.size(); ++position)
+    named.push_back({entry.arguments[position].name, tensors[position]});
+  return named;
+}
+
+size_t Invocation::bytesMoved() {
+  size_t bytes = 0;
+  orThrow(entry.bytes_moved(&context, arguments.data(), entry.num_inputs, &bytes));
+  return bytes;
+}
+
+} // namespace sluice

@@ -1,0 +1,69 @@
+#include "Run/Timing.h"
+#include "Launch.h"
+#include "Machine.h"
+
+#include <chrono>
+#include <cstring>
+
+namespace sluice {
+namespace {
+
+/// Sorted seconds for one call.
+std::vector<double> sample(llvm::function_ref<void()> call, double seconds) {
+  auto time = [&](int64_t calls) {
+    auto start = std::chrono::steady_clock::now();
+    for (int64_t count = 0; count < calls; ++count)
+      call();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  };
+  // Reading the clock must be a small part of a sample.
+  constexpr double minSampleSeconds = 2e-6;
+  constexpr size_t minSamples = 5;
+  time(2);
+  int64_t calls = 1;
+  while (time(calls) < minSampleSeconds)
+    calls *= 2;
+  std::vector<double> samples;
+  for (double spent = 0; spent < seconds || samples.size() < minSamples;) {
+    double elapsed = time(calls);
+    samples.push_back(elapsed / static_cast<double>(calls));
+    spent += elapsed;
+  }
+  llvm::sort(samples);
+  return samples;
+}
+
+double timeCopy(size_t bytesMoved, int threads, double seconds) {
+  auto size = static_cast<int64_t>(bytesMoved / 2);
+  Tensor source = Tensor::allocate({kDLUInt, 8, 1}, {size});
+  Tensor target = Tensor::allocate({kDLUInt, 8, 1}, {size});
+  std::memset(source.data, 1, size);
+  // The copy is launched as a kernel is, with a byte for a row.
+  char *buffers[] = {source.data, target.data};
+  auto copy = [](const int64_t *, int64_t *, int64_t first, int64_t end, char *scratch) {
+    char **addresses = reinterpret_cast<char **>(scratch);
+    std::memcpy(addresses[1] + first, addresses[0] + first, end - first);
+    return 0;
+  };
+  SluiceContext context = SLUICE_CONTEXT_INIT;
+  std::vector<double> samples = sample(
+      [&] {
+        runtime::launch(context, copy, {size, 2 * size, 0}, threads, nullptr,
+                        reinterpret_cast<char *>(buffers), nullptr);
+      },
+      seconds);
+  return samples[samples.size() / 2];
+}
+
+} // namespace
+
+int machineThreads() { return runtime::defaultThreadCount(); }
+
+Timing measure(Invocation &invocation, int threads, double seconds) {
+  std::vector<double> samples = sample([&] { invocation.run(); }, seconds / 2);
+  size_t bytes = invocation.bytesMoved();
+  return {samples.size(), samples[samples.size() / 2], samples[samples.size() * 99 / 100], bytes,
+          timeCopy(bytes, threads, seconds / 2)};
+}
+
+} // namespace sluice

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "Run/Invocation.h"
+
+namespace sluice {
+
+struct Timing {
+  size_t samples;
+  double medianSeconds;
+  double p99Seconds;
+  size_t bytesMoved;
+  /// The median of a `memcpy` that reads and writes as many bytes, on as many threads.
+  double copySeconds;
+};
+
+/// Times the call and the copy, each on warm buffers for half of `seconds`.
+Timing measure(Invocation &invocation, int threads, double seconds);
+
+/// The thread count that 0 stands for in a library that was compiled with none.
+int machineThreads();
+
+} // namespace sluice

@@ -1,0 +1,50 @@
+sluice_add_library(sluice_passes
+  Pipelines.cpp
+
+  Support/Emit.cpp
+  Support/GraphShapes.cpp
+  Support/Retype.cpp
+  Support/Signature.cpp
+
+  Prepare/CheckGraph.cpp
+  Prepare/CheckShapes.cpp
+  Prepare/Decompose.cpp
+  Prepare/Normalize.cpp
+  Prepare/Specialize.cpp
+
+  Fusion/FuseRows.cpp
+
+  Rows/LowerRows.cpp
+  Rows/Row.cpp
+  Rows/RowBuilder.cpp
+  Rows/RowOpInterface.cpp
+  Rows/SinkReads.cpp
+  Rows/Sweep.cpp
+  Rows/Ops/BlockDiagRows.cpp
+  Rows/Ops/EmbeddingRows.cpp
+  Rows/Ops/LinalgRows.cpp
+  Rows/Ops/MaskRows.cpp
+  Rows/Ops/NormRows.cpp
+  Rows/Ops/PadRows.cpp
+  Rows/Ops/ReshapeRows.cpp
+  Rows/Ops/SliceRows.cpp
+  Rows/Ops/SourceRows.cpp
+
+  Vector/Lanes.cpp
+  Vector/Totals.cpp
+  Vector/Widen.cpp
+
+  Cpu/Outline.cpp
+  Cpu/Schedule.cpp
+  Cpu/Vectorize.cpp
+
+  Llvm/ExpandHalves.cpp
+  Llvm/ExpandMath.cpp
+  Llvm/Frame.cpp
+  Llvm/LowerChecks.cpp
+  Llvm/Plan.cpp)
+target_link_libraries(sluice_passes PUBLIC sluice_dialect)
+sluice_tablegen(sluice_passes Passes.td Passes.h.inc -gen-pass-decls)
+sluice_tablegen(sluice_passes Rows/RowOpInterface.td
+  RowOpInterface.h.inc -gen-op-interface-decls
+  RowOpInterface.cpp.inc -gen-op-interface-defs)

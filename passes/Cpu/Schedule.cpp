@@ -1,0 +1,38 @@
+// Every tuned number of the CPU target that may differ between kernels is chosen here.
+#include "Passes.h"
+
+using namespace mlir;
+
+namespace sluice {
+#define GEN_PASS_DEF_CPUSCHEDULEPASS
+#include "Passes.h.inc"
+
+namespace {
+
+/// A quarter of the vector registers stay free for the loaded row, its weight and conversions.
+int64_t stripRegisters(int64_t vectorBits) { return vectorBits == 512 ? 24 : 12; }
+
+/// Enough misses in flight to cover the latency of memory, and few enough that the lines are still
+/// in the first-level cache when they are used.
+constexpr int64_t prefetchLines = 64;
+
+struct CpuSchedulePass : impl::CpuSchedulePassBase<CpuSchedulePass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    for (auto kernel : getOperation().getOps<KernelOp>()) {
+      if (kernel.getSchedule())
+        continue;
+      int64_t bits = vectorBits;
+      auto schedule = CpuScheduleAttr::getChecked([&] { return emitError(kernel.getLoc()); },
+                                                  &getContext(), bits, stripRegisters(bits),
+                                                  prefetchLines);
+      if (!schedule)
+        return signalPassFailure();
+      kernel.setScheduleAttr(schedule);
+    }
+  }
+};
+
+} // namespace
+} // namespace sluice

@@ -1,0 +1,268 @@
+#include "Passes.h"
+#include "Rows/RowOpInterface.h"
+#include "Support/GraphShapes.h"
+
+#include "llvm/ADT/MapVector.h"
+
+#include <deque>
+
+using namespace mlir;
+
+namespace sluice {
+#define GEN_PASS_DEF_FUSEROWSPASS
+#include "Passes.h.inc"
+
+namespace {
+
+struct Group {
+  /// The last op. The whole group runs in its place.
+  Operation *root;
+  int64_t loopRank;
+  /// Set once a member's row is tied to one step of the loop.
+  bool loopRankIsFixed = false;
+  SmallVector<Operation *> members;
+};
+
+/// How the root of a group, through all the ops between, comes to read a value.
+struct Path {
+  Group *group = nullptr;
+  Reach reach = Reach::Buffer;
+  /// The leading axes that are also the root's.
+  int64_t alignedAxes = 0;
+  /// Two paths with the same class read the same row, or the same column, at the same time.
+  unsigned rowClass = 0;
+  unsigned columnClass = 0;
+  bool hoisted = false;
+};
+
+struct Use {
+  OpOperand *operand;
+  Path path;
+};
+
+bool tolerates(RowCost cost, Reach reach) {
+  switch (cost) {
+  case RowCost::Free:
+    return reach <= Reach::Repeated;
+  case RowCost::PerElement:
+    return reach <= Reach::Scattered;
+  case RowCost::PerRow:
+    return reach == Reach::Rows;
+  }
+  llvm_unreachable("unknown cost");
+}
+
+/// Visits the ops from last to first, so that each finds its readers already placed.
+class Grouper {
+public:
+  Grouper(Block &body, unsigned maxOps) : body(body), maxOps(maxOps) {}
+
+  LogicalResult placeAll() {
+    for (Operation *op : llvm::to_vector(llvm::make_pointer_range(llvm::reverse(body)))) {
+      if (!givesTensor(op) || isa<GroupOp>(op))
+        continue;
+      auto rowOp = dyn_cast<RowOpInterface>(op);
+      if (!rowOp)
+        return op->emitOpError("has no row lowering");
+      if (op->use_empty())
+        op->erase();
+      else
+        place(rowOp);
+    }
+    return success();
+  }
+
+  std::deque<Group> groups;
+
+private:
+  Path follow(OpOperand &use, RowCost producerCost) {
+    Operation *user = body.findAncestorOpInBlock(*use.getOwner());
+    auto placed = paths.find(user);
+    if (placed == paths.end())
+      return {};
+    Path path = placed->second;
+    path.hoisted = false;
+    if (user != use.getOwner() || isPerRowResult(use.get()))
+      return {.group = path.group};
+
+    RowAccess access = cast<RowOpInterface>(user).getRowAccess(use);
+    int64_t rowRank = rowRankOf(use.get());
+    path.alignedAxes = std::min(path.alignedAxes, access.sharedAxes);
+    if (access.reach == Reach::Pieces) {
+      // The loop can stop at the producer's rows, and walk their pieces inside.
+      path.hoisted = producerCost != RowCost::Free && path.reach == Reach::Rows && rowRank > 0 &&
+                     path.alignedAxes == rowRank &&
+                     (path.group->loopRankIsFixed ? path.group->loopRank == rowRank
+                                                  : path.group->loopRank >= rowRank);
+      access.reach = path.hoisted ? Reach::Rows : Reach::Scattered;
+    }
+    path.reach = std::max(path.reach, access.reach);
+    if (access.sharedAxes != rowRank || rowRank != rowRankOf(user->getResult(0)))
+      path.rowClass = ++numClasses;
+    if (!access.sameColumns)
+      path.columnClass = ++numClasses;
+    return path;
+  }
+
+  /// The one path that serves all of `uses`, if `op` can be computed once for them.
+  std::optional<Path> merge(RowOpInterface op, ArrayRef<Use> uses) {
+    Path merged = uses.front().path;
+    for (const Use &use : uses) {
+      if (use.path.rowClass != merged.rowClass)
+        return std::nullopt;
+      merged.reach = std::max(merged.reach, use.path.reach);
+      if (use.path.columnClass != merged.columnClass)
+        merged.columnClass = ++numClasses;
+    }
+    // An op that reads no tensor is worth no kernel of its own, even beside a full group.
+    bool isSource = llvm::none_of(op->getOperands(), isTensor);
+    if (!merged.group || !tolerates(op.getRowCost(), merged.reach) ||
+        (merged.group->members.size() >= maxOps && !isSource) ||
+        (wouldRepeat(op, uses) && merged.reach != Reach::Rows))
+      return std::nullopt;
+    return merged;
+  }
+
+  /// True if several readers would each pay for `op`, unless its row is kept.
+  static bool wouldRepeat(RowOpInterface op, ArrayRef<Use> uses) {
+    if (uses.size() < 2 || op.getRowCost() == RowCost::Free)
+      return false;
+    return op.getRowCost() == RowCost::PerRow ||
+           !llvm::all_equal(llvm::map_range(uses, [](Use use) { return use.path.columnClass; }));
+  }
+
+  void join(Operation *op, Path path) {
+    path.group->members.push_back(op);
+    if (path.hoisted) {
+      path.group->loopRank = path.alignedAxes;
+      path.group->loopRankIsFixed = true;
+      op->setAttr(GroupOp::hoistAttrName, UnitAttr::get(op->getContext()));
+    }
+    paths[op] = path;
+  }
+
+  void place(RowOpInterface op) {
+    SmallVector<Use> uses;
+    for (OpOperand &use : op->getUses())
+      uses.push_back({&use, follow(use, op.getRowCost())});
+    if (op.getRowCost() == RowCost::Free && copyToEachReader(op, uses))
+      return;
+    if (joinFirstReader(op, uses))
+      return;
+    int64_t rowRank = rowRankOf(op->getResult(0));
+    Group &group = groups.emplace_back(Group{op, rowRank, false, {}});
+    unsigned fresh = ++numClasses;
+    join(op, {&group, Reach::Rows, rowRank, fresh, fresh});
+  }
+
+  bool copyToEachReader(RowOpInterface op, ArrayRef<Use> uses) {
+    llvm::MapVector<unsigned, SmallVector<Use>> byRow;
+    for (const Use &use : uses)
+      byRow[use.path.rowClass].push_back(use);
+    SmallVector<Path> merged;
+    for (auto &[rowClass, readers] : byRow) {
+      std::optional<Path> path = merge(op, readers);
+      if (!path)
+        return false;
+      merged.push_back(*path);
+    }
+    OpBuilder builder(op);
+    for (auto [entry, path] : llvm::zip(byRow, merged)) {
+      Operation *copy = builder.clone(*op);
+      for (const Use &use : entry.second)
+        use.operand->set(copy->getResult(cast<OpResult>(use.operand->get()).getResultNumber()));
+      join(copy, path);
+    }
+    op->erase();
+    return true;
+  }
+
+  /// Only the first reader will do: all others then come after the group, so no cycle can form.
+  bool joinFirstReader(RowOpInterface op, ArrayRef<Use> uses) {
+    auto placeOf = [&](const Use &use) {
+      return use.path.group ? use.path.group->root
+                            : body.findAncestorOpInBlock(*use.operand->getOwner());
+    };
+    Group *group = llvm::min_element(uses, [&](const Use &lhs, const Use &rhs) {
+                     return placeOf(lhs)->isBeforeInBlock(placeOf(rhs));
+                   })->path.group;
+    if (!group)
+      return false;
+    auto inside = llvm::filter_to_vector(uses, [&](Use use) { return use.path.group == group; });
+    std::optional<Path> path = merge(op, inside);
+    if (!path)
+      return false;
+    bool isAlsoResult = inside.size() < uses.size();
+    int64_t rowRank = rowRankOf(op->getResult(0));
+    if (isAlsoResult && (path->reach != Reach::Rows || path->alignedAxes < rowRank ||
+                         (rowRank < group->loopRank && !path->hoisted)))
+      return false;
+    if (!isAlsoResult && wouldRepeat(op, inside))
+      op->setAttr(GroupOp::keepAttrName, UnitAttr::get(op->getContext()));
+    join(op, *path);
+    return true;
+  }
+
+  Block &body;
+  unsigned maxOps;
+  DenseMap<Operation *, Path> paths;
+  unsigned numClasses = 0;
+};
+
+GroupOp createGroup(Emitter &b, ValueRange yielded, int64_t loopRank) {
+  auto group = GroupOp::create(b, yielded.getTypes(), loopRank);
+  b.createBlock(&group.getRegion());
+  b.setInsertionPoint(YieldOp::create(b, yielded));
+  return group;
+}
+
+void wrap(Group &plan) {
+  llvm::sort(plan.members, std::mem_fn(&Operation::isBeforeInBlock));
+  llvm::SmallPtrSet<Operation *, 8> members(llvm::from_range, plan.members);
+  auto isOutside = [&](OpOperand &use) { return !members.contains(use.getOwner()); };
+  Values yielded;
+  for (Operation *member : plan.members)
+    for (Value result : member->getResults())
+      if (llvm::any_of(result.getUses(), isOutside))
+        yielded.push_back(result);
+
+  Emitter b(plan.root->getLoc(), plan.root);
+  GroupOp group = createGroup(b, yielded, plan.loopRank);
+  Operation *yield = group.getBody()->getTerminator();
+  members.insert(yield);
+  for (Operation *member : plan.members)
+    member->moveBefore(yield);
+  for (auto [inner, result] : llvm::zip(yielded, group.getResults()))
+    inner.replaceUsesWithIf(result, isOutside);
+}
+
+/// Each result has a buffer of its own, so an argument or a repeated value is copied.
+void copyBorrowedResults(Operation *exit) {
+  DenseSet<Value> returned;
+  for (OpOperand &result : exit->getOpOperands()) {
+    Value value = result.get();
+    if (!isTensor(value) || (isa<OpResult>(value) && returned.insert(value).second))
+      continue;
+    Emitter b(exit->getLoc(), exit);
+    result.set(createGroup(b, value, rowRankOf(value)).getResult(0));
+  }
+}
+
+struct FuseRowsPass : impl::FuseRowsPassBase<FuseRowsPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (getOperation().isExternal())
+      return;
+    Block &body = getOperation().front();
+    Grouper grouper(body, maxOps);
+    if (failed(grouper.placeAll()))
+      return signalPassFailure();
+    for (Group &group : grouper.groups)
+      wrap(group);
+    copyBorrowedResults(body.getTerminator());
+  }
+};
+
+} // namespace
+} // namespace sluice

@@ -1,0 +1,45 @@
+#include "Passes.h"
+
+#include "mlir/Conversion/MathToLibm/MathToLibm.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Transforms/DialectConversion.h"
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
+
+using namespace mlir;
+
+namespace sluice {
+#define GEN_PASS_DEF_EXPANDMATHPASS
+#include "Passes.h.inc"
+
+namespace {
+
+/// The functions of activations, for which upstream's polynomials hold over all of f32.
+bool hasSoundPolynomial(StringRef name) {
+  return llvm::is_contained({math::ExpOp::getOperationName(), math::TanhOp::getOperationName(),
+                             math::ErfOp::getOperationName()},
+                            name);
+}
+
+struct ExpandMathPass : impl::ExpandMathPassBase<ExpandMathPass> {
+  void runOnOperation() override {
+    RewritePatternSet expansions(&getContext());
+    arith::populateCeilFloorDivExpandOpsPatterns(expansions);
+    populateMathPolynomialApproximationPatterns(expansions, hasSoundPolynomial);
+    walkAndApplyPatterns(getOperation(), std::move(expansions));
+
+    // LLVM has instructions or intrinsics for the others. Its forms of these lose accuracy, or are
+    // missing.
+    ConversionTarget target(getContext());
+    target.markUnknownOpDynamicallyLegal([](Operation *) { return true; });
+    target.addIllegalOp<math::AcoshOp, math::AsinhOp, math::AtanhOp, math::CbrtOp, math::ErfOp,
+                        math::ErfcOp, math::ExpM1Op, math::Log1pOp>();
+    RewritePatternSet calls(&getContext());
+    populateMathToLibmConversionPatterns(calls);
+    if (failed(applyPartialConversion(getOperation(), target, std::move(calls))))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace sluice

@@ -1,0 +1,67 @@
+// The frame: the array of 64-bit words through which the runtime, the plan and the kernels talk.
+// `runtime/Program.h` is the other side of this contract.
+#pragma once
+
+#include "Support/Emit.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+namespace sluice {
+
+/// Where an entry keeps what in its frame. It is recorded on the plan function.
+struct FrameLayout {
+  /// The frame lives on the caller's stack.
+  static constexpr int64_t maxWords = 32768;
+
+  /// Nothing if `function` is no plan.
+  static std::optional<FrameLayout> of(mlir::Operation *function);
+  void recordOn(mlir::Operation *function) const;
+
+  int64_t allocate(int64_t words) { return std::exchange(numWords, numWords + words); }
+  /// A buffer is its address, its strides, then its extents. A scalar is one word.
+  int64_t allocateFor(mlir::Type type);
+
+  std::string entryName;
+  int64_t numWords = 0;
+  int64_t temporaryBytesSlot = 0;
+  llvm::SmallVector<int64_t> argumentSlots;
+  llvm::SmallVector<int64_t> temporarySlots;
+  /// Each holds the kernel's rows, bytes moved and scratch bytes.
+  llvm::SmallVector<int64_t> kernelSlots;
+  llvm::SmallVector<llvm::StringRef> kernelNames;
+};
+
+/// Reads and writes an array of words inside one function.
+class Words {
+public:
+  Words(Emitter &b, mlir::Value pointer) : b(b), pointer(pointer) {}
+
+  mlir::Value loadScalar(Index slot, mlir::Type type) const;
+  Index loadIndex(Index slot) const { return {b, loadScalar(slot, b.getIndexType())}; }
+  mlir::Value loadBuffer(int64_t slot, mlir::MemRefType type) const;
+
+  void storeScalar(int64_t slot, mlir::Value value) const;
+  void storeIndices(int64_t firstSlot, llvm::ArrayRef<Index> indices) const;
+
+private:
+  mlir::Value addressOf(Index slot) const;
+
+  Emitter &b;
+  mlir::Value pointer;
+};
+
+/// A memref over memory at `address`.
+mlir::Value emitBuffer(Emitter &b, mlir::MemRefType type, mlir::Value address,
+                       llvm::ArrayRef<Index> strides, llvm::ArrayRef<Index> extents);
+mlir::Value emitByteOffset(Emitter &b, mlir::Value address, Index bytes);
+
+/// The extents of a buffer that an op makes from the sizes of its `?` axes.
+Indices extentsOf(Emitter &b, mlir::MemRefType type, mlir::ValueRange dynamicSizes);
+Indices denseStrides(llvm::ArrayRef<Index> extents);
+/// The bytes of a dense buffer, in whole cache lines.
+Index paddedBytes(llvm::ArrayRef<Index> extents, mlir::Type elementType);
+
+/// The text of the checks that a module's functions report by number.
+constexpr llvm::StringLiteral checksAttrName = "sluice.checks";
+
+} // namespace sluice

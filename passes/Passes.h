@@ -1,0 +1,42 @@
+// Every pass and pipeline. `Passes.td` describes the passes.
+#pragma once
+
+#include "Ops.h"
+
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Pass/PassRegistry.h"
+
+namespace sluice {
+
+#define GEN_PASS_DECL
+#include "Passes.h.inc"
+
+struct PipelineOptions {
+  /// `NAME=DIMS` for each argument to specialise.
+  llvm::SmallVector<std::string> shapes;
+  /// No fusion and no schedules: the first comparison when an answer looks wrong.
+  bool plain = false;
+  int64_t vectorBits = 256;
+};
+
+/// From a graph to fused kernels in linalg and scf. All targets share it.
+void buildLinalgPipeline(mlir::OpPassManager &pm, const PipelineOptions &options);
+/// From there to the LLVM dialect.
+void buildCpuBackendPipeline(mlir::OpPassManager &pm, const PipelineOptions &options);
+
+/// The dialects and interfaces that the pipelines need.
+void registerDialects(mlir::DialectRegistry &registry);
+/// Makes the passes and pipelines available by name.
+void registerPassesAndPipelines();
+
+} // namespace sluice

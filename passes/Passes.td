@@ -1,0 +1,137 @@
+include "mlir/Pass/PassBase.td"
+
+// In pipeline order.
+
+def CheckGraphPass : Pass<"sluice-check-graph", "::mlir::ModuleOp"> {
+  let summary = "Picks the entries, records their signatures and refuses what cannot be compiled";
+  let description = [{
+    Every public function is an entry. Its argument and result names come from `sluice.name`
+    attributes. The names and the types as written go into `sluice.names` and `sluice.types`, since
+    later passes change both. Scalar results become tensors of rank 0. Expects calls to be inlined.
+  }];
+  let dependentDialects = ["::mlir::tensor::TensorDialect"];
+}
+
+def SpecializePass : Pass<"sluice-specialize", "::mlir::ModuleOp"> {
+  let summary = "Fixes `?` sizes of arguments";
+  let description = [{
+    Each shape is `NAME=DIMS`, such as `table=?x128`. A `?` leaves that size as it is.
+  }];
+  let options = [ListOption<"shapes", "shapes", "std::string", "Shapes of named arguments">];
+  let dependentDialects = ["::mlir::tensor::TensorDialect"];
+}
+
+def NormalizePass : Pass<"sluice-normalize", "::mlir::func::FuncOp"> {
+  let summary = "Rewrites upstream ops into the few that have shape rules and row lowerings";
+  let description = [{
+    Signed and unsigned integers become signless. Elementwise ops, named `linalg` ops, splats and
+    `tensor.generate` become `linalg.generic`. A `tensor.pad` with one fill value becomes
+    `sluice.pad`.
+  }];
+  let dependentDialects = ["::mlir::affine::AffineDialect", "::mlir::linalg::LinalgDialect",
+                           "::sluice::SluiceDialect"];
+}
+
+def CheckShapesPass : Pass<"sluice-check-shapes", "::mlir::func::FuncOp"> {
+  let summary = "Proves each shape rule, or leaves a `sluice.require` that checks it at launch";
+  let description = [{
+    Follows every extent from the arguments through the graph. A rule that is certain to fail is an
+    error. It runs before anything is folded, so that no rule is folded away.
+  }];
+  let dependentDialects = ["::sluice::SluiceDialect"];
+}
+
+def DecomposePass : Pass<"sluice-decompose", "::mlir::func::FuncOp"> {
+  let summary = "Leaves only ops whose row is their last axis, and no use of a tensor for its shape";
+  let description = [{
+    A norm over several axes becomes a reshape, a norm and a reshape. `tensor.dim` is left only on
+    arguments, and an `outs` operand that is never read becomes `tensor.empty`, so every other use
+    of a tensor reads it.
+  }];
+  let dependentDialects = ["::sluice::SluiceDialect"];
+}
+
+def FuseRowsPass : Pass<"sluice-fuse-rows", "::mlir::func::FuncOp"> {
+  let summary = "Puts each op in a `sluice.group`, together with the ops that feed it row by row";
+  let description = [{
+    A producer joins its consumer unless that would repeat its work. Ops that only move data are
+    copied into every group that reads them. A producer that is also needed later joins as a second
+    result, if it has the same rows. The pass asks `RowOpInterface`, and names no op.
+  }];
+  let options = [Option<"maxOps", "max-ops", "unsigned", "256",
+                        "Most ops in one group; 1 turns fusion off">];
+  let dependentDialects = ["::sluice::SluiceDialect"];
+}
+
+def LowerRowsPass : Pass<"sluice-lower-rows", "::mlir::ModuleOp"> {
+  let summary = "Turns each group into an `scf.forall` over rows, with `linalg` sweeps along a row";
+  let description = [{
+    Arguments become row-strided buffers, results become `sluice.output`, and a value passed between
+    kernels becomes a `memref.alloc`. A sweep is a 1-D `linalg.generic`. A `memref.alloca` inside a
+    kernel is scratch for one row. This is the last stage that does not know the target.
+  }];
+  let dependentDialects = ["::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
+                           "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
+                           "::sluice::SluiceDialect"];
+}
+
+def SinkReadsPass : Pass<"sluice-sink-reads", "::mlir::func::FuncOp"> {
+  let summary = "Moves scalars that are read from tensors into the kernels that use them";
+  let description = [{
+    Afterwards the code outside kernels reads no tensor, so shapes can be asked for without data. A
+    size that depends on tensor data is an error.
+  }];
+}
+
+def CpuSchedulePass : Pass<"sluice-cpu-schedule", "::mlir::func::FuncOp"> {
+  let summary = "Records a `#sluice.cpu_schedule` on each kernel that has none";
+  let options = [Option<"vectorBits", "vector-bits", "int64_t", "256",
+                        "256 for AVX2, 512 for AVX-512">];
+  let dependentDialects = ["::sluice::SluiceDialect"];
+}
+
+def CpuVectorizePass : Pass<"sluice-cpu-vectorize", "::mlir::func::FuncOp"> {
+  let summary = "Applies each kernel's schedule: sweeps become loops over vector registers";
+  let description = [{
+    A sweep with a loop inside, such as a bag, is cut into strips whose accumulators stay in
+    registers. Tails use narrower vectors, never masks. A reduction's tree is spelt out, and depends
+    only on its length, its type and the vector width. A sweep whose reads are not contiguous, and a
+    kernel with no schedule, are left for `convert-linalg-to-loops`.
+  }];
+  let dependentDialects = ["::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
+def CpuOutlinePass : Pass<"sluice-cpu-outline", "::mlir::ModuleOp"> {
+  let summary = "Splits each entry into a plan function and one function for each kernel";
+  let description = [{
+    They share a frame of 64-bit words, as `runtime/Program.h` describes. The plan keeps the shape
+    checks, and places temporaries and large scratch rows in the workspace. A kernel runs a range of
+    rows. Where everything lies is recorded in the plan's `sluice.layout`.
+  }];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::memref::MemRefDialect",
+                           "::mlir::scf::SCFDialect"];
+}
+
+def ExpandHalvesPass : Pass<"sluice-expand-halves", "::mlir::ModuleOp"> {
+  let summary = "Computes f16 and bf16 in f32, and holds them as i16";
+  let description = [{
+    Each op rounds its result to nearest even, exactly, with instructions that work on whole vectors
+    and need no library call.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect"];
+}
+
+def ExpandMathPass : Pass<"sluice-expand-math", "::mlir::ModuleOp"> {
+  let summary = "Turns common f32 functions into polynomials, and the rest into calls of libm";
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
+                           "::mlir::math::MathDialect", "::mlir::vector::VectorDialect"];
+}
+
+def LowerChecksPass : Pass<"sluice-lower-checks", "::mlir::ModuleOp"> {
+  let summary = "Turns each `sluice.require` into a cold branch that returns its number";
+  let description = [{
+    Expects `cf` in place of `scf`. The messages go into the module's `sluice.checks`.
+  }];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::cf::ControlFlowDialect"];
+}

@@ -1,0 +1,107 @@
+#include "Passes.h"
+#include "Rows/RowOpInterface.h"
+
+#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
+#include "mlir/Conversion/Passes.h"
+#include "mlir/Dialect/Func/Extensions/InlinerExtension.h"
+#include "mlir/Dialect/Linalg/Passes.h"
+#include "mlir/Dialect/MemRef/Transforms/Passes.h"
+#include "mlir/Dialect/Tensor/IR/TensorInferTypeOpInterfaceImpl.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+
+namespace sluice {
+namespace {
+
+#define GEN_PASS_REGISTRATION
+#include "Passes.h.inc"
+
+struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
+  PipelineOptions options() const { return {{shapes.begin(), shapes.end()}, plain, vectorBits}; }
+
+  ListOption<std::string> shapes{*this, "shapes", llvm::cl::desc("NAME=DIMS for arguments")};
+  Option<bool> plain{*this, "plain", llvm::cl::desc("No fusion and no schedules")};
+  Option<int64_t> vectorBits{*this, "vector-bits", llvm::cl::desc("256 or 512"),
+                             llvm::cl::init(256)};
+};
+
+} // namespace
+
+void buildLinalgPipeline(OpPassManager &pm, const PipelineOptions &options) {
+  // The inliner's own canonicalization would fold ops away before their shapes are checked.
+  pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
+  pm.addPass(createCheckGraphPass());
+  pm.addPass(createSpecializePass({options.shapes}));
+  OpPassManager &graph = pm.nest<func::FuncOp>();
+  graph.addPass(createLowerAffinePass());
+  graph.addPass(createNormalizePass());
+  graph.addPass(createCheckShapesPass());
+  graph.addPass(createCanonicalizerPass());
+  graph.addPass(createDecomposePass());
+  graph.addPass(createCSEPass());
+  graph.addPass(options.plain ? createFuseRowsPass({.maxOps = 1}) : createFuseRowsPass());
+  pm.addPass(createLowerRowsPass());
+  OpPassManager &kernels = pm.nest<func::FuncOp>();
+  kernels.addPass(createCSEPass());
+  kernels.addPass(createCanonicalizerPass());
+  kernels.addPass(createSinkReadsPass());
+}
+
+void buildCpuBackendPipeline(OpPassManager &pm, const PipelineOptions &options) {
+  OpPassManager &kernels = pm.nest<func::FuncOp>();
+  if (!options.plain)
+    kernels.addPass(createCpuSchedulePass({options.vectorBits}));
+  kernels.addPass(createCpuVectorizePass());
+  kernels.addPass(createConvertLinalgToLoopsPass());
+  kernels.addPass(memref::createFoldMemRefAliasOpsPass());
+  pm.addPass(createCpuOutlinePass());
+  pm.addPass(createExpandHalvesPass());
+  pm.addPass(createExpandMathPass());
+  pm.addPass(createLowerAffinePass());
+  pm.addPass(createCSEPass());
+  pm.addPass(createSCFToControlFlowPass());
+  pm.addPass(createLowerChecksPass());
+  pm.addPass(createConvertToLLVMPass());
+  pm.addPass(createReconcileUnrealizedCastsPass());
+}
+
+void registerDialects(DialectRegistry &registry) {
+  registry.insert<SluiceDialect, affine::AffineDialect, arith::ArithDialect, cf::ControlFlowDialect,
+                  func::FuncDialect, linalg::LinalgDialect, LLVM::LLVMDialect, math::MathDialect,
+                  memref::MemRefDialect, scf::SCFDialect, tensor::TensorDialect,
+                  vector::VectorDialect>();
+  func::registerInlinerExtension(registry);
+  tensor::registerInferTypeOpInterfaceExternalModels(registry);
+  arith::registerConvertArithToLLVMInterface(registry);
+  cf::registerConvertControlFlowToLLVMInterface(registry);
+  ub::registerConvertUBToLLVMInterface(registry);
+  vector::registerConvertVectorToLLVMInterface(registry);
+  registerConvertFuncToLLVMInterface(registry);
+  registerConvertMathToLLVMInterface(registry);
+  registerConvertMemRefToLLVMInterface(registry);
+  registerUpstreamShapeRules(registry);
+  registerRowModels(registry);
+}
+
+void registerPassesAndPipelines() {
+  registerPasses();
+  PassPipelineRegistration<PipelineFlags>(
+      "sluice-linalg-pipeline", "From a graph to fused kernels in linalg and scf",
+      [](OpPassManager &pm, const PipelineFlags &flags) {
+        buildLinalgPipeline(pm, flags.options());
+      });
+  PassPipelineRegistration<PipelineFlags>(
+      "sluice-cpu-backend-pipeline", "From kernels in linalg and scf to the LLVM dialect",
+      [](OpPassManager &pm, const PipelineFlags &flags) {
+        buildCpuBackendPipeline(pm, flags.options());
+      });
+  PassPipelineRegistration<PipelineFlags>(
+      "sluice-cpu-pipeline", "From a graph to the LLVM dialect",
+      [](OpPassManager &pm, const PipelineFlags &flags) {
+        buildLinalgPipeline(pm, flags.options());
+        buildCpuBackendPipeline(pm, flags.options());
+      });
+}
+
+} // namespace sluice

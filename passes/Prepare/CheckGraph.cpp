@@ -1,0 +1,144 @@
+#include "Passes.h"
+#include "Support/GraphShapes.h"
+#include "Support/Signature.h"
+
+#include "llvm/ADT/StringSet.h"
+
+using namespace mlir;
+
+namespace sluice {
+#define GEN_PASS_DEF_CHECKGRAPHPASS
+#include "Passes.h.inc"
+
+namespace {
+
+constexpr int64_t maxRank = 32;
+
+bool isSupportedScalar(Type type) {
+  if (auto integer = dyn_cast<IntegerType>(type))
+    return type.isSignlessInteger(1) || llvm::is_contained({8U, 16U, 32U, 64U}, integer.getWidth());
+  return isa<IndexType, Float16Type, BFloat16Type, Float32Type, Float64Type>(type);
+}
+
+LogicalResult checkType(Value value) {
+  Type type = value.getType();
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (tensor ? isSupportedScalar(tensor.getElementType()) && !tensor.getEncoding()
+             : isSupportedScalar(type)) {
+    if (!tensor || tensor.getRank() <= maxRank)
+      return success();
+    return emitError(value.getLoc(), "a tensor has rank ")
+           << tensor.getRank() << ", but the limit is " << maxRank;
+  }
+  return emitError(value.getLoc(), "type ")
+         << type << " is not supported: use ranked tensors and scalars of f16, bf16, f32, f64, i1, "
+         << "index or 8/16/32/64-bit integers";
+}
+
+bool isScalarOp(Operation *op) {
+  return isa_and_present<arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
+         isa<affine::AffineApplyOp, affine::AffineMinOp, affine::AffineMaxOp, tensor::DimOp,
+             tensor::ExtractOp>(op);
+}
+
+LogicalResult checkOp(Operation *op) {
+  bool supported = isScalarOp(op) && !isa<math::IPowIOp, math::FPowIOp, math::ClampFOp>(op);
+  if (isa<func::FuncOp>(op->getParentOp()))
+    // The other ops that give tensors pass or fail once they are normalized.
+    supported |= isa<func::ReturnOp, tensor::RankOp>(op) ||
+                 (givesTensor(op) && !isa<GroupOp, func::CallOp>(op) &&
+                  !isa_and_present<scf::SCFDialect>(op->getDialect()));
+  else
+    supported = !givesTensor(op) && (supported || op->hasTrait<OpTrait::IsTerminator>() ||
+                                     isa<linalg::IndexOp, scf::IfOp, scf::ForOp>(op));
+  if (!supported)
+    return op->emitOpError("is not supported in a Sluice graph");
+  if (auto constant = dyn_cast<arith::ConstantOp>(op))
+    if (!isa<DenseElementsAttr, FloatAttr, IntegerAttr>(constant.getValue()))
+      return op->emitOpError("must be dense; pass large tensors as arguments");
+  for (Value result : op->getResults())
+    if (failed(checkType(result)))
+      return failure();
+  return success();
+}
+
+void wrapScalarResults(func::FuncOp function) {
+  Operation *exit = function.front().getTerminator();
+  Emitter b(exit->getLoc(), exit);
+  for (OpOperand &result : exit->getOpOperands())
+    if (!isTensor(result.get()))
+      result.set(tensor::FromElementsOp::create(
+          b, RankedTensorType::get({}, result.get().getType()), result.get()));
+  function.setType(b.getFunctionType(function.getArgumentTypes(), exit->getOperandTypes()));
+}
+
+LogicalResult recordSignature(func::FuncOp function) {
+  Signature signature;
+  signature.numInputs = function.getNumArguments();
+  llvm::append_range(signature.types, function.getArgumentTypes());
+  llvm::append_range(signature.types, function.getResultTypes());
+  llvm::StringSet<> taken;
+  for (unsigned position = 0; position < signature.types.size(); ++position) {
+    bool isInput = position < signature.numInputs;
+    unsigned number = isInput ? position : position - signature.numInputs;
+    auto given = isInput ? function.getArgAttrOfType<StringAttr>(number, Signature::nameAttrName)
+                         : function.getResultAttrOfType<StringAttr>(number, Signature::nameAttrName);
+    std::string name = given ? given.str() : (isInput ? "arg" : "result") + std::to_string(number);
+    auto isNameCharacter = [](char c) { return llvm::isAlnum(c) || StringRef("_$.-").contains(c); };
+    if (name.empty() || !llvm::all_of(name, isNameCharacter))
+      return function.emitError("the name '")
+             << name << "' must consist of letters, digits and the characters _$.-";
+    // A value may be both an argument and a result, or a result twice.
+    while (!taken.insert(name).second)
+      name += isInput ? "_" : "_out";
+    signature.names.push_back(StringAttr::get(function.getContext(), name).getValue());
+  }
+  signature.recordOn(function);
+  function.removeArgAttrsAttr();
+  function.removeResAttrsAttr();
+  return success();
+}
+
+LogicalResult checkEntry(func::FuncOp function) {
+  if (!function.getBody().hasOneBlock())
+    return function.emitError("an entry must have exactly one block");
+  if (function.getNumResults() == 0)
+    return function.emitError("an entry must return a result");
+  for (Value argument : function.getArguments())
+    if (failed(checkType(argument)))
+      return failure();
+  if (function.getBody()
+          .walk<WalkOrder::PreOrder>([](Operation *op) { return WalkResult(checkOp(op)); })
+          .wasInterrupted())
+    return failure();
+  wrapScalarResults(function);
+  return recordSignature(function);
+}
+
+struct CheckGraphPass : impl::CheckGraphPassBase<CheckGraphPass> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    for (Operation &op : llvm::make_early_inc_range(module.getOps())) {
+      auto function = dyn_cast<func::FuncOp>(op);
+      if (!function) {
+        op.emitOpError("is not supported here: a graph holds only 'func.func' ops");
+        return signalPassFailure();
+      }
+      if (!function.isPublic())
+        continue;
+      if (failed(checkEntry(function)))
+        return signalPassFailure();
+    }
+    // No entry calls these any more.
+    for (auto function : llvm::make_early_inc_range(module.getOps<func::FuncOp>()))
+      if (!function.isPublic())
+        function.erase();
+    if (module.getBody()->empty()) {
+      emitError(module.getLoc(), "the graph has no public function");
+      signalPassFailure();
+    }
+  }
+};
+
+} // namespace
+} // namespace sluice

@@ -1,0 +1,232 @@
+// Every `linalg.generic`: elementwise ops and broadcasts, and as plain loops everything else.
+#include "Rows/RowLowering.h"
+
+#include "mlir/Dialect/Affine/Utils.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
+using namespace mlir;
+
+namespace sluice {
+namespace {
+
+/// How an operand's element changes along a row of the result.
+enum class Motion : uint8_t { AlongItsRow, Fixed, Other };
+
+/// Copies a body's ops, adding the checks that keep a user's code from faulting.
+class BodyCloner {
+public:
+  BodyCloner(RowBuilder &rows, ArrayRef<Index> loops) : rows(rows), b(rows.emitter()), loops(loops) {}
+
+  Values run(Block &body, ValueRange arguments) {
+    mapping.map(body.getArguments(), arguments);
+    for (Operation &op : body.without_terminator())
+      clone(op);
+    return mapped(body.getTerminator()->getOperands());
+  }
+
+private:
+  Values mapped(ValueRange values) {
+    return llvm::map_to_vector<6>(values, [&](Value value) { return mapping.lookupOrDefault(value); });
+  }
+
+  void clone(Operation &op) {
+    if (auto index = dyn_cast<linalg::IndexOp>(op))
+      return mapping.map(index.getResult(), loops[index.getDim()].toValue(b));
+    if (auto extract = dyn_cast<tensor::ExtractOp>(op)) {
+      Indices position;
+      for (Value value : mapped(extract.getIndices()))
+        position.emplace_back(b, value);
+      return mapping.map(extract.getResult(), rows.checkedElement(extract.getTensor(), position));
+    }
+    emitDivisionGuard(b, &op, mapped(op.getOperands()));
+    Operation *copy = b.cloneWithoutRegions(op, mapping);
+    OpBuilder::InsertionGuard guard(b);
+    for (auto [region, copiedRegion] : llvm::zip(op.getRegions(), copy->getRegions()))
+      for (Block &block : region) {
+        Block *copiedBlock = b.createBlock(&copiedRegion);
+        for (BlockArgument argument : block.getArguments())
+          mapping.map(argument, copiedBlock->addArgument(argument.getType(), argument.getLoc()));
+        for (Operation &nested : block)
+          clone(nested);
+      }
+  }
+
+  RowBuilder &rows;
+  Emitter &b;
+  ArrayRef<Index> loops;
+  IRMapping mapping;
+};
+
+struct GenericLowering : RowLowering<GenericLowering, linalg::GenericOp> {
+  using RowLowering::RowLowering;
+
+  static AffineMap resultMap(Op op) { return op.getIndexingMapsArray().back(); }
+  static bool reduces(Op op) { return !resultMap(op).isPermutation(); }
+
+  static bool isRead(Op op, OpOperand &operand) {
+    return op.payloadUsesValueFromOperand(&operand) || (op.isDpsInit(&operand) && reduces(op));
+  }
+
+  static Motion motionOf(Op op, OpOperand &operand) {
+    AffineMap map = op.getMatchingIndexingMap(&operand), result = resultMap(op);
+    if (reduces(op) && !op.isDpsInit(&operand))
+      return Motion::Other;
+    if (result.getNumResults() == 0)
+      return Motion::Fixed;
+    unsigned column = result.getDimPosition(result.getNumResults() - 1);
+    if (!map.isFunctionOfDim(column))
+      return Motion::Fixed;
+    bool isLast = map.getResults().back() == result.getResults().back();
+    return isLast && !map.dropResult(map.getNumResults() - 1).isFunctionOfDim(column)
+               ? Motion::AlongItsRow
+               : Motion::Other;
+  }
+
+  static RowCost cost(Op op) {
+    if (reduces(op))
+      return RowCost::PerRow;
+    bool onlyMoves = llvm::all_of(op.getBody()->without_terminator(), [](Operation &nested) {
+      return isa<CastOpInterface, linalg::IndexOp, arith::ConstantOp>(nested);
+    });
+    return onlyMoves ? RowCost::Free : RowCost::PerElement;
+  }
+
+  static RowAccess access(Op op, OpOperand &operand) {
+    AffineMap map = op.getMatchingIndexingMap(&operand), result = resultMap(op);
+    // Each element is read once if every loop moves it.
+    bool readsOnce = map.isProjectedPermutation(/*allowZeroInResults=*/true) &&
+                     llvm::all_of(result.getResults(),
+                                  [&](AffineExpr loop) { return is_contained(map.getResults(), loop); });
+    if (!readsOnce || !isRead(op, operand))
+      return {Reach::Repeated};
+    if (motionOf(op, operand) != Motion::AlongItsRow)
+      return {Reach::Scattered};
+    auto leading = map.getResults().drop_back();
+    return {Reach::Rows, llvm::mismatch(leading, result.getResults()).first - leading.begin(), true};
+  }
+
+  Index loopLength(unsigned loop) const {
+    for (OpOperand &operand : op->getOpOperands())
+      if (std::optional<unsigned> axis = op.getMatchingIndexingMap(&operand).getResultPosition(
+              b.getAffineDimExpr(loop)))
+        return rows.shapeOf(operand.get())[*axis];
+    llvm_unreachable("the verifier requires an operand axis for every loop");
+  }
+
+  /// The loops that an element of the result fixes. The others are left unknown.
+  Indices loopsAt(ArrayRef<Index> position, Index column) const {
+    Indices loops(op.getNumLoops());
+    AffineMap result = resultMap(op);
+    for (unsigned axis = 0; axis < result.getNumResults(); ++axis)
+      loops[result.getDimPosition(axis)] = axis < position.size() ? position[axis] : column;
+    return loops;
+  }
+
+  /// The first `count` coordinates of an operand's element.
+  Indices indexInto(OpOperand &operand, ArrayRef<Index> loops, size_t count) const {
+    Indices index;
+    for (AffineExpr expr : op.getMatchingIndexingMap(&operand).getResults().take_front(count)) {
+      if (auto loop = dyn_cast<AffineDimExpr>(expr)) {
+        index.push_back(loops[loop.getPosition()]);
+        continue;
+      }
+      Values known;
+      for (Index loop : loops)
+        known.push_back(loop.isUnknown() ? nullptr : loop.toValue(b));
+      Index position(b, affine::expandAffineExpr(b, b.getLoc(), expr, known, {}));
+      rows.requireInRange(operand.get(), index.size(), position);
+      index.push_back(position);
+    }
+    return index;
+  }
+
+  Value readElement(OpOperand &operand, ArrayRef<Index> loops) const {
+    return rows.element(operand.get(), indexInto(operand, loops, rankOf(operand.get())));
+  }
+
+  Indices rowPositionOf(OpOperand &operand, ArrayRef<Index> position) const {
+    return indexInto(operand, loopsAt(position, Index()), rowRankOf(operand.get()));
+  }
+
+  /// A row for each operand that has one at this position of the result, except `skipped`.
+  Rows readOperands(ArrayRef<Index> position, OpOperand *skipped = nullptr) const {
+    Rows operands(op->getNumOperands());
+    for (auto [operand, row] : llvm::zip(op->getOpOperands(), operands)) {
+      if (&operand == skipped || !isRead(op, operand))
+        continue;
+      if (!isTensor(operand.get()))
+        row = Row::splat(b, width(), operand.get());
+      else if (motionOf(op, operand) == Motion::AlongItsRow)
+        row = rows.row(operand.get(), rowPositionOf(operand, position));
+      else if (motionOf(op, operand) == Motion::Fixed)
+        row = Row::splat(b, width(), readElement(operand, loopsAt(position, Index())));
+    }
+    return operands;
+  }
+
+  /// Runs the loops that are still unknown, then the body. `results` are the present values of the
+  /// destinations.
+  Values evaluate(const Rows &operands, Index column, Indices loops, ValueRange results) const {
+    if (auto *open = llvm::find_if(loops, std::mem_fn(&Index::isUnknown)); open != loops.end())
+      return emitFor(b, 0, loopLength(open - loops.begin()), 1, results,
+                     [&](Index step, ValueRange partial) {
+                       *open = step;
+                       return evaluate(operands, column, loops, partial);
+                     });
+    Values arguments;
+    for (auto [operand, row] : llvm::zip(op.getDpsInputOperands(), operands))
+      arguments.push_back(row                    ? row.at(column)
+                          : isRead(op, *operand) ? readElement(*operand, loops)
+                                                 : nullptr);
+    llvm::append_range(arguments, results);
+    return BodyCloner(rows, loops).run(*op.getBody(), arguments);
+  }
+
+  Row resultRow(unsigned number, const Rows &operands, ArrayRef<Index> position) const {
+    return {b, width(), [*this, number, operands, position = Indices(position)](Index column) {
+              Values initial;
+              for (const Row &row : ArrayRef(operands).take_back(op.getNumDpsInits()))
+                initial.push_back(row ? row.at(column) : nullptr);
+              return evaluate(operands, column, loopsAt(position, column), initial)[number];
+            }};
+  }
+
+  Rows emitRows(ArrayRef<Index> position) {
+    Rows operands = readOperands(position), results;
+    for (unsigned number = 0; number < op->getNumResults(); ++number)
+      results.push_back(resultRow(number, operands, position));
+    return results;
+  }
+
+  /// An operand whose spans can pass straight through this op.
+  OpOperand *findSpanSource() const {
+    if (op->getNumResults() != 1 || reduces(op))
+      return nullptr;
+    for (OpOperand &operand : op->getOpOperands())
+      if (isTensor(operand.get()) && access(op, operand).reach == Reach::Rows &&
+          rows.comesInSpans(operand.get()))
+        return &operand;
+    return nullptr;
+  }
+
+  bool comesInSpans() { return findSpanSource(); }
+
+  void emitSpans(ArrayRef<Index> position, SpanSink sink) {
+    OpOperand *source = findSpanSource();
+    Rows operands = readOperands(position, source);
+    rows.spans(source->get(), rowPositionOf(*source, position),
+               [&](Index start, Index length, const Row &values) {
+                 LocationScope scope(b, op.getLoc());
+                 operands[source->getOperandNumber()] = values;
+                 sink(start, length, resultRow(0, operands, position));
+               });
+  }
+};
+
+} // namespace
+
+void registerLinalgRows(DialectRegistry &registry) {
+  attachRowLowerings<linalg::LinalgDialect, GenericLowering>(registry);
+}
+
+} // namespace sluice

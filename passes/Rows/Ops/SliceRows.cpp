@@ -1,0 +1,148 @@
+// Taking parts of tensors, and putting parts together.
+#include "Rows/RowLowering.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+
+namespace sluice {
+namespace {
+
+struct SliceAxis {
+  Index offset, size, stride;
+  bool isDropped;
+};
+
+template <typename Op>
+SmallVector<SliceAxis> axesOf(RowBuilder &rows, Op op) {
+  llvm::SmallBitVector dropped = op.getDroppedDims();
+  SmallVector<SliceAxis> axes;
+  for (auto [axis, offset, size, stride] :
+       llvm::enumerate(op.getMixedOffsets(), op.getMixedSizes(), op.getMixedStrides()))
+    axes.push_back({rows.indexOf(offset), rows.indexOf(size), rows.indexOf(stride), dropped[axis]});
+  return axes;
+}
+
+Indices withColumn(Value tensor, ArrayRef<Index> position, Index column) {
+  Indices index(position);
+  if (rankOf(tensor) > 0)
+    index.push_back(column);
+  return index;
+}
+
+struct ExtractSliceLowering : RowLowering<ExtractSliceLowering, tensor::ExtractSliceOp> {
+  using RowLowering::RowLowering;
+
+  static bool keepsLastAxis(Op op) {
+    return rankOf(op) > 0 && !op.getDroppedDims()[rankOf(op.getSource()) - 1];
+  }
+
+  static RowCost cost(Op) { return RowCost::Free; }
+
+  static RowAccess access(Op op, OpOperand &) {
+    if (!keepsLastAxis(op))
+      return {Reach::Scattered};
+    auto isWhole = [&](int64_t axis) {
+      int64_t size = op.getStaticSizes()[axis];
+      return op.getStaticOffsets()[axis] == 0 && op.getStaticStrides()[axis] == 1 &&
+             ShapedType::isStatic(size) && size == op.getSourceType().getDimSize(axis) &&
+             !op.getDroppedDims()[axis];
+    };
+    int64_t shared = 0;
+    while (shared < rowRankOf(op) && isWhole(shared))
+      ++shared;
+    return {Reach::Rows, shared};
+  }
+
+  Index bytesRead(OpOperand &) { return rows.bytesOf(op); }
+
+  Indices sourceIndex(ArrayRef<Index> position, Index column) const {
+    Indices own = withColumn(op, position, column), index;
+    const Index *next = own.begin();
+    for (const SliceAxis &axis : axesOf(rows, op))
+      index.push_back(axis.isDropped ? axis.offset : *next++ * axis.stride + axis.offset);
+    return index;
+  }
+
+  Rows emitRows(ArrayRef<Index> position) {
+    if (!keepsLastAxis(op))
+      return {Row(b, width(), [*this, position = Indices(position)](Index column) {
+        return rows.element(op.getSource(), sourceIndex(position, column));
+      })};
+    Indices index = sourceIndex(position, 0);
+    Row source = rows.row(op.getSource(), ArrayRef(index).drop_back());
+    SliceAxis last = axesOf(rows, op).back();
+    if (last.stride.is(1))
+      return {source.shifted(last.offset, width())};
+    return {Row(b, width(), [source, last](Index column) {
+      return source.at(column * last.stride + last.offset);
+    })};
+  }
+};
+
+/// Decides element by element, so it runs as plain loops.
+struct InsertSliceLowering : RowLowering<InsertSliceLowering, tensor::InsertSliceOp> {
+  using RowLowering::RowLowering;
+
+  static RowCost cost(Op) { return RowCost::PerElement; }
+  static RowAccess access(Op, OpOperand &) { return {Reach::Scattered}; }
+
+  Value elementAt(ArrayRef<Index> index) const {
+    Indices inner;
+    Condition isInside = true;
+    for (auto [axis, position] : llvm::zip(axesOf(rows, op), index)) {
+      Index distance = select(axis.stride < 0, axis.offset - position, position - axis.offset);
+      Index steps = max(distance, 0) / max(axis.stride, 0 - axis.stride);
+      isInside = isInside & (steps < axis.size) & equal(axis.offset + steps * axis.stride, position);
+      if (!axis.isDropped)
+        inner.push_back(steps);
+    }
+    return emitIf(
+        b, isInside, [&] { return Values{rows.element(op.getSource(), inner)}; },
+        [&] { return Values{rows.element(op.getDest(), index)}; })[0];
+  }
+
+  Rows emitRows(ArrayRef<Index> position) {
+    return {Row(b, width(), [*this, position = Indices(position)](Index column) {
+      return elementAt(withColumn(op, position, column));
+    })};
+  }
+};
+
+struct ConcatLowering : RowLowering<ConcatLowering, tensor::ConcatOp> {
+  using RowLowering::RowLowering;
+
+  static RowCost cost(Op) { return RowCost::PerRow; }
+  static RowAccess access(Op op, OpOperand &) {
+    return {Reach::Rows, static_cast<int64_t>(op.getDim())};
+  }
+
+  bool comesInSpans() { return true; }
+
+  void emitSpans(ArrayRef<Index> position, SpanSink sink) {
+    Index offset = 0;
+    for (Value part : op.getInputs()) {
+      Index extent = rows.shapeOf(part)[op.getDim()];
+      if (op.getDim() == position.size()) {
+        rows.spans(part, position, [&](Index start, Index length, const Row &values) {
+          sink(start + offset, length, values.shifted(0 - offset, width()));
+        });
+      } else {
+        Indices inner(position);
+        inner[op.getDim()] = position[op.getDim()] - offset;
+        emitBranches(
+            b, inRange(inner[op.getDim()], extent), [&] { rows.spans(part, inner, sink); }, [] {});
+      }
+      offset = offset + extent;
+    }
+  }
+};
+
+} // namespace
+
+void registerSliceRows(DialectRegistry &registry) {
+  attachRowLowerings<tensor::TensorDialect, ConcatLowering, ExtractSliceLowering,
+                     InsertSliceLowering>(registry);
+}
+
+} // namespace sluice

@@ -1,0 +1,68 @@
+#pragma once
+
+#include "Rows/RowOpInterface.h"
+#include "Rows/Sweep.h"
+#include "Support/GraphShapes.h"
+
+namespace sluice {
+
+/// Gives an op's lowering the rows of its operands, without telling it whether they are loaded from
+/// memory or computed by a fused producer.
+class RowBuilder {
+public:
+  /// The buffers of the tensors that exist in memory.
+  using Buffers = llvm::DenseMap<mlir::Value, mlir::Value>;
+
+  /// Values that must be known at launch go just before `launch`.
+  RowBuilder(Emitter &b, GraphShapes &shapes, const Buffers &buffers, mlir::Operation *launch)
+      : b(b), shapes(shapes), buffers(buffers), launch(launch) {}
+
+  Emitter &emitter() { return b; }
+
+  Indices shapeOf(mlir::Value tensor) { return shapes.shapeOf(tensor); }
+  Index widthOf(mlir::Value tensor);
+  Index countOf(mlir::Value tensor) { return saturatingProduct(shapeOf(tensor)); }
+  Index bytesOf(mlir::Value tensor);
+  Index indexOf(mlir::OpFoldResult operand) { return {b, operand}; }
+  /// In quotes.
+  std::string nameOf(Operand operand) { return shapes.nameOf(operand); }
+
+  /// The row at `position`, to be read in any order. Asking twice computes it once.
+  Row row(mlir::Value tensor, llvm::ArrayRef<Index> position);
+  /// The same row, in memory, for an op that reads it several times.
+  Row keptRow(mlir::Value tensor, llvm::ArrayRef<Index> position);
+  /// One element. `index` has an entry for every axis.
+  mlir::Value element(mlir::Value tensor, llvm::ArrayRef<Index> index);
+  /// One element, at an index that may be out of range.
+  mlir::Value checkedElement(mlir::Value tensor, llvm::ArrayRef<Index> index);
+  void requireInRange(mlir::Value tensor, size_t axis, Index position);
+
+  /// Hands `sink` the row at `position`, span by span if it comes that way.
+  void spans(mlir::Value tensor, llvm::ArrayRef<Index> position, SpanSink sink);
+  bool comesInSpans(mlir::Value tensor);
+  /// Gathers the spans of an op's own result in scratch.
+  Row keepSpans(mlir::Value result, llvm::ArrayRef<Index> position);
+
+  /// Null if a fused producer computes the tensor.
+  mlir::Value bufferOf(mlir::Value tensor) const;
+  /// Runs `emit` outside the kernel, where it may use only extents and scalar operands.
+  void atLaunch(llvm::function_ref<void()> emit);
+
+private:
+  struct EmittedRows {
+    Indices position;
+    Rows rows;
+    mlir::Block *block;
+  };
+
+  const Rows *findEmitted(mlir::Operation *op, llvm::ArrayRef<Index> position);
+  Row keep(const Row &row, mlir::Type elementType);
+
+  Emitter &b;
+  GraphShapes &shapes;
+  const Buffers &buffers;
+  mlir::Operation *launch;
+  llvm::DenseMap<mlir::Operation *, llvm::SmallVector<EmittedRows, 1>> emitted;
+};
+
+} // namespace sluice

@@ -1,0 +1,51 @@
+// What fusion and lowering ask of an op.
+#pragma once
+
+#include "Rows/Row.h"
+
+#include <cstdint>
+
+namespace sluice {
+
+class RowBuilder;
+
+/// What it costs to compute a row again, or to compute only part of it.
+enum class RowCost : uint8_t {
+  Free,       ///< Only moves data. As cheap to repeat as to load.
+  PerElement, ///< Any column can be computed alone.
+  PerRow,     ///< Works on a row as a whole, or hands it over in spans.
+};
+
+/// How an op reads an operand, from the kindest to a fused producer to the least kind.
+enum class Reach : uint8_t {
+  Rows,      ///< Each row about once, as a whole.
+  Pieces,    ///< Each row once, but cut across several rows of the result.
+  Scattered, ///< Each element about once, in any order.
+  Repeated,  ///< Elements many times.
+  Buffer,    ///< By its address.
+};
+
+struct RowAccess {
+  Reach reach;
+  /// The leading axes on which operand and result have the same extent and position.
+  int64_t sharedAxes = 0;
+  /// True if each column of the result reads only that column of the operand.
+  bool sameColumns = false;
+};
+
+/// The number of axes that name a row. A scalar is one row of one column.
+inline int64_t rowRankOf(mlir::Value tensor) { return std::max<int64_t>(rankOf(tensor) - 1, 0); }
+
+/// True for a further result with one value for each row of the first, such as a norm's mean.
+inline bool isPerRowResult(mlir::Value value) {
+  auto result = mlir::dyn_cast<mlir::OpResult>(value);
+  return result && rankOf(result) < rankOf(result.getOwner()->getResult(0));
+}
+
+void registerRowModels(mlir::DialectRegistry &registry);
+/// Rewrites the ops, and the forms of ops, that have no row lowering of their own.
+void populateRowDecompositions(mlir::RewritePatternSet &patterns);
+
+} // namespace sluice
+
+#include "RowOpInterface.h.inc"

@@ -1,0 +1,139 @@
+#include "Support/Emit.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+namespace sluice {
+
+Values emitFor(Emitter &b, Index begin, Index end, int64_t step, ValueRange initial,
+               function_ref<Values(Index, ValueRange)> body) {
+  if (std::optional<int64_t> first = begin.constant(), last = end.constant(); first && last) {
+    if (*last <= *first)
+      return initial;
+    if (*last - *first <= step)
+      return body(begin, initial);
+  }
+  Values bounds = toValues(b, {begin, end, step});
+  auto loop = scf::ForOp::create(b, bounds[0], bounds[1], bounds[2], initial,
+                                 [](OpBuilder &, Location, Value, ValueRange) {});
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(loop.getBody());
+  Values next = body(Index(b, loop.getInductionVar()), loop.getRegionIterArgs());
+  scf::YieldOp::create(b, next);
+  return loop.getResults();
+}
+
+void emitFor(Emitter &b, Index begin, Index end, function_ref<void(Index)> body) {
+  emitFor(b, begin, end, 1, {}, [&](Index position, ValueRange) {
+    body(position);
+    return Values();
+  });
+}
+
+Values emitIf(Emitter &b, Condition condition, function_ref<Values()> ifTrue,
+              function_ref<Values()> ifFalse) {
+  if (condition.constant())
+    return condition.is(true) ? ifTrue() : ifFalse();
+  // The bodies are built in place, where they can see what encloses them. Only then are the result
+  // types known.
+  Value flag = condition.toValue(b);
+  auto draft = scf::IfOp::create(b, TypeRange(), flag, /*addThenBlock=*/true, /*addElseBlock=*/true);
+  Values results;
+  for (auto [region, body] : llvm::zip(draft.getRegions(), std::array{ifTrue, ifFalse})) {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(&region->front());
+    results = body();
+    scf::YieldOp::create(b, results);
+  }
+  auto branch = scf::IfOp::create(b, ValueRange(results).getTypes(), flag, /*addThenBlock=*/false,
+                                  /*addElseBlock=*/false);
+  branch.getThenRegion().takeBody(draft.getThenRegion());
+  branch.getElseRegion().takeBody(draft.getElseRegion());
+  draft.erase();
+  return branch.getResults();
+}
+
+void emitBranches(Emitter &b, Condition condition, function_ref<void()> ifTrue,
+                  function_ref<void()> ifFalse) {
+  auto yieldingNothing = [](function_ref<void()> body) {
+    return [body] {
+      body();
+      return Values();
+    };
+  };
+  emitIf(b, condition, yieldingNothing(ifTrue), yieldingNothing(ifFalse));
+}
+
+void emitRequire(Emitter &b, Condition condition, const Twine &message, ArrayRef<Index> values) {
+  if (condition.is(true))
+    return;
+  Values shown = toValues(b, values);
+  RequireOp::create(b, condition.toValue(b), message.str(), shown);
+}
+
+void emitDivisionGuard(Emitter &b, Operation *op, ValueRange operands) {
+  bool isSigned = isa<arith::DivSIOp, arith::RemSIOp, arith::CeilDivSIOp, arith::FloorDivSIOp>(op);
+  if (!isSigned && !isa<arith::DivUIOp, arith::RemUIOp, arith::CeilDivUIOp>(op))
+    return;
+  Type type = operands[0].getType();
+  auto differs = [&](Value operand, int64_t number) {
+    return Condition(b, b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ne, operand,
+                                                      emitInteger(b, type, number)));
+  };
+  emitRequire(b, differs(operands[1], 0), "an integer is divided by 0");
+  if (!isSigned)
+    return;
+  int64_t lowest = llvm::minIntN(type.isIndex() ? 64 : type.getIntOrFloatBitWidth());
+  emitRequire(b, differs(operands[1], -1) | differs(operands[0], lowest),
+              Twine(lowest) + " is divided by -1, which overflows");
+}
+
+static Value emitSplat(Emitter &b, Type type, TypedAttr element) {
+  if (auto vector = dyn_cast<VectorType>(type))
+    element = DenseElementsAttr::get(vector, element);
+  return arith::ConstantOp::create(b, element);
+}
+
+Value emitFloat(Emitter &b, Type type, double value) {
+  return emitSplat(b, type, b.getFloatAttr(getElementTypeOrSelf(type), value));
+}
+
+Value emitInteger(Emitter &b, Type type, int64_t value) {
+  return emitSplat(b, type, b.getIntegerAttr(getElementTypeOrSelf(type), value));
+}
+
+Value emitZero(Emitter &b, Type type) { return arith::ConstantOp::create(b, b.getZeroAttr(type)); }
+
+Value convertFloat(Emitter &b, Value value, Type elementType) {
+  Type source = getElementTypeOrSelf(value), target = withElementType(value.getType(), elementType);
+  if (source == elementType)
+    return value;
+  if (source.getIntOrFloatBitWidth() < elementType.getIntOrFloatBitWidth())
+    return arith::ExtFOp::create(b, target, value);
+  return arith::TruncFOp::create(b, target, value);
+}
+
+Value indexToFloat(Emitter &b, Index index, Type type) {
+  Value integer = b.createOrFold<arith::IndexCastOp>(b.getI64Type(), index.toValue(b));
+  return b.createOrFold<arith::SIToFPOp>(type, integer);
+}
+
+Index integerToIndex(Emitter &b, Value integer) {
+  if (!integer.getType().isIndex())
+    integer = b.createOrFold<arith::IndexCastOp>(b.getIndexType(), integer);
+  return {b, integer};
+}
+
+Type withElementType(Type type, Type elementType) {
+  auto vector = dyn_cast<VectorType>(type);
+  return vector ? vector.clone(elementType) : elementType;
+}
+
+int64_t elementBytes(Type elementType) {
+  return elementType.isIndex() ? 8 : llvm::divideCeilSigned(elementType.getIntOrFloatBitWidth(), 8);
+}
+
+} // namespace sluice

@@ -1,0 +1,40 @@
+// Small pieces of IR that several stages emit. Each leaves out what is known not to run.
+#pragma once
+
+#include "Ops.h"
+
+namespace sluice {
+
+using Emitter = mlir::ImplicitLocOpBuilder;
+using Values = llvm::SmallVector<mlir::Value>;
+
+/// A loop that carries values. `body` returns them for the next step.
+Values emitFor(Emitter &b, Index begin, Index end, int64_t step, mlir::ValueRange initial,
+               llvm::function_ref<Values(Index, mlir::ValueRange)> body);
+void emitFor(Emitter &b, Index begin, Index end, llvm::function_ref<void(Index)> body);
+
+Values emitIf(Emitter &b, Condition condition, llvm::function_ref<Values()> ifTrue,
+              llvm::function_ref<Values()> ifFalse);
+void emitBranches(Emitter &b, Condition condition, llvm::function_ref<void()> ifTrue,
+                  llvm::function_ref<void()> ifFalse);
+
+void emitRequire(Emitter &b, Condition condition, const llvm::Twine &message,
+                 llvm::ArrayRef<Index> values = {});
+/// If `op` is an integer division, requires that it will not trap on these operands.
+void emitDivisionGuard(Emitter &b, mlir::Operation *op, mlir::ValueRange operands);
+
+/// `type` may be a vector, which gives a splat.
+mlir::Value emitFloat(Emitter &b, mlir::Type type, double value);
+mlir::Value emitInteger(Emitter &b, mlir::Type type, int64_t value);
+mlir::Value emitZero(Emitter &b, mlir::Type type);
+/// Widens or rounds a float, or a vector of them, to this element type.
+mlir::Value convertFloat(Emitter &b, mlir::Value value, mlir::Type elementType);
+mlir::Value indexToFloat(Emitter &b, Index index, mlir::Type type);
+Index integerToIndex(Emitter &b, mlir::Value integer);
+
+/// `type` with another element type if it is a vector, and that element type if not.
+mlir::Type withElementType(mlir::Type type, mlir::Type elementType);
+/// The bytes that an element takes in memory.
+int64_t elementBytes(mlir::Type elementType);
+
+} // namespace sluice

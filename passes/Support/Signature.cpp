@@ -1,0 +1,57 @@
+#include "Support/Signature.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Builders.h"
+
+using namespace mlir;
+
+namespace sluice {
+
+constexpr StringLiteral namesAttrName = "sluice.names";
+constexpr StringLiteral typesAttrName = "sluice.types";
+
+Signature Signature::of(Operation *function) {
+  Signature signature;
+  auto names = function->getAttrOfType<ArrayAttr>(namesAttrName);
+  auto types = function->getAttrOfType<TypeAttr>(typesAttrName);
+  auto type = types ? dyn_cast<FunctionType>(types.getValue()) : nullptr;
+  if (!names || !type || names.size() != type.getNumInputs() + type.getNumResults() ||
+      !llvm::all_of(names, llvm::IsaPred<StringAttr>))
+    return signature;
+  llvm::append_range(signature.names, names.getAsValueRange<StringAttr>());
+  llvm::append_range(signature.types, type.getInputs());
+  llvm::append_range(signature.types, type.getResults());
+  signature.numInputs = type.getNumInputs();
+  return signature;
+}
+
+void Signature::recordOn(Operation *function) const {
+  Builder builder(function);
+  ArrayRef<Type> all = types;
+  function->setAttr(namesAttrName, builder.getStrArrayAttr(names));
+  function->setAttr(typesAttrName, TypeAttr::get(builder.getFunctionType(
+                                       all.take_front(numInputs), all.drop_front(numInputs))));
+}
+
+void Signature::refineShape(size_t position, ArrayRef<int64_t> shape) {
+  if (position < types.size())
+    types[position] = cast<RankedTensorType>(types[position]).clone(shape);
+}
+
+std::optional<StringRef> sourceNameOf(Value value) {
+  while (auto cast = value.getDefiningOp<tensor::CastOp>())
+    value = cast.getSource();
+  if (auto argument = dyn_cast<BlockArgument>(value)) {
+    auto names = argument.getOwner()->getParentOp()->getAttrOfType<ArrayAttr>(namesAttrName);
+    if (names && argument.getArgNumber() < names.size())
+      if (auto name = dyn_cast<StringAttr>(names[argument.getArgNumber()]))
+        return name.getValue();
+    return std::nullopt;
+  }
+  auto named = dyn_cast<NameLoc>(value.getLoc());
+  if (named && cast<OpResult>(value).getResultNumber() == 0)
+    return named.getName().getValue();
+  return std::nullopt;
+}
+
+} // namespace sluice

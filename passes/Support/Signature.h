@@ -1,0 +1,29 @@
+#pragma once
+
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Operation.h"
+
+namespace sluice {
+
+/// An entry as its caller sees it: the inputs, then the outputs. It lives in attributes of the
+/// function, whose own type changes as it is lowered.
+struct Signature {
+  /// Names one argument or result of a graph's function.
+  static constexpr llvm::StringLiteral nameAttrName = "sluice.name";
+
+  /// Empty if none is recorded.
+  static Signature of(mlir::Operation *function);
+  void recordOn(mlir::Operation *function) const;
+
+  /// Replaces the extents of a tensor with better known ones.
+  void refineShape(size_t position, llvm::ArrayRef<int64_t> shape);
+
+  llvm::SmallVector<llvm::StringRef> names;
+  llvm::SmallVector<mlir::Type> types;
+  size_t numInputs = 0;
+};
+
+/// What the graph's text calls a value, or nothing.
+std::optional<llvm::StringRef> sourceNameOf(mlir::Value value);
+
+} // namespace sluice

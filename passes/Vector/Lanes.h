@@ -1,0 +1,43 @@
+#pragma once
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
+#include <cstdint>
+
+namespace sluice {
+
+/// How a value in a sweep differs between neighbouring columns.
+enum class Lanes : uint8_t { Uniform, Rising, Falling, Varying };
+
+/// What it takes to run several columns of a sweep at once.
+class LaneAnalysis {
+public:
+  /// Fails if a read is not contiguous, or if control flow differs between columns.
+  static std::optional<LaneAnalysis> run(mlir::linalg::GenericOp sweep);
+
+  Lanes of(mlir::Value value) const { return lanes.lookup(value); }
+  bool isUniform(mlir::Value value) const { return of(value) == Lanes::Uniform; }
+  /// True if the op, with all inside it, runs once for all columns.
+  bool isUniform(mlir::Operation *op) const { return !varyingOps.contains(op); }
+
+  /// True if each column runs a loop of its own, as a bag does.
+  bool hasInnerLoop() const { return innerLoop; }
+  /// The sizes of the widest value computed and of the narrowest one in memory.
+  int64_t widestBytes() const { return widest; }
+  int64_t narrowestStoredBytes() const { return narrowestStored; }
+
+private:
+  bool analyze(mlir::Block &block);
+  bool analyze(mlir::Operation *op);
+  bool analyzeRegions(mlir::Operation *op, mlir::ValueRange controls, mlir::ValueRange carried);
+  bool isContiguous(mlir::Value buffer, mlir::ValueRange indices);
+  void mark(mlir::Value value, Lanes kind);
+
+  llvm::DenseMap<mlir::Value, Lanes> lanes;
+  llvm::DenseSet<mlir::Operation *> varyingOps;
+  bool innerLoop = false;
+  int64_t widest = 1;
+  int64_t narrowestStored = 8;
+};
+
+} // namespace sluice

@@ -1,0 +1,34 @@
+// Checks the caller's tensors and writes them into the frame.
+#pragma once
+
+#include "Errors.h"
+#include "Program.h"
+
+namespace sluice::runtime {
+
+/// Checks all of an input but its memory, and stores its extents or, for a scalar, its value.
+SluiceStatus bindInputShape(const Errors &errors, const SluiceArgument &argument,
+                            const DLTensor *tensor, int64_t *words);
+
+/// Checks an output against the extents that the plan stored.
+SluiceStatus checkOutputShape(const Errors &errors, const SluiceArgument &argument,
+                              const DLTensor *tensor, const int64_t *words);
+
+/// The addresses from a tensor's first byte to past its last. Empty for an empty tensor.
+struct ByteRange {
+  uintptr_t begin = 0;
+  uintptr_t end = 0;
+
+  bool meets(ByteRange other) const { return begin < other.end && other.begin < end; }
+};
+
+/// Checks device, strides and alignment of a tensor whose shape has passed, and stores its address
+/// and strides.
+SluiceStatus bindMemory(const Errors &errors, const SluiceArgument &argument,
+                        const DLTensor &tensor, int64_t *words, ByteRange &range);
+
+/// Checks that no output shares memory with itself or with another argument.
+SluiceStatus checkOverlap(const Errors &errors, const SluiceEntry &entry, const Variant &variant,
+                          const int64_t *frame, const ByteRange *ranges);
+
+} // namespace sluice::runtime

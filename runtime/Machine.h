@@ -1,0 +1,12 @@
+// What the machine offers. Each answer is found once.
+#pragma once
+
+namespace sluice::runtime {
+
+/// 4 for x86-64-v4, 3 for x86-64-v3, and 1 for anything older.
+int cpuLevel();
+
+/// $SLUICE_NUM_THREADS, else the number of cores that this process may use.
+int defaultThreadCount();
+
+} // namespace sluice::runtime

@@ -1,0 +1,77 @@
+// The private contract between generated code and the runtime.
+//
+// Generated code never calls the runtime. The two share a frame: an array of 64-bit words. The
+// runtime writes the inputs into it, the plan function adds every size that follows from them, and
+// the kernels read it.
+//
+// A static library carries its own copy of the runtime, and a program may link libraries of several
+// releases. A change to this file therefore needs a new number in the symbols at its end.
+#pragma once
+
+#include "sluice/abi.h"
+
+namespace sluice::runtime {
+
+/// No extent or byte count reaches this, so sums of them cannot overflow.
+constexpr int64_t sizeLimit = int64_t(1) << 56;
+/// A failed check shows at most this many values.
+constexpr int maxCheckValues = SLUICE_MAX_RANK + 4;
+
+/// A buffer in the frame is its address, its strides, then its extents. A scalar is its bits.
+constexpr int64_t stridesSlot(int64_t slot) { return slot + 1; }
+constexpr int64_t extentsSlot(int64_t slot, int64_t rank) { return slot + 1 + rank; }
+
+/// What the plan writes at a kernel's slot.
+struct KernelSizes {
+  int64_t rows;
+  int64_t bytesMoved;
+  int64_t scratchBytes;
+};
+
+/// Both return 0, or one plus the number of the check that failed, whose values they store.
+using PlanFunction = int32_t (*)(int64_t *frame, int64_t *checkValues);
+using KernelFunction = int32_t (*)(const int64_t *frame, int64_t *checkValues, int64_t firstRow,
+                                   int64_t endRow, char *scratch);
+
+struct Kernel {
+  KernelFunction run;
+  int64_t slot;
+};
+
+/// An entry's code for one instruction set.
+struct Variant {
+  int64_t cpuLevel; ///< 3 for x86-64-v3, 4 for x86-64-v4.
+  int64_t frameWords;
+  const int64_t *argumentSlots;
+  int64_t temporaryBytesSlot;
+  /// Buffers for which the plan stores an offset into the workspace in place of an address.
+  int64_t numTemporaries;
+  const int64_t *temporarySlots;
+  PlanFunction plan;
+  int64_t numKernels;
+  const Kernel *kernels;
+  /// The text of each check. `{}` stands for its next value.
+  const char *const *checkMessages;
+};
+
+struct Program {
+  int64_t defaultThreads;
+  int64_t numVariants;
+  const Variant *variants; ///< Best first.
+};
+
+} // namespace sluice::runtime
+
+extern "C" {
+SluiceStatus sluice_runtime1_call(const SluiceEntry *entry, SluiceContext *context,
+                                  const DLTensor *const *arguments, int32_t count);
+SluiceStatus sluice_runtime1_output_shapes(const SluiceEntry *entry, SluiceContext *context,
+                                           const DLTensor *const *inputs, int32_t count,
+                                           int64_t *const *shapes);
+SluiceStatus sluice_runtime1_workspace_size(const SluiceEntry *entry, SluiceContext *context,
+                                            const DLTensor *const *inputs, int32_t count,
+                                            size_t *bytes);
+SluiceStatus sluice_runtime1_bytes_moved(const SluiceEntry *entry, SluiceContext *context,
+                                         const DLTensor *const *inputs, int32_t count,
+                                         size_t *bytes);
+}

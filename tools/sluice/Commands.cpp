@@ -1,0 +1,126 @@
+#include "Commands.h"
+#include "Inputs.h"
+#include "Outputs.h"
+
+#include "Compile/Artifact.h"
+#include "Fail.h"
+#include "Run/Timing.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/BinaryFormat/Magic.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
+
+using namespace llvm;
+
+namespace sluice {
+namespace {
+
+bool isCompiled(const Graph &file) { return identify_magic(file.source) == file_magic::elf_shared_object; }
+
+Graph readGraph(const std::string &path) {
+  Graph graph = Graph::fromFile(path);
+  if (isCompiled(graph))
+    fail(path + " is a compiled library, which only 'run' and 'bench' take");
+  return graph;
+}
+
+/// `NAME=DIMS` for each input whose row width is `?`. Other sizes gain little from being fixed.
+std::vector<std::string> rowWidthsOf(const EntryInfo &entry, ArrayRef<Tensor> inputs) {
+  std::vector<std::string> shapes;
+  for (auto [argument, tensor] : zip(entry.arguments, inputs)) {
+    size_t rank = argument.shape.size();
+    if (rank < 2 || argument.shape.back() != SLUICE_DYNAMIC || tensor.shape.size() != rank)
+      continue;
+    std::string shape = argument.name + "=";
+    for (size_t axis = 1; axis < rank; ++axis)
+      shape += "?x";
+    shapes.push_back(shape + std::to_string(tensor.shape.back()));
+  }
+  return shapes;
+}
+
+/// The code to run, and its inputs.
+struct Job {
+  Library library;
+  std::vector<Tensor> inputs;
+};
+
+Job prepareJob(const Request &request) {
+  CompileOptions options = request.options;
+  checkOptions(options);
+  Inputs flags(request.inputs);
+  Graph file = Graph::fromFile(request.file);
+  if (isCompiled(file)) {
+    if (!options.shapes.empty() || !options.archs.empty() || options.plain || options.vectorBits)
+      fail(request.file + " is compiled already, so --shape, --arch, --plain and --vector-bits "
+                          "cannot apply");
+    Library library = Library::load(request.file);
+    return {library, flags.bind(EntryInfo::of(library.entry(options.entry)))};
+  }
+  std::vector<EntryInfo> entries = readEntries(file, options);
+  if (entries.size() > 1)
+    fail("there are several entries; name one with --entry: " +
+         join(map_range(entries, std::mem_fn(&EntryInfo::name)), ", "));
+  std::vector<Tensor> inputs = flags.bind(entries.front());
+  append_range(options.shapes, rowWidthsOf(entries.front(), inputs));
+  return {compile(file, options), inputs};
+}
+
+void printTiming(StringRef name, int threads, const Timing &timing, bool asJson) {
+  double median = timing.medianSeconds * 1e6, p99 = timing.p99Seconds * 1e6;
+  double rate = static_cast<double>(timing.bytesMoved) / timing.medianSeconds / 1e9;
+  double share = timing.copySeconds / timing.medianSeconds;
+  if (asJson) {
+    outs() << json::Value(json::Object{{"entry", json::fixUTF8(name)},
+                                       {"threads", threads},
+                                       {"samples", timing.samples},
+                                       {"median_us", median},
+                                       {"p99_us", p99},
+                                       {"bytes", timing.bytesMoved},
+                                       {"gb_per_s", rate},
+                                       {"copy_us", timing.copySeconds * 1e6},
+                                       {"share_of_copy", share}})
+           << "\n";
+    return;
+  }
+  outs() << formatv("{0}: median {1:F2} us, p99 {2:F2} us, {3:F1} GB/s, {4:P0} of a bare copy "
+                    "(threads: {5}, samples: {6})\n",
+                    name, median, p99, rate, share, threads, timing.samples);
+}
+
+} // namespace
+
+void checkCommand(const Request &request) { outs() << check(readGraph(request.file), request.options); }
+
+void runCommand(const Request &request) {
+  Job job = prepareJob(request);
+  const SluiceEntry &entry = job.library.entry(request.options.entry);
+  Outputs outputs(request.outputs, entry);
+  Invocation invocation(entry, job.inputs, request.options.threads);
+  invocation.run();
+  outputs.write(invocation.outputs());
+}
+
+void benchCommand(const Request &request) {
+  if (!(request.seconds > 0 && request.seconds <= 3600))
+    fail(formatv("--seconds must be in (0, 3600], but is {0}", request.seconds));
+  Job job = prepareJob(request);
+  const SluiceEntry &entry = job.library.entry(request.options.entry);
+  int threads = request.options.threads ? request.options.threads : machineThreads();
+  Invocation invocation(entry, job.inputs, threads);
+  printTiming(entry.name, threads, measure(invocation, threads, request.seconds), request.json);
+}
+
+void compileCommand(const Request &request) {
+  if (request.stage.has_value() != request.directory.empty())
+    fail("'compile' takes either -o FOLDER or --emit STAGE");
+  Graph graph = readGraph(request.file);
+  if (request.stage)
+    outs() << emit(graph, *request.stage, request.options);
+  else
+    for (const std::string &path : compileToDirectory(graph, request.directory, request.options))
+      outs() << path << "\n";
+}
+
+} // namespace sluice

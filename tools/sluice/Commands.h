@@ -1,0 +1,26 @@
+#pragma once
+
+#include "sluice/compiler.h"
+
+#include <optional>
+
+namespace sluice {
+
+/// The command line, once it is parsed.
+struct Request {
+  std::string file;
+  CompileOptions options;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::string directory;
+  std::optional<Stage> stage;
+  double seconds;
+  bool json;
+};
+
+void checkCommand(const Request &request);
+void runCommand(const Request &request);
+void benchCommand(const Request &request);
+void compileCommand(const Request &request);
+
+} // namespace sluice

@@ -1,0 +1,103 @@
+#include "Inputs.h"
+
+#include "Fail.h"
+#include "Files/Npy.h"
+#include "Files/Safetensors.h"
+#include "Files/TensorText.h"
+
+#include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FileSystem.h"
+
+using namespace llvm;
+
+namespace sluice {
+namespace {
+
+[[noreturn]] void rejectFormat(const MappedFile &file, StringRef expected) {
+  if (file.bytes().empty())
+    file.reject("the file is empty");
+  if (file.bytes().starts_with("PK\x03\x04"))
+    file.reject("it is a zip archive, as .npz and .pt files are; save a .npy or .safetensors file");
+  file.reject("it is not a " + expected + " file");
+}
+
+Safetensors openSafetensors(const MappedFile &file) {
+  if (isNpy(file) || !Safetensors::recognizes(file))
+    rejectFormat(file, ".safetensors");
+  return Safetensors(file);
+}
+
+Tensor readSource(StringRef source, const ArgumentInfo &argument) {
+  if (!sys::fs::exists(source)) {
+    if (looksLikeTensorText(source))
+      return parseTensorText(source, argument.dtype);
+    // Both a path and a key may hold colons.
+    for (size_t colon = source.find(':'); colon != StringRef::npos; colon = source.find(':', colon + 1))
+      if (StringRef path = source.take_front(colon);
+          sys::fs::is_regular_file(path) || path.ends_with(".safetensors"))
+        return openSafetensors(MappedFile(path.str())).read(source.drop_front(colon + 1));
+  }
+  MappedFile file(source.str());
+  if (isNpy(file))
+    return readNpy(file);
+  if (!Safetensors::recognizes(file))
+    rejectFormat(file, ".npy or .safetensors");
+  Safetensors tensors(file);
+  std::vector<std::string> keys = tensors.keys();
+  return tensors.read(keys.size() == 1 ? keys.front() : argument.name);
+}
+
+} // namespace
+
+Inputs::Inputs(ArrayRef<std::string> flags) {
+  for (StringRef flag : flags) {
+    auto [name, source] = flag.split('=');
+    if (!flag.contains('=') || sys::fs::is_regular_file(flag)) {
+      if (!flag.ends_with(".safetensors"))
+        fail("--input takes NAME=FILE, NAME=VALUE or a .safetensors file, but got '" + flag + "'");
+      sharedFiles.push_back(flag.str());
+    } else if (!sources.try_emplace(name.ltrim('%'), source).second) {
+      fail("input '" + name + "' is given twice");
+    }
+  }
+}
+
+Tensor Inputs::read(const ArgumentInfo &argument) const {
+  if (auto source = sources.find(argument.name); source != sources.end())
+    return readSource(source->second, argument);
+  std::optional<Tensor> found;
+  for (const std::string &path : sharedFiles) {
+    Safetensors file = openSafetensors(MappedFile(path));
+    if (!file.contains(argument.name))
+      continue;
+    if (found)
+      fail("it is in more than one file; name one with --input " + Twine(argument.name) + "=FILE");
+    found = file.read(argument.name);
+  }
+  if (!found)
+    fail("it is missing; pass " + typeName(argument.dtype) +
+         shapeText(argument.shape) + " with --input " +
+         argument.name + "=FILE");
+  return *found;
+}
+
+std::vector<Tensor> Inputs::bind(const EntryInfo &entry) const {
+  auto arguments = ArrayRef(entry.arguments).take_front(entry.numInputs);
+  auto names = map_to_vector(arguments, [](const ArgumentInfo &each) { return StringRef(each.name); });
+  for (StringRef name : sources.keys())
+    if (!is_contained(names, name))
+      fail(Twine(entry.name) + " has no input '" + name + "'; it has: " +
+           join(ArrayRef(names).take_front(20), ", "));
+  std::vector<Tensor> tensors;
+  for (const ArgumentInfo &argument : arguments) {
+    try {
+      tensors.push_back(read(argument));
+    } catch (const Error &error) {
+      fail("input '" + Twine(argument.name) + "': " + error.what());
+    }
+  }
+  return tensors;
+}
+
+} // namespace sluice

@@ -1,0 +1,107 @@
+// The flags of `sluice`.
+#include "Commands.h"
+
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/raw_ostream.h"
+
+using namespace llvm;
+
+namespace {
+
+cl::SubCommand check("check", "Print each entry's signature, and what is proved and checked");
+cl::SubCommand run("run", "Run a graph or a compiled library on tensor files");
+cl::SubCommand bench("bench", "Time a graph or a compiled library");
+cl::SubCommand compile("compile", "Write a C header, libraries and a CMake package");
+cl::SubCommandGroup everyCommand = {&check, &run, &bench, &compile};
+cl::SubCommandGroup runningCommands = {&run, &bench};
+
+cl::OptionCategory category("Sluice options");
+const cl::cat ours(category);
+const cl::sub everywhere(everyCommand);
+
+cl::opt<std::string> file(cl::Positional, cl::Required, cl::desc("<graph.mlir>"), ours, everywhere);
+cl::opt<std::string> entry("entry", cl::desc("The function to use"), cl::value_desc("NAME"), ours,
+                           everywhere);
+cl::list<std::string> shapes("shape", cl::desc("Fix the ? sizes of an argument, as in table=?x128"),
+                             cl::value_desc("NAME=DIMS"), ours, everywhere);
+cl::opt<std::string> target("target", cl::desc("What to compile for"), cl::value_desc("cpu"),
+                            cl::init("cpu"), ours, everywhere);
+cl::list<std::string> archs("arch", cl::CommaSeparated,
+                            cl::desc("native (the default), x86-64-v3 or x86-64-v4; with several, "
+                                     "the best one that the machine has runs"),
+                            cl::value_desc("LIST"), ours, everywhere);
+cl::opt<int> threads("threads", cl::desc("Threads to use, or a library's default (0: all cores)"),
+                     cl::value_desc("N"), ours, everywhere);
+cl::opt<int> vectorBits("vector-bits", cl::desc("Schedule for this width, not the architecture's"),
+                        cl::value_desc("256|512"), ours, everywhere);
+cl::opt<bool> plain("plain", cl::desc("No fusion and no vectors"), ours, everywhere);
+cl::opt<bool> verifyEach("verify-each", cl::desc("Verify the IR after every pass"), ours, everywhere);
+
+cl::list<std::string> inputs("input",
+                             cl::desc("A .npy file, FILE.safetensors:KEY, or a value such as [1,2]; "
+                                      "or a lone .safetensors file whose keys are the names"),
+                             cl::value_desc("NAME=SOURCE"), ours, cl::sub(runningCommands));
+cl::list<std::string> outputs("output",
+                              cl::desc("A .npy file for a result, or one .safetensors file for all; "
+                                       "with none, the results are printed"),
+                              cl::value_desc("[NAME=]FILE"), ours, cl::sub(run));
+cl::opt<double> seconds("seconds", cl::desc("How long to measure"), cl::init(1.0), ours,
+                        cl::sub(bench));
+cl::opt<bool> json("json", cl::desc("Print one JSON object"), ours, cl::sub(bench));
+cl::opt<std::string> directory("o", cl::desc("The folder to write to"), cl::value_desc("FOLDER"),
+                               ours, cl::sub(compile));
+cl::opt<sluice::Stage>
+    stage("emit", cl::desc("Print one stage instead"),
+          cl::values(clEnumValN(sluice::Stage::Linalg, "linalg", "fused kernels in linalg and scf"),
+                     clEnumValN(sluice::Stage::Llvm, "llvm", "optimised LLVM IR"),
+                     clEnumValN(sluice::Stage::Assembly, "asm", "x86-64 assembly")),
+          ours, cl::sub(compile));
+
+/// Copies the flags, which the linker would otherwise reset.
+sluice::Request readRequest() {
+  return {.file = file,
+          .options = {.target = target,
+                      .archs = {archs.begin(), archs.end()},
+                      .threads = threads,
+                      .entry = entry,
+                      .shapes = {shapes.begin(), shapes.end()},
+                      .vectorBits = vectorBits,
+                      .plain = plain,
+                      .verifyEach = verifyEach},
+          .inputs = {inputs.begin(), inputs.end()},
+          .outputs = {outputs.begin(), outputs.end()},
+          .directory = directory,
+          .stage = stage.getNumOccurrences() ? std::optional(stage.getValue()) : std::nullopt,
+          .seconds = seconds,
+          .json = json};
+}
+
+void dispatch() {
+  if (check)
+    sluice::checkCommand(readRequest());
+  else if (run)
+    sluice::runCommand(readRequest());
+  else if (bench)
+    sluice::benchCommand(readRequest());
+  else if (compile)
+    sluice::compileCommand(readRequest());
+  else
+    throw sluice::Error("name a command: check, run, bench or compile (see --help)");
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  cl::SetVersionPrinter([](raw_ostream &out) { out << "Sluice " SLUICE_VERSION "\n"; });
+  for (cl::SubCommand *command : {&cl::SubCommand::getTopLevel(), &check, &run, &bench, &compile})
+    cl::HideUnrelatedOptions(category, *command);
+  if (!cl::ParseCommandLineOptions(argc, argv, "compiles and runs graphs of tensor ops\n", &errs()))
+    return 2;
+  try {
+    dispatch();
+  } catch (const std::exception &error) {
+    errs() << "error: " << error.what() << "\n";
+    return 1;
+  }
+  return 0;
+}

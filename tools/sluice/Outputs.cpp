@@ -1,0 +1,66 @@
+#include "Outputs.h"
+
+#include "Fail.h"
+#include "Files/Npy.h"
+#include "Files/Safetensors.h"
+#include "Files/StagedFiles.h"
+#include "Files/TensorText.h"
+
+#include "llvm/ADT/Sequence.h"
+#include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace llvm;
+
+namespace sluice {
+
+static bool holdsMany(StringRef path) { return path.ends_with_insensitive(".safetensors"); }
+
+Outputs::Outputs(ArrayRef<std::string> flags, const SluiceEntry &entry) {
+  auto names = map_to_vector(ArrayRef(entry.arguments + entry.num_inputs, entry.num_outputs),
+                             [](const SluiceArgument &each) { return StringRef(each.name); });
+  std::string listed = join(names, ", ");
+  size_t unnamed = 0;
+  for (StringRef flag : flags) {
+    auto [name, path] = flag.split('=');
+    size_t position = find(names, name.ltrim('%')) - names.begin();
+    if (!flag.contains('=') || name.contains('/')) {
+      path = flag;
+      position = unnamed++;
+    } else if (position == names.size()) {
+      fail(Twine(entry.name) + " has no output '" + name + "'; it has: " + listed);
+    }
+    if (path.empty())
+      fail("--output needs a file name");
+    std::vector<size_t> &positions = files[path.str()];
+    if (!positions.empty() && (!holdsMany(path) || is_contained(positions, position)))
+      fail(path + " is named as an output twice");
+    positions.push_back(position);
+  }
+  if (flags.size() == 1 && unnamed == 1 && holdsMany(flags.front()))
+    append_range(files.begin()->second, seq<size_t>(1, names.size()));
+  else if (unnamed != 0 && (unnamed != names.size() || unnamed != flags.size()))
+    fail(Twine(entry.name) + " gives " + listed +
+         "; pass one --output FILE for each, one .safetensors file, or only --output NAME=FILE");
+}
+
+void Outputs::write(ArrayRef<NamedTensor> results) const {
+  if (files.empty())
+    for (const auto &[name, tensor] : results)
+      outs() << name << ": " << typeName(tensor.dtype) << shapeText(tensor.shape) << "\n"
+             << toText(tensor) << "\n";
+  StagedFiles staged;
+  for (const auto &[path, positions] : files) {
+    std::vector<NamedTensor> tensors;
+    for (size_t position : positions)
+      tensors.push_back(results[position]);
+    std::string header = holdsMany(path) ? Safetensors::header(tensors) : npyHeader(tensors[0].tensor);
+    SmallVector<StringRef> parts{header};
+    for (const NamedTensor &each : tensors)
+      parts.push_back(each.tensor.bytes());
+    staged.add(path, parts);
+  }
+  staged.commit();
+}
+
+} // namespace sluice
