@@ -8,13 +8,15 @@ namespace sluice {
 
 LogicalResult CpuScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                       int64_t vectorBits, int64_t stripRegisters,
-                                      int64_t prefetchLines) {
+                                      int64_t prefetchLines, int64_t streamingBytes) {
   if (vectorBits != 256 && vectorBits != 512)
     return emitError() << "expects vector_bits to be 256 or 512, but got " << vectorBits;
   if (stripRegisters < 1 || stripRegisters > 32)
     return emitError() << "expects strip_registers in [1, 32], but got " << stripRegisters;
   if (prefetchLines < 0 || prefetchLines > 4096)
     return emitError() << "expects prefetch_lines in [0, 4096], but got " << prefetchLines;
+  if (streamingBytes < 0)
+    return emitError() << "expects streaming_bytes to be 0 or more, but got " << streamingBytes;
   return success();
 }
 

@@ -35,7 +35,9 @@ sluice_add_library(sluice_passes
   Vector/Widen.cpp
 
   Cpu/Outline.cpp
+  Cpu/PrefetchRows.cpp
   Cpu/Schedule.cpp
+  Cpu/StreamOutputs.cpp
   Cpu/Vectorize.cpp
 
   Llvm/ExpandHalves.cpp

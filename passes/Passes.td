@@ -90,6 +90,25 @@ def CpuSchedulePass : Pass<"sluice-cpu-schedule", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::sluice::SluiceDialect"];
 }
 
+def CpuPrefetchRowsPass : Pass<"sluice-cpu-prefetch-rows", "::mlir::func::FuncOp"> {
+  let summary = "Fetches a later row while a kernel works on one that is already in cache";
+  let description = [{
+    The hardware prefetches only while loads miss, so a norm would otherwise leave memory idle after
+    its first sweep. The prefetches go into the second.
+  }];
+  let dependentDialects = ["::mlir::memref::MemRefDialect", "::sluice::SluiceDialect"];
+}
+
+def CpuStreamOutputsPass : Pass<"sluice-cpu-stream-outputs", "::mlir::func::FuncOp"> {
+  let summary = "Writes large results past the cache";
+  let description = [{
+    An ordinary store first reads its cache line. A sweep that writes whole rows of a result, which
+    no kernel reads, gets a second form with streaming stores. It runs if the result has at least the
+    schedule's `streaming_bytes`, and every row is whole cache lines.
+  }];
+  let dependentDialects = ["::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
+}
+
 def CpuVectorizePass : Pass<"sluice-cpu-vectorize", "::mlir::func::FuncOp"> {
   let summary = "Applies each kernel's schedule: sweeps become loops over vector registers";
   let description = [{

@@ -50,8 +50,11 @@ void buildLinalgPipeline(OpPassManager &pm, const PipelineOptions &options) {
 
 void buildCpuBackendPipeline(OpPassManager &pm, const PipelineOptions &options) {
   OpPassManager &kernels = pm.nest<func::FuncOp>();
-  if (!options.plain)
+  if (!options.plain) {
     kernels.addPass(createCpuSchedulePass({options.vectorBits}));
+    kernels.addPass(createCpuPrefetchRowsPass());
+    kernels.addPass(createCpuStreamOutputsPass());
+  }
   kernels.addPass(createCpuVectorizePass());
   kernels.addPass(createConvertLinalgToLoopsPass());
   kernels.addPass(memref::createFoldMemRefAliasOpsPass());

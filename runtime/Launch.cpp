@@ -23,6 +23,9 @@ struct alignas(64) Share {
   int64_t endRow;
 };
 
+/// Streaming stores are not ordered with the store that tells another thread about them.
+void finishStreamingStores() { _mm_sfence(); }
+
 struct Job {
   static void runTask(void *job, int32_t index) { static_cast<Job *>(job)->run(index); }
 
@@ -43,6 +46,7 @@ struct Job {
       }
     }
     _mm_setcsr(ownFloatModes);
+    finishStreamingStores();
   }
 
   void recordFailure(int64_t row, int32_t check, const int64_t *values) {
@@ -82,8 +86,11 @@ int32_t launch(const SluiceContext &context, KernelFunction kernel, const Kernel
                int32_t threads, const int64_t *frame, char *scratch, int64_t *checkValues) {
   int32_t numTasks = taskCount(sizes, threads);
   // A kernel with nothing to move still runs, for the checks that it makes before its rows.
-  if (numTasks == 1)
-    return kernel(frame, checkValues, 0, sizes.bytesMoved ? sizes.rows : 0, scratch);
+  if (numTasks == 1) {
+    int32_t check = kernel(frame, checkValues, 0, sizes.bytesMoved ? sizes.rows : 0, scratch);
+    finishStreamingStores();
+    return check;
+  }
 
   auto *shares = static_cast<Share *>(
       __builtin_alloca_with_align(numTasks * sizeof(Share), 8 * alignof(Share)));

@@ -16,6 +16,9 @@ int64_t stripRegisters(int64_t vectorBits) { return vectorBits == 512 ? 24 : 12;
 /// in the first-level cache when they are used.
 constexpr int64_t prefetchLines = 64;
 
+/// A quarter of a typical last-level cache. A smaller result is better left there for its reader.
+constexpr int64_t streamingBytes = 8 << 20;
+
 struct CpuSchedulePass : impl::CpuSchedulePassBase<CpuSchedulePass> {
   using Base::Base;
 
@@ -26,7 +29,7 @@ struct CpuSchedulePass : impl::CpuSchedulePassBase<CpuSchedulePass> {
       int64_t bits = vectorBits;
       auto schedule = CpuScheduleAttr::getChecked([&] { return emitError(kernel.getLoc()); },
                                                   &getContext(), bits, stripRegisters(bits),
-                                                  prefetchLines);
+                                                  prefetchLines, streamingBytes);
       if (!schedule)
         return signalPassFailure();
       kernel.setScheduleAttr(schedule);

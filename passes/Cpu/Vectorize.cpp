@@ -9,15 +9,16 @@ namespace sluice {
 
 namespace {
 
-/// Independent vectors in one step: enough to hide the latency of an add. With `chunkColumns` and
-/// `narrowLanes`, it fixes the order of every reduction.
+/// Vectors in one step of a sweep that neither gathers nor reduces.
 constexpr int64_t unroll = 4;
+/// Enough independent totals to keep two pipes of latency 4 busy. With `chunkColumns` and
+/// `narrowLanes`, it fixes the order of every reduction.
+constexpr int64_t reductionUnroll = 8;
 /// A long reduction starts afresh this often, which bounds its rounding error.
 constexpr int64_t chunkColumns = 4096;
 /// The last vector width that a tail tries before single columns.
 constexpr int64_t narrowLanes = 4;
 
-constexpr int64_t cacheLineBytes = 64;
 /// Further ahead, the ids of a small call are used up before the prefetches start to pay.
 constexpr int64_t maxLookaheadRows = 32;
 
@@ -88,19 +89,19 @@ private:
 
   /// The same ladder of widths whether or not the length is known, so that the bits are too.
   void emitReduction() {
-    Pieces block = cutIntoPieces(unroll * lanes, lanes);
+    Pieces block = cutIntoPieces(reductionUnroll * lanes, lanes);
     Values identities = totals.emitIdentities(b, block);
-    Index end = endOfWholeSteps(unroll * lanes);
+    Index end = endOfWholeSteps(reductionUnroll * lanes);
     Values partials =
         emitFor(b, 0, end, chunkColumns, identities, [&](Index first, ValueRange merged) {
           Values chunk = emitLoop(first, min(first + chunkColumns, end), block, identities);
           return totals.emitMerge(b, merged, chunk);
         });
     done = end;
-    SmallVector<int64_t> widths = tailWidths();
-    widths.insert(widths.begin(), lanes);
+    SmallVector<int64_t> widths{2 * lanes, lanes};
+    widths.append(tailWidths());
     for (int64_t width : widths)
-      partials = emitSteps(cutIntoPieces(width, width), totals.emitFold(b, partials, width));
+      partials = emitSteps(cutIntoPieces(width, lanes), totals.emitFold(b, partials, width));
     totals.emitStore(b, partials);
   }
 

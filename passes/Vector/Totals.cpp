@@ -50,17 +50,19 @@ Values Totals::emitMerge(Emitter &b, ValueRange lhs, ValueRange rhs) const {
   return merged;
 }
 
-Values Totals::emitFold(Emitter &b, ValueRange partials, int64_t lanes) const {
+Values Totals::emitFold(Emitter &b, ValueRange partials, int64_t columns) const {
   Values folded;
   for (auto [number, reduction] : llvm::enumerate(reductions)) {
     size_t count = partials.size() / reductions.size();
     Values vectors = partials.slice(number * count, count);
-    for (count /= 2; count > 0; count /= 2)
+    int64_t lanes = cast<VectorType>(vectors.front().getType()).getNumElements();
+    while (count > 1 && static_cast<int64_t>(count) * lanes > columns) {
+      count /= 2;
       for (size_t piece = 0; piece < count; ++piece)
         vectors[piece] = reduction.merge(b, vectors[piece], vectors[piece + count]);
-    Value total = vectors.front();
-    for (int64_t half = cast<VectorType>(total.getType()).getNumElements() / 2; half >= lanes;
-         half /= 2) {
+    }
+    Value &total = vectors.front();
+    for (int64_t half = lanes / 2; half >= columns; half /= 2) {
       auto halfFrom = [&](int64_t first) {
         return b.createOrFold<vector::ShuffleOp>(
             total, total, llvm::to_vector(llvm::seq<int64_t>(first, first + half)));
@@ -68,7 +70,7 @@ Values Totals::emitFold(Emitter &b, ValueRange partials, int64_t lanes) const {
       Value lower = halfFrom(0), upper = halfFrom(half);
       total = reduction.merge(b, lower, upper);
     }
-    folded.push_back(total);
+    folded.append(vectors.begin(), vectors.begin() + count);
   }
   return folded;
 }

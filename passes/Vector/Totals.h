@@ -15,8 +15,8 @@ public:
 
   Values emitIdentities(Emitter &b, llvm::ArrayRef<Piece> pieces) const;
   Values emitMerge(Emitter &b, mlir::ValueRange lhs, mlir::ValueRange rhs) const;
-  /// Merges the upper half into the lower until each reduction is one vector of `lanes`.
-  Values emitFold(Emitter &b, mlir::ValueRange partials, int64_t lanes) const;
+  /// Merges the upper half into the lower until each reduction has `columns` lanes in all.
+  Values emitFold(Emitter &b, mlir::ValueRange partials, int64_t columns) const;
   /// Merges one vector of one lane for each reduction into its destination.
   void emitStore(Emitter &b, mlir::ValueRange partials) const;
 

@@ -1,5 +1,6 @@
 #include "Vector/Widen.h"
 
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -9,7 +10,23 @@ using namespace mlir;
 namespace sluice {
 namespace {
 
-constexpr int64_t cacheLineBytes = 64;
+/// Where a sweep's operand starts.
+struct Origin {
+  Value buffer;
+  Values position;
+  Index column;
+};
+
+/// Looks through the view itself, since upstream's folding of views drops a store's alignment.
+Origin originOf(Emitter &b, Value operand) {
+  auto view = operand.getDefiningOp<memref::SubViewOp>();
+  if (!view || !view.hasUnitStride() || !view.getSourceType().isLastDimUnitStride() ||
+      !llvm::all_of(ArrayRef(view.getMixedSizes()).drop_back(), isOneInteger))
+    return {operand, {}, 0};
+  SmallVector<OpFoldResult> offsets = view.getMixedOffsets();
+  Index column(b, offsets.pop_back_val());
+  return {view.getSource(), getValueOrCreateConstantIndexOp(b, b.getLoc(), offsets), column};
+}
 
 /// A varying value becomes one vector for each piece. A uniform one stays a scalar, and a rising or
 /// falling one becomes its scalar at the first column.
@@ -25,7 +42,8 @@ public:
         vectors[argument] = totals.take_front(pieces.size());
         totals = totals.drop_front(pieces.size());
       } else if (!argument.use_empty()) {
-        vectors[argument] = load(operand.get(), {}, column, Lanes::Rising);
+        Origin origin = originOf(b, operand.get());
+        vectors[argument] = load(origin.buffer, origin.position, column + origin.column, Lanes::Rising);
       }
     }
     widenBlock(*sweep.getBody());
@@ -33,12 +51,10 @@ public:
     for (auto [destination, yielded] :
          llvm::zip(sweep.getOutputs(), sweep.getBody()->getTerminator()->getOperands())) {
       Values values = vectorsOf(yielded);
-      if (rankOf(destination) == 0) {
+      if (rankOf(destination) == 0)
         nextTotals.append(values);
-        continue;
-      }
-      for (auto [piece, value] : llvm::zip(pieces, values))
-        vector::StoreOp::create(b, value, destination, (column + piece.offset).toValue(b));
+      else
+        store(originOf(b, destination), values, sweep->hasAttr(streamingAttrName));
     }
     return nextTotals;
   }
@@ -95,6 +111,18 @@ private:
       result.push_back(value);
     }
     return result;
+  }
+
+  void store(const Origin &origin, ValueRange values, bool isStreaming) {
+    for (auto [piece, value] : llvm::zip(pieces, values)) {
+      Values indices = origin.position;
+      indices.push_back((column + origin.column + piece.offset).toValue(b));
+      auto write = vector::StoreOp::create(b, value, origin.buffer, indices);
+      if (!isStreaming)
+        continue;
+      write.setNontemporal(true);
+      write.setAlignment(std::min(piece.lanes * elementBytes(elementTypeOf(value)), cacheLineBytes));
+    }
   }
 
   /// One prefetch for each cache line of the step.

@@ -5,6 +5,11 @@
 
 namespace sluice {
 
+constexpr int64_t cacheLineBytes = 64;
+
+/// On a sweep whose destination is whole cache lines: its stores bypass the cache.
+constexpr llvm::StringLiteral streamingAttrName = "sluice.streaming";
+
 /// One vector of a step: `lanes` columns, starting `offset` after the step's first.
 struct Piece {
   int64_t offset;

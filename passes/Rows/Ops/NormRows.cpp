@@ -28,7 +28,9 @@ struct NormLowering : RowLowering<Self, Op> {
   Value subtract(Value lhs, Value rhs) const { return arith::SubFOp::create(b, lhs, rhs); }
 
   Value averageOf(Value total) const {
-    return arith::DivFOp::create(b, total, indexToFloat(b, width(), wideType()));
+    // The division is the same for every row, and so leaves the row's critical path.
+    Value count = indexToFloat(b, width(), wideType());
+    return arith::MulFOp::create(b, total, arith::DivFOp::create(b, emitFloat(b, wideType(), 1), count));
   }
 
   /// The mean of `(x - centre)^2`, or of `x^2` with no centre.

@@ -1,0 +1,88 @@
+#include "Passes.h"
+#include "Support/Emit.h"
+
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/IR/Dominance.h"
+
+using namespace mlir;
+
+namespace sluice {
+#define GEN_PASS_DEF_CPUPREFETCHROWSPASS
+#include "Passes.h.inc"
+
+namespace {
+
+/// A longer row would push the one in use out of the second-level cache.
+constexpr int64_t maxPrefetchedColumns = 32 << 10;
+
+/// A row to fetch: the buffer, and the position of the row in it.
+struct Stream {
+  Value buffer;
+  Values position;
+};
+
+/// Takes over the prefetches that a lookup left in its own sweep.
+void takeLookups(linalg::GenericOp sweep, function_ref<bool(Value)> isAvailable,
+                 SmallVectorImpl<Stream> &streams) {
+  for (auto prefetch : llvm::make_early_inc_range(sweep.getOps<memref::PrefetchOp>())) {
+    ValueRange position = prefetch.getIndices().drop_back();
+    if (!prefetch.getIndices().back().getDefiningOp<linalg::IndexOp>() ||
+        !llvm::all_of(position, isAvailable))
+      continue;
+    streams.push_back({prefetch.getMemref(), position});
+    prefetch.erase();
+  }
+}
+
+/// Adds a later row of each argument that the sweep reads at the loop's own row.
+void addArguments(Emitter &b, linalg::GenericOp sweep, Value row, SmallVectorImpl<Stream> &streams) {
+  for (Value input : sweep.getInputs()) {
+    auto view = input.getDefiningOp<memref::SubViewOp>();
+    if (!view || !isa<BlockArgument>(view.getSource()) || rankOf(view.getSource()) < 2)
+      continue;
+    SmallVector<OpFoldResult> offsets = view.getMixedOffsets();
+    if (!isZeroInteger(offsets.pop_back_val()) || offsets.back() != OpFoldResult(row))
+      continue;
+    b.setInsertionPoint(view);
+    Index bytes = Index(b, view.getMixedSizes().back()) * elementBytes(elementTypeOf(view));
+    Values position = getValueOrCreateConstantIndexOp(b, b.getLoc(), offsets);
+    position.back() = arith::AddIOp::create(b, row, LookaheadOp::create(b, bytes.toValue(b)));
+    streams.push_back({view.getSource(), position});
+  }
+}
+
+void prefetchRows(scf::ForallOp loop, DominanceInfo &dominance) {
+  SmallVector<linalg::GenericOp> sweeps;
+  loop.walk([&](linalg::GenericOp sweep) { sweeps.push_back(sweep); });
+  // Only a reduction makes a kernel come back to a row that it has read.
+  if (sweeps.size() < 2 || (sweeps[0].getNumReductionLoops() + sweeps[1].getNumReductionLoops()) == 0 ||
+      sweeps[0].getStaticLoopRanges().front() > maxPrefetchedColumns)
+    return;
+  linalg::GenericOp reader = sweeps[0], next = sweeps[1];
+  auto isAvailable = [&](Value value) { return dominance.properlyDominates(value, next); };
+
+  Emitter b(reader.getLoc(), reader);
+  SmallVector<Stream> streams;
+  takeLookups(reader, isAvailable, streams);
+  addArguments(b, reader, loop.getInductionVars().back(), streams);
+  b.setInsertionPointToStart(next.getBody());
+  for (Stream &stream : streams) {
+    if (!llvm::all_of(stream.position, isAvailable))
+      continue;
+    stream.position.push_back(linalg::IndexOp::create(b, 0));
+    memref::PrefetchOp::create(b, stream.buffer, stream.position, /*isWrite=*/false,
+                               /*localityHint=*/3, /*isDataCache=*/true);
+  }
+}
+
+struct CpuPrefetchRowsPass : impl::CpuPrefetchRowsPassBase<CpuPrefetchRowsPass> {
+  void runOnOperation() override {
+    DominanceInfo dominance;
+    for (auto kernel : getOperation().getOps<KernelOp>())
+      for (auto loop : kernel.getOps<scf::ForallOp>())
+        prefetchRows(loop, dominance);
+  }
+};
+
+} // namespace
+} // namespace sluice

@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import pytest
+from harness import Target
+
+HAS_AVX512 = {"avx512f", "avx512bw", "avx512dq", "avx512vl"} <= set(
+    Path("/proc/cpuinfo").read_text().split()
+)
+
+TARGETS = {
+    "avx2": Target("--arch", "x86-64-v3"),
+    # Without AVX-512, its schedule still runs: LLVM splits each vector in two.
+    "avx512" if HAS_AVX512 else "avx512-schedule-on-avx2": (
+        Target("--arch", "x86-64-v4")
+        if HAS_AVX512
+        else Target("--arch", "x86-64-v3", "--vector-bits", "512")
+    ),
+    "plain": Target("--plain"),
+}
+
+
+@pytest.fixture(params=TARGETS.values(), ids=TARGETS.keys())
+def target(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def native():
+    return Target()
+
+
+@pytest.fixture
+def has_avx512():
+    return HAS_AVX512

@@ -1,0 +1,236 @@
+"""Compiles graphs with the `sluice` command and calls them through the C ABI."""
+
+import ctypes as ct
+import mmap
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+from string import Template
+
+import capi
+import ml_dtypes
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[2]
+SLUICE = Path(os.environ.get("SLUICE_BIN", ROOT / "build/bin")) / "sluice"
+
+f16, bf16, f32, f64 = map(np.dtype, (np.float16, ml_dtypes.bfloat16, np.float32, np.float64))
+FLOATS = [f16, bf16, f32, f64]
+INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
+ALL_TYPES = [*FLOATS, *INTEGERS, np.dtype(bool)]
+# Around every vector width, unroll factor and strip size.
+WIDTHS = [1, 3, 8, 15, 33, 100, 128, 263, 1031]
+POISON = 0xA5
+
+
+class CallError(Exception):
+    def __init__(self, status, context):
+        super().__init__(context.message.decode())
+        self.status = status
+
+
+def random(shape, dtype=f32, seed=0):
+    generator = np.random.default_rng([seed, *np.atleast_1d(shape).astype(int)])
+    if dtype in FLOATS:
+        return np.asarray(generator.standard_normal(shape)).astype(dtype)
+    if dtype == np.dtype(bool):
+        return np.asarray(generator.random(shape) < 0.5)
+    limits = np.iinfo(dtype)
+    return generator.integers(limits.min, limits.max, shape, dtype, endpoint=True)
+
+
+def random_ids(shape, height, dtype=np.int64, seed=0):
+    return np.random.default_rng(seed).integers(height, size=shape).astype(dtype)
+
+
+def element_type(dtype):
+    name = np.dtype(dtype).name.replace("bfloat", "bf").replace("float", "f")
+    return "i1" if name == "bool" else name.replace("int", "i")
+
+
+def type_of(value, dynamic=False):
+    """A Python int stands for an `index`, and a NumPy scalar for a scalar of its type."""
+    if isinstance(value, int):
+        return "index"
+    if isinstance(value, np.generic):
+        return element_type(value.dtype)
+    extents = "".join("?x" if dynamic else f"{extent}x" for extent in value.shape)
+    return f"tensor<{extents}{element_type(value.dtype)}>"
+
+
+def function_text(name, body, inputs, outputs, dynamic=False, others=None):
+    """In `body`, `$x` stands for the type of the input, output or other array `x`."""
+    types = {key: type_of(x, dynamic) for key, x in {**inputs, **outputs, **(others or {})}.items()}
+    parameters = ", ".join(f"%{key}: {types[key]}" for key in inputs)
+    results = ", ".join(types[key] for key in outputs)
+    return (
+        f"func.func @{name}({parameters}) -> ({results}) {{\n{Template(body).substitute(types)}\n"
+        f"return {', '.join('%' + key for key in outputs)} : {results}\n}}\n"
+    )
+
+
+class Guarded:
+    """An array that ends at a page that faults, and whose row gaps hold a known byte."""
+
+    def __init__(self, shape, dtype, gap=0):
+        strides, span = [], 1
+        for axis, extent in enumerate(reversed(shape)):
+            strides.insert(0, span + (gap if axis else 0))
+            span += strides[0] * max(extent - 1, 0)
+        size = span * dtype.itemsize if all(shape) else 0
+        usable = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE + mmap.PAGESIZE
+        self.bytes = np.frombuffer(mmap.mmap(-1, usable + mmap.PAGESIZE), np.uint8)[:usable]
+        end = ct.c_void_p(self.bytes.ctypes.data + usable)
+        assert ct.CDLL(None).mprotect(end, ct.c_size_t(mmap.PAGESIZE), 0) == 0
+        self.bytes[:] = POISON
+        byte_strides = [stride * dtype.itemsize for stride in strides]
+        self.array = np.ndarray(shape, dtype, self.bytes, usable - size, byte_strides)
+
+    def take(self):
+        """The array's contents, after checking that nothing around it was written."""
+        contents = self.array.copy()
+        self.array.view(f"u{self.array.itemsize}")[...] = int.from_bytes(
+            bytes([POISON]) * self.array.itemsize, "little"
+        )
+        assert (self.bytes == POISON).all(), "memory outside an output was written"
+        return contents
+
+
+def guarded_copy(value, gap):
+    value = np.asarray(value)
+    copy = Guarded(value.shape, value.dtype, gap).array
+    copy[...] = value
+    return copy
+
+
+def describe(array):
+    strides = [stride // array.itemsize for stride in array.strides]
+    return capi.describe(array.ctypes.data, array.dtype.name, array.itemsize, array.shape, strides)
+
+
+def numpy_type(dtype):
+    prefix = next(name for name, code in capi.TYPE_CODES.items() if code == dtype.code)
+    return np.dtype(prefix if prefix == "bool" else f"{prefix}{dtype.bits}")
+
+
+class Function:
+    def __init__(self, entry):
+        self.entry = entry
+        self.results = entry.arguments[entry.num_inputs : entry.num_inputs + entry.num_outputs]
+
+    def _invoke(self, function, tensors, *answer, **settings):
+        context = capi.Context(**settings)
+        tensors = [describe(t) if isinstance(t, np.ndarray) else t for t in tensors]
+        status = function(ct.addressof(context), capi.pack(tensors), len(tensors), *answer)
+        context.close()
+        if status != 0:
+            raise CallError(status, context)
+
+    def call(self, *tensors, **settings):
+        """Takes the inputs and the outputs as they are."""
+        self._invoke(self.entry.call, tensors, **settings)
+
+    def output_shapes(self, *inputs):
+        shapes = [(ct.c_int64 * result.rank)() for result in self.results]
+        places = (ct.c_void_p * len(shapes))(*map(ct.addressof, shapes))
+        self._invoke(self.entry.output_shapes, inputs, places)
+        return [tuple(shape) for shape in shapes]
+
+    def workspace_size(self, *inputs, **settings):
+        size = ct.c_size_t()
+        self._invoke(self.entry.workspace_size, inputs, ct.addressof(size), **settings)
+        return size.value
+
+    def __call__(self, *inputs, gap=0, threads=1):
+        """Runs on guarded copies, with exactly the workspace that the entry asks for."""
+        inputs = [guarded_copy(each, gap) for each in inputs]
+        outputs = [
+            Guarded(shape, numpy_type(result.dtype), gap)
+            for shape, result in zip(self.output_shapes(*inputs), self.results, strict=True)
+        ]
+        size = self.workspace_size(*inputs, num_threads=threads)
+        workspace = Guarded((size,), np.dtype(np.uint8))
+        self.call(
+            *inputs,
+            *(output.array for output in outputs),
+            num_threads=threads,
+            workspace=workspace.array.ctypes.data,
+            workspace_size=size,
+        )
+        workspace.take()
+        return [output.take() for output in outputs]
+
+
+def sluice(*arguments, check=True, **options):
+    command = [SLUICE, *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    assert not check or result.returncode == 0, result.stderr or f"status {result.returncode}"
+    return result
+
+
+def assert_same_bits(actual, expected):
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    if actual.tobytes() != expected.tobytes():
+        np.testing.assert_array_equal(actual.astype(f64), expected.astype(f64))
+        raise AssertionError("the values are equal, but their bits are not")
+
+
+def without_nans(x):
+    """Which NaN an operation on two of them gives is not promised."""
+    return np.where(x != x, np.zeros_like(x), x)
+
+
+class Near:
+    """An f64 result that the compiled one, of `dtype`, must match within rounding."""
+
+    def __init__(self, values, dtype, slack=1.0):
+        self.values, self.dtype, self.slack = np.asarray(values, f64), np.dtype(dtype), slack
+        self.shape = self.values.shape
+
+    def check(self, actual):
+        assert (actual.dtype, actual.shape) == (self.dtype, self.shape)
+        # One rounding to the result type, and a few in the accumulation type at the data's scale.
+        final = float(ml_dtypes.finfo(self.dtype).eps) / 2
+        inner = 16 * self.slack * np.finfo(f64 if self.dtype == f64 else f32).eps
+        scale = np.abs(self.values[np.isfinite(self.values)]).max(initial=1.0)
+        np.testing.assert_allclose(actual.astype(f64), self.values, final, inner * scale)
+
+
+def assert_matches(actual, expected):
+    if isinstance(expected, Near):
+        expected.check(actual)
+    else:
+        assert_same_bits(actual, expected)
+
+
+class Target:
+    def __init__(self, *flags):
+        self.flags = flags
+
+    def compile(self, text):
+        with tempfile.TemporaryDirectory() as folder:
+            graph = Path(folder) / "test.mlir"
+            graph.write_text(text)
+            sluice("compile", graph, "-o", folder, "--verify-each", *self.flags)
+            entries = capi.load(Path(folder) / "libtest.so")
+        return {name: Function(entry) for name, entry in entries.items()}
+
+    def function(self, body, inputs, outputs, dynamic=True, others=None):
+        return self.compile(function_text("f", body, inputs, outputs, dynamic, others))["f"]
+
+    def check(self, body, inputs, outputs, others=None, forms=(False, True)):
+        """Checks a graph with static sizes and with `?` sizes. Neither they, nor row strides, nor
+        the thread count may change a bit."""
+        text = "".join(function_text(f"f{d:d}", body, inputs, outputs, d, others) for d in forms)
+        runs = [
+            function(*inputs.values(), gap=gap, threads=threads)
+            for function in self.compile(text).values()
+            for gap, threads in ((0, 1), (3, 3))
+        ]
+        for position, expected in enumerate(outputs.values()):
+            assert_matches(runs[0][position], expected)
+            for other in runs[1:]:
+                assert_same_bits(without_nans(other[position]), without_nans(runs[0][position]))
+                assert_matches(other[position], expected)
+        return runs[0]

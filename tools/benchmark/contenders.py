@@ -1,0 +1,99 @@
+"""Each way to run a workload, as a function that makes a given number of calls."""
+
+import ctypes as ct
+import subprocess
+from collections.abc import Callable, Sequence
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+import capi
+import torch
+from torch import Tensor
+from workloads import Workload
+
+Runner = Callable[[int], None]
+
+
+def repeat(call: Callable[..., Any], argument_sets: Sequence[Sequence[Any]]) -> Runner:
+    turns = cycle(argument_sets)
+
+    def run(calls: int) -> None:
+        for arguments in islice(turns, calls):
+            call(*arguments)
+
+    return run
+
+
+def describe(tensor: Tensor) -> capi.DLTensor:
+    name = str(tensor.dtype).removeprefix("torch.")
+    return capi.describe(tensor.data_ptr(), name, tensor.itemsize, tensor.shape, tensor.stride())
+
+
+def as_list(results: Tensor | tuple[Tensor, ...]) -> list[Tensor]:
+    return [results] if isinstance(results, Tensor) else list(results)
+
+
+def check(name: str, results: Sequence[Tensor], expected: Sequence[Tensor]) -> None:
+    for result, wanted in zip(results, expected, strict=True):
+        # PyTorch rounds some half-precision intermediates that Sluice does not, and the reverse.
+        tolerance = 1e-4 if wanted.dtype == torch.float32 else 4e-2
+        torch.testing.assert_close(
+            result, wanted, rtol=tolerance, atol=tolerance, msg=lambda text: f"{name}: {text}"
+        )
+
+
+def compile_sluice(sluice: Path, graph: str, folder: Path, flags: Sequence[str]) -> capi.Entry:
+    folder.mkdir()
+    source = folder / "workload.mlir"
+    source.write_text(graph)
+    command = [str(sluice), "compile", str(source), "-o", str(folder), *flags]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return capi.load(folder / "libworkload.so")["main"]
+
+
+def sluice_runner(entry: capi.Entry, workload: Workload, outputs: list[Tensor], threads: int) -> Runner:
+    context = capi.Context(num_threads=threads)
+    packed = [capi.pack([describe(t) for t in inputs + outputs]) for inputs in workload.input_sets]
+    if entry.call(ct.addressof(context), packed[0], len(packed[0])) != 0:
+        raise RuntimeError(context.message.decode())
+    # Plain numbers pass through ctypes fastest, and as fast as in the idle call.
+    run = repeat(entry.call, [(ct.addressof(context), ct.addressof(x), len(x)) for x in packed])
+    setattr(run, "keep_alive", (context, packed))  # noqa: B010
+    return run
+
+
+class Traffic(ct.Structure):
+    _fields_ = (
+        ("source", ct.c_void_p),
+        ("read_bytes", ct.c_int64),
+        ("target", ct.c_void_p),
+        ("written_bytes", ct.c_int64),
+        ("ids", ct.c_void_p),
+        ("id_sets", ct.c_int64),
+        ("row_bytes", ct.c_int64),
+    )
+
+
+def build_bare_loops(folder: Path) -> ct.CDLL:
+    source, library = Path(__file__).with_name("bare.c"), folder / "libbare.so"
+    subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-pthread", source, "-o", library], check=True)
+    return ct.CDLL(str(library))
+
+
+def bare_runner(loops: ct.CDLL, workload: Workload, written_bytes: int, threads: int) -> Runner:
+    target = torch.zeros(written_bytes, dtype=torch.uint8)
+    if workload.gathered:
+        source, ids = workload.gathered[0], torch.stack(workload.gathered[1])
+    else:
+        source, ids = torch.ones(workload.read_bytes, dtype=torch.uint8), None
+
+    def run(calls: int) -> None:
+        traffic = Traffic(source.data_ptr(), workload.read_bytes, target.data_ptr(), written_bytes)
+        if ids is not None:
+            traffic.ids, traffic.id_sets = ids.data_ptr(), len(ids)
+            traffic.row_bytes = source[0].nbytes
+        if loops.bare_move(ct.byref(traffic), ct.c_int64(threads), ct.c_int64(calls)) != 0:
+            raise RuntimeError(f"cannot start {threads} threads")
+
+    return run

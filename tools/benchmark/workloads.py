@@ -1,0 +1,168 @@
+"""The rows of the race: each a graph, the same job in PyTorch, and its inputs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+ID_SETS = 8
+MLIR_TYPES = {torch.float32: "f32", torch.bfloat16: "bf16", torch.int64: "i64"}
+
+
+@dataclass
+class Workload:
+    graph: str
+    peer: Callable[..., Tensor | tuple[Tensor, ...]]
+    # Calls take these in turn, so that a gather does not find its rows in the cache.
+    input_sets: list[list[Tensor]]
+    # For the bare loop: the bytes read, and the table and ids if they are gathered.
+    read_bytes: int
+    gathered: tuple[Tensor, list[Tensor]] | None = None
+
+
+def type_of(shape: Sequence[int | str], dtype: torch.dtype = torch.float32) -> str:
+    return "tensor<" + "".join(f"{extent}x" for extent in shape) + MLIR_TYPES[dtype] + ">"
+
+
+def any_batch(shape: Sequence[int], dtype: torch.dtype = torch.float32) -> str:
+    return type_of(["?", *shape[1:]], dtype)
+
+
+def function(arguments: dict[str, str], body: str, results: dict[str, str]) -> str:
+    parameters = ", ".join(f"%{name}: {kind}" for name, kind in arguments.items())
+    names, types = ", ".join(f"%{name}" for name in results), ", ".join(results.values())
+    return f"func.func @main({parameters}) -> ({types}) {{\n{body}\nreturn {names} : {types}\n}}\n"
+
+
+def bag(
+    mode: str, height: int, width: int, bags: int, length: int, dtype: torch.dtype = torch.float32
+) -> Workload:
+    table = torch.rand(height, width, dtype=dtype)
+    ids = [torch.randint(height, (bags * length,)) for _ in range(ID_SETS)]
+    offsets = torch.arange(bags) * length
+    rows, index = any_batch(table.shape, dtype), type_of("?", torch.int64)
+    graph = function(
+        {"ids": index, "table": rows, "offsets": index},
+        f"%y = sluice.embedding_bag {mode} %table[%ids] offsets %offsets"
+        f" : ({rows}, {index}, {index}) -> {rows}",
+        {"y": rows},
+    )
+    return Workload(
+        graph,
+        partial(F.embedding_bag, mode=mode),
+        [[each, table, offsets] for each in ids],
+        bags * length * table[0].nbytes,
+        (table, ids),
+    )
+
+
+def bert_embed(batch: int, tokens: int, width: int) -> Workload:
+    heights = {"word": 30522, "position": 512, "type": 2}
+    tables = [torch.randn(height, width) for height in heights.values()]
+    words = [torch.randint(heights["word"], (batch, tokens)) for _ in range(ID_SETS)]
+    positions = torch.arange(tokens).repeat(batch, 1)
+    types = torch.randint(2, (batch, tokens))
+    affine = [torch.randn(width), torch.randn(width)]
+
+    index, hidden, row = type_of("??", torch.int64), type_of(["?", "?", width]), type_of([width])
+    arguments, body = {}, ""
+    for name, height in heights.items():
+        table = type_of([height, width])
+        arguments |= {f"{name}_ids": index, f"{name}_table": table}
+        body += f"%{name} = sluice.embedding %{name}_table[%{name}_ids]"
+        body += f" : ({table}, {index}) -> {hidden}\n"
+    body += f"""%pair = arith.addf %word, %position : {hidden}
+        %sum = arith.addf %pair, %type : {hidden}
+        %y = sluice.layer_norm %sum scale %scale bias %bias : ({hidden}, {row}, {row}) -> {hidden}"""
+
+    def peer(*inputs: Tensor) -> Tensor:
+        word, position, kind = (F.embedding(inputs[i], inputs[i + 1]) for i in (0, 2, 4))
+        return F.layer_norm(word + position + kind, (width,), inputs[6], inputs[7])
+
+    return Workload(
+        function(arguments | {"scale": row, "bias": row}, body, {"y": hidden}),
+        peer,
+        [[each, tables[0], positions, tables[1], types, tables[2], *affine] for each in words],
+        batch * tokens * tables[0][0].nbytes,
+        (tables[0], words),
+    )
+
+
+def layer_norm(height: int, width: int, dtype: torch.dtype = torch.float32) -> Workload:
+    inputs = [torch.randn(shape).to(dtype) for shape in ((height, width), width, width)]
+    rows, row = type_of(["?", width], dtype), type_of([width], dtype)
+    graph = function(
+        {"x": rows, "scale": row, "bias": row},
+        f"%y = sluice.layer_norm %x scale %scale bias %bias : ({rows}, {row}, {row}) -> {rows}",
+        {"y": rows},
+    )
+    return Workload(graph, lambda x, g, b: F.layer_norm(x, (width,), g, b), [inputs], inputs[0].nbytes)
+
+
+def add_rms_norm(height: int, width: int, dtype: torch.dtype) -> Workload:
+    inputs = [torch.randn(shape).to(dtype) for shape in ((height, width), (height, width), width)]
+    rows, row = type_of(["?", width], dtype), type_of([width], dtype)
+    graph = function(
+        {"x": rows, "residual": rows, "scale": row},
+        f"""%sum = arith.addf %x, %residual : {rows}
+        %y = sluice.rms_norm %sum scale %scale {{eps = 1.0e-6}} : ({rows}, {row}) -> {rows}""",
+        {"sum": rows, "y": rows},
+    )
+
+    def peer(x: Tensor, residual: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
+        total = x + residual
+        return total, F.rms_norm(total, (width,), scale, 1e-6)
+
+    return Workload(graph, peer, [inputs], 2 * inputs[0].nbytes)
+
+
+def pad(mode: str, shape: Sequence[int], axes: int, amount: int) -> Workload:
+    x = torch.randn(shape)
+    amounts = [0] * (len(shape) - axes) + [amount] * axes
+    before = any_batch(shape)
+    after = any_batch([extent + 2 * each for extent, each in zip(shape, amounts, strict=True)])
+    body = f"%y = sluice.pad {mode} %x low {amounts} high {amounts} : {before} -> {after}"
+    peer = partial(F.pad, pad=[amount] * 2 * axes, mode=mode)
+    return Workload(function({"x": before}, body, {"y": after}), peer, [[x]], x.nbytes)
+
+
+def block_diag(count: int, side: int) -> Workload:
+    blocks = [torch.randn(side, side) for _ in range(count)]
+    arguments = {f"b{i}": type_of([side, side]) for i in range(count)}
+    whole = type_of([count * side] * 2)
+    body = f"%y = sluice.block_diag %{', %'.join(arguments)}"
+    body += f" : ({', '.join(arguments.values())}) -> {whole}"
+    graph = function(arguments, body, {"y": whole})
+    return Workload(graph, torch.block_diag, [blocks], count * blocks[0].nbytes)
+
+
+def tril(shape: Sequence[int]) -> Workload:
+    x, kind = torch.randn(shape), any_batch(shape)
+    graph = function({"x": kind}, f"%y = sluice.tril %x : {kind}", {"y": kind})
+    return Workload(graph, torch.tril, [[x]], x.nbytes // 2)
+
+
+# Made on demand, since some take gigabytes.
+WORKLOADS: dict[str, Callable[[], Workload]] = {
+    "bag-cached": lambda: bag("sum", 20_000, 64, 2048, 20),
+    "bag-dram": lambda: bag("sum", 4_000_000, 128, 2048, 40),
+    "bag-bf16": lambda: bag("sum", 4_000_000, 128, 2048, 40, torch.bfloat16),
+    "bag-mean": lambda: bag("mean", 1_000_000, 100, 2048, 40),
+    "bag-max": lambda: bag("max", 1_000_000, 64, 2048, 20),
+    "bag-one-request": lambda: bag("sum", 100_000, 64, 16, 20),
+    "bert-embed": lambda: bert_embed(32, 128, 768),
+    "ln-decode": lambda: layer_norm(8, 768),
+    "ln-cached": lambda: layer_norm(512, 768),
+    "ln-dram": lambda: layer_norm(16384, 1024),
+    "ln-bf16": lambda: layer_norm(4096, 4096, torch.bfloat16),
+    "add-rms-bf16": lambda: add_rms_norm(2048, 4096, torch.bfloat16),
+    "zeropad1d": lambda: pad("constant", (64, 256, 1000), 1, 3),
+    "zeropad3d": lambda: pad("constant", (4, 32, 16, 56, 56), 3, 1),
+    "reflect2d": lambda: pad("reflect", (8, 64, 56, 56), 2, 3),
+    "block-diag-many": lambda: block_diag(64, 8),
+    "block-diag-big": lambda: block_diag(8, 512),
+    "tril": lambda: tril((64, 512, 512)),
+}
