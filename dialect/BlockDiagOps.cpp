@@ -18,8 +18,9 @@ ResultShapes BlockDiagOp::inferShapes(ShapeRules &rules, Adaptor op) {
       return rules.fail(llvm::formatv("expects block {0} to have rank 2 or less, but got rank {1}",
                                       position, rankOf(block)));
     if (elementTypeOf(block) != elementType) // block_diag_c3
-      return rules.fail(llvm::formatv("expects block {0} to have type {1} as block 0 does, but got {2}",
-                                      position, elementType, elementTypeOf(block)));
+      return rules.fail(
+          llvm::formatv("expects block {0} to have type {1} as block 0 does, but got {2}", position,
+                        elementType, elementTypeOf(block)));
     auto [height, width] = blockSize(rules.shapeOf(block));
     heights.push_back(height);
     widths.push_back(width);

@@ -24,7 +24,8 @@ static FailureOr<Index> applyTableRules(ShapeRules &rules, Adaptor op) {
       return rules.fail(llvm::formatv("expects max_norm to be 0 or more, but got {0:e}", *maxNorm));
   }
   if (!(op.getNormType() > 0))
-    return rules.fail(llvm::formatv("expects norm_type to be above 0, but got {0}", op.getNormType()));
+    return rules.fail(
+        llvm::formatv("expects norm_type to be above 0, but got {0}", op.getNormType()));
   return table[1];
 }
 
@@ -54,8 +55,8 @@ static FailureOr<Index> countBags(ShapeRules &rules, EmbeddingBagOp::Adaptor op)
   if (!op.getIncludeLastOffset())
     return count;
   // embedding_bag_c5
-  rules.require(count > 0, rules.nameOf({offsets, "offsets"}) +
-                               " is empty, but must hold the last offset");
+  rules.require(count > 0,
+                rules.nameOf({offsets, "offsets"}) + " is empty, but must hold the last offset");
   return count - 1;
 }
 

@@ -29,7 +29,8 @@ template <typename Constant>
 Value Symbolic<Constant>::toValue(ImplicitLocOpBuilder &builder) const {
   if (ssa)
     return ssa;
-  return arith::ConstantOp::create(builder, cast<TypedAttr>(cast<Attribute>(toFoldResult(builder))));
+  return arith::ConstantOp::create(builder,
+                                   cast<TypedAttr>(cast<Attribute>(toFoldResult(builder))));
 }
 
 template class Symbolic<int64_t>;

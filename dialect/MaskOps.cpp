@@ -29,7 +29,8 @@ template <typename Adaptor>
 static ResultShapes applyTriangleRules(ShapeRules &rules, Adaptor op) {
   Value input = op.getInput();
   if (rankOf(input) < 2) // triangle_c1
-    return rules.fail("expects 'input' to have rank 2 or more, but got rank " + Twine(rankOf(input)));
+    return rules.fail("expects 'input' to have rank 2 or more, but got rank " +
+                      Twine(rankOf(input)));
   if (op.getDiagonal() && op.getStaticDiagonal() != 0)
     return rules.fail("expects one diagonal, but got both a value and a number");
   return oneResult(rules.shapeOf(input), elementTypeOf(input));

@@ -10,9 +10,9 @@ LogicalResult applyParameterRules(ShapeRules &rules, Value input, int64_t axis, 
                                   Indices &extents) {
   Type type = elementTypeOf(parameter.value), inputType = elementTypeOf(input);
   if (type != inputType && type != accumulationType(inputType)) // norm_c3
-    return rules.fail(llvm::formatv("expects '{0}' to have type {1}{2}, but got {3}", parameter.role,
-                                    inputType,
-                                    inputType == accumulationType(inputType) ? "" : " or f32", type));
+    return rules.fail(
+        llvm::formatv("expects '{0}' to have type {1}{2}, but got {3}", parameter.role, inputType,
+                      inputType == accumulationType(inputType) ? "" : " or f32", type));
   Indices shape = rules.shapeOf(parameter.value);
   ArrayRef<Index> row = ArrayRef(extents).drop_front(axis);
   if (shape.size() == row.size()) { // norm_c2
@@ -24,10 +24,9 @@ LogicalResult applyParameterRules(ShapeRules &rules, Value input, int64_t axis, 
     return success();
   }
   if (shape.size() != 1)
-    return rules.fail(llvm::formatv("expects '{0}' to have rank 1{1}, but got rank {2}",
-                                    parameter.role,
-                                    row.size() == 1 ? "" : " or " + std::to_string(row.size()),
-                                    shape.size()));
+    return rules.fail(
+        llvm::formatv("expects '{0}' to have rank 1{1}, but got rank {2}", parameter.role,
+                      row.size() == 1 ? "" : " or " + std::to_string(row.size()), shape.size()));
   Index count = saturatingProduct(row);
   rules.require(equal(shape[0], count),
                 rules.nameOf(parameter) + " has {} elements, but a row of " +
@@ -58,7 +57,8 @@ ResultShapes applyNormRules(ShapeRules &rules, Adaptor op, Value bias, int numSt
 }
 
 template <typename Op>
-LogicalResult dropUnusedStatistics(Op op, PatternRewriter &rewriter, typename Op::Properties plain) {
+LogicalResult dropUnusedStatistics(Op op, PatternRewriter &rewriter,
+                                   typename Op::Properties plain) {
   if (!op.getStatistics() || !op.getRowStatistics().use_empty())
     return rewriter.notifyMatchFailure(op, "the statistics are absent or in use");
   plain.statistics = nullptr;

@@ -23,7 +23,8 @@ Index applyAxisRules(ShapeRules &rules, PadMode mode, const std::string &axis, I
   };
   require(isBounded(low) & isBounded(high), "an amount must be within 2^48 of zero"); // pad_c1
   Index cropped = max(0 - low, 0) + max(0 - high, 0);
-  require(equal(cropped, 0) | (cropped <= extent), "cannot be cropped by more than it has"); // pad_c2
+  require(equal(cropped, 0) | (cropped <= extent),
+          "cannot be cropped by more than it has"); // pad_c2
   Index growth = max(low, high);
   switch (mode) { // pad_c3
   case PadMode::Constant:
@@ -116,7 +117,8 @@ ResultShapes PadOp::inferShapes(ShapeRules &rules, Adaptor op) {
   if (Value fill = op.getFill()) { // pad_c4
     Type element = elementTypeOf(op.getInput());
     if (op.getMode() != PadMode::Constant)
-      return rules.fail("expects mode constant with 'fill', but got " + stringifyEnum(op.getMode()));
+      return rules.fail("expects mode constant with 'fill', but got " +
+                        stringifyEnum(op.getMode()));
     if (fill.getType() != element &&
         !(element.isInteger() && fill.getType().isSignlessInteger(element.getIntOrFloatBitWidth())))
       return rules.fail(

@@ -88,8 +88,8 @@ LogicalResult verifyShapes(Operation *op, InferShapes infer) {
   if (failed(inferTypesWith(rules, infer, inferred)))
     return failure();
   if (!areCompatibleTypes(inferred, op->getResultTypes()))
-    return op->emitOpError("gives ") << inferred << ", but is written to give "
-                                     << op->getResultTypes();
+    return op->emitOpError("gives ")
+           << inferred << ", but is written to give " << op->getResultTypes();
   return success();
 }
 

@@ -176,8 +176,8 @@ void registerUpstreamShapeRules(DialectRegistry &registry) {
   attach<arith::ArithDialect, arith::ConstantOp>(registry);
   attach<linalg::LinalgDialect, linalg::GenericOp>(registry);
   attach<tensor::TensorDialect, tensor::CastOp, tensor::CollapseShapeOp, tensor::ConcatOp,
-         tensor::EmptyOp, tensor::ExpandShapeOp, tensor::ExtractSliceOp, tensor::FromElementsOp, tensor::InsertSliceOp>(
-      registry);
+         tensor::EmptyOp, tensor::ExpandShapeOp, tensor::ExtractSliceOp, tensor::FromElementsOp,
+         tensor::InsertSliceOp>(registry);
 }
 
 } // namespace sluice

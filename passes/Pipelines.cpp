@@ -89,22 +89,21 @@ void registerDialects(DialectRegistry &registry) {
 
 void registerPassesAndPipelines() {
   registerPasses();
-  PassPipelineRegistration<PipelineFlags>(
-      "sluice-linalg-pipeline", "From a graph to fused kernels in linalg and scf",
-      [](OpPassManager &pm, const PipelineFlags &flags) {
-        buildLinalgPipeline(pm, flags.options());
-      });
-  PassPipelineRegistration<PipelineFlags>(
-      "sluice-cpu-backend-pipeline", "From kernels in linalg and scf to the LLVM dialect",
-      [](OpPassManager &pm, const PipelineFlags &flags) {
-        buildCpuBackendPipeline(pm, flags.options());
-      });
-  PassPipelineRegistration<PipelineFlags>(
-      "sluice-cpu-pipeline", "From a graph to the LLVM dialect",
-      [](OpPassManager &pm, const PipelineFlags &flags) {
-        buildLinalgPipeline(pm, flags.options());
-        buildCpuBackendPipeline(pm, flags.options());
-      });
+  PassPipelineRegistration<PipelineFlags>("sluice-linalg-pipeline",
+                                          "From a graph to fused kernels in linalg and scf",
+                                          [](OpPassManager &pm, const PipelineFlags &flags) {
+                                            buildLinalgPipeline(pm, flags.options());
+                                          });
+  PassPipelineRegistration<PipelineFlags>("sluice-cpu-backend-pipeline",
+                                          "From kernels in linalg and scf to the LLVM dialect",
+                                          [](OpPassManager &pm, const PipelineFlags &flags) {
+                                            buildCpuBackendPipeline(pm, flags.options());
+                                          });
+  PassPipelineRegistration<PipelineFlags>("sluice-cpu-pipeline", "From a graph to the LLVM dialect",
+                                          [](OpPassManager &pm, const PipelineFlags &flags) {
+                                            buildLinalgPipeline(pm, flags.options());
+                                            buildCpuBackendPipeline(pm, flags.options());
+                                          });
 }
 
 } // namespace sluice

@@ -46,10 +46,12 @@ SluiceStatus checkAddress(const Errors &errors, const SluiceArgument &argument,
                           const DLTensor &tensor) {
   DLDeviceType device = tensor.device.device_type;
   if (device != kDLCPU && device != kDLCUDAHost)
-    return errors.fail(SLUICE_BAD_DEVICE, "'%s' must be in CPU memory, but has DLPack device type %d",
-                       argument.name, static_cast<int>(device));
+    return errors.fail(SLUICE_BAD_DEVICE,
+                       "'%s' must be in CPU memory, but has DLPack device type %d", argument.name,
+                       static_cast<int>(device));
   if (!tensor.data)
-    return errors.fail(SLUICE_INVALID_ARGUMENT, "the data of '%s' is a null pointer", argument.name);
+    return errors.fail(SLUICE_INVALID_ARGUMENT, "the data of '%s' is a null pointer",
+                       argument.name);
   if (uintptr_t excess = addressOf(tensor) & (elementBytes(argument) - 1))
     return errors.fail(SLUICE_BAD_LAYOUT,
                        "'%s' must be aligned to %" PRId64 " bytes, but is off by %" PRIuPTR,

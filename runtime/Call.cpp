@@ -37,7 +37,8 @@ struct Call {
       KernelSizes sizes = sizesOf(variant.kernels[index]);
       int64_t perTask = std::min(sizes.scratchBytes, sizeLimit / SLUICE_MAX_THREADS);
       if (perTask < sizes.scratchBytes || sizes.rows >= sizeLimit)
-        return errors.fail(SLUICE_BAD_SHAPE, "these shapes give rows too long or too many to address");
+        return errors.fail(SLUICE_BAD_SHAPE,
+                           "these shapes give rows too long or too many to address");
       scratchBytes = std::max(scratchBytes, perTask * taskCount(sizes, threads));
     }
     workspaceBytes = frame[variant.temporaryBytesSlot] + scratchBytes;

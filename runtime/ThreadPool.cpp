@@ -107,8 +107,8 @@ private:
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     auto start = [](void *pool) -> void * { static_cast<Pool *>(pool)->work(); };
-    for (pthread_t thread; numWorkers < wanted && pthread_create(&thread, nullptr, start, this) == 0;
-         ++numWorkers)
+    for (pthread_t thread;
+         numWorkers < wanted && pthread_create(&thread, nullptr, start, this) == 0; ++numWorkers)
       pthread_detach(thread);
     pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   }

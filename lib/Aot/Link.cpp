@@ -43,7 +43,8 @@ static void runLinker(ArrayRef<std::string> arguments) {
 std::string linkStaticLibrary(StringRef object) {
   NewArchiveMember members[] = {MemoryBufferRef(object, "graph.o"),
                                 MemoryBufferRef(runtimeObject(), "runtime.o")};
-  return orFail(writeArchiveToBuffer(members, SymtabWritingMode::NormalSymtab, object::Archive::K_GNU,
+  return orFail(writeArchiveToBuffer(members, SymtabWritingMode::NormalSymtab,
+                                     object::Archive::K_GNU,
                                      /*Deterministic=*/true, /*Thin=*/false),
                 "build the static library")
       ->getBuffer()
@@ -66,10 +67,25 @@ std::string linkSharedLibrary(StringRef object, StringRef fileName) {
   };
   std::string output = (folder + "/library.so").str();
   // `nodelete`: the pool's threads outlive a dlclose.
-  runLinker({"ld.lld", "-shared", "-Bsymbolic", "--gc-sections", "--eh-frame-hdr", "--no-undefined",
-             "--threads=1", "--no-mmap-output-file", "-z", "nodelete", "-z", "now",
-             ("--soname=" + fileName).str(), "-o", output, stage("graph.o", object),
-             stage("runtime.o", runtimeObject()), findSystemLibrary(LIBC_SO), "--as-needed",
+  runLinker({"ld.lld",
+             "-shared",
+             "-Bsymbolic",
+             "--gc-sections",
+             "--eh-frame-hdr",
+             "--no-undefined",
+             "--threads=1",
+             "--no-mmap-output-file",
+             "-z",
+             "nodelete",
+             "-z",
+             "now",
+             ("--soname=" + fileName).str(),
+             "-o",
+             output,
+             stage("graph.o", object),
+             stage("runtime.o", runtimeObject()),
+             findSystemLibrary(LIBC_SO),
+             "--as-needed",
              findSystemLibrary(LIBM_SO)});
   auto library = MemoryBuffer::getFile(output);
   orFail(library.getError(), "read the linked library");

@@ -61,11 +61,13 @@ Artifact::Artifact(const Graph &graph, const CompileOptions &options)
     OwningOpRef<ModuleOp> lowered = linalg->clone();
     PipelineOptions pipeline = session.pipelineOptions();
     pipeline.vectorBits = arch.vectorBits;
-    session.runPipeline(*lowered, [&](OpPassManager &pm) { buildCpuBackendPipeline(pm, pipeline); });
+    session.runPipeline(*lowered,
+                        [&](OpPassManager &pm) { buildCpuBackendPipeline(pm, pipeline); });
     variants.push_back(describeVariant(*lowered, arch));
 
-    lowered->getOperation()->setAttr(LLVM::LLVMDialect::getDataLayoutAttrName(),
-                                     StringAttr::get(lowered->getContext(), module->getDataLayoutStr()));
+    lowered->getOperation()->setAttr(
+        LLVM::LLVMDialect::getDataLayoutAttrName(),
+        StringAttr::get(lowered->getContext(), module->getDataLayoutStr()));
     std::unique_ptr<llvm::Module> code = translateModuleToLLVMIR(
         *lowered, context, stemOf(graph), /*disableVerification=*/!options.verifyEach);
     session.orThrow(success(code != nullptr));

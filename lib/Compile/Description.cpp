@@ -60,7 +60,8 @@ private:
       elements.push_back(describe(element));
     if (elements.empty())
       return ConstantPointerNull::get(b.getPtrTy());
-    return global(ConstantArray::get(ArrayType::get(elements[0]->getType(), elements.size()), elements));
+    return global(
+        ConstantArray::get(ArrayType::get(elements[0]->getType(), elements.size()), elements));
   }
 
   Constant *words(ArrayRef<int64_t> values) {

@@ -11,9 +11,8 @@ namespace sluice {
 
 Library compile(const Graph &graph, const CompileOptions &options) {
   std::string object = Artifact(graph, options).generate(CodeGenFileType::ObjectFile);
-  std::shared_ptr<orc::LLJIT> jit =
-      orFail(orc::LLJITBuilder().setPlatformSetUp(orc::setUpInactivePlatform).create(),
-             "start the JIT");
+  std::shared_ptr<orc::LLJIT> jit = orFail(
+      orc::LLJITBuilder().setPlatformSetUp(orc::setUpInactivePlatform).create(), "start the JIT");
   orc::SymbolMap runtime;
   for (const EntryFunction &function : entryFunctions())
     runtime[jit->mangleAndIntern(function.runtimeSymbol())] = {

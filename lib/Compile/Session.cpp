@@ -22,9 +22,10 @@ DialectRegistry makeRegistry() {
 std::string summarize(Diagnostic &diagnostic, StringRef path) {
   constexpr size_t maxLength = 400;
   std::string place = path.str(), text = diagnostic.str();
-  if (auto file = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>(); file && file.getLine())
-    place = llvm::formatv("{0}:{1}:{2}", file.getFilename().strref(), file.getLine(),
-                          file.getColumn());
+  if (auto file = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>();
+      file && file.getLine())
+    place =
+        llvm::formatv("{0}:{1}:{2}", file.getFilename().strref(), file.getLine(), file.getColumn());
   StringRef line = StringRef(text).split('\n').first;
   return (place + ": " + line.take_front(maxLength) + (line.size() > maxLength ? "..." : "")).str();
 }

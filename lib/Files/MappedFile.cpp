@@ -15,7 +15,8 @@ MappedFile::MappedFile(const std::string &path) : path(path) {
 
 void MappedFile::reject(const Twine &reason) const { fail(path + ": " + reason); }
 
-Tensor MappedFile::tensorAt(StringRef contents, DLDataType dtype, std::vector<int64_t> shape) const {
+Tensor MappedFile::tensorAt(StringRef contents, DLDataType dtype,
+                            std::vector<int64_t> shape) const {
   if (shape.size() > SLUICE_MAX_RANK)
     reject("the rank is " + Twine(shape.size()) + ", but the limit is " + Twine(SLUICE_MAX_RANK));
   std::string type = typeName(dtype).str() + shapeText(shape);
@@ -23,8 +24,8 @@ Tensor MappedFile::tensorAt(StringRef contents, DLDataType dtype, std::vector<in
   if (!size)
     reject(type + " is not a possible shape");
   if (contents.size() != *size)
-    reject(type + " takes " + Twine(*size) + " bytes, but the file holds " + Twine(contents.size()) +
-           " for it");
+    reject(type + " takes " + Twine(*size) + " bytes, but the file holds " +
+           Twine(contents.size()) + " for it");
   if (reinterpret_cast<uintptr_t>(contents.data()) % (dtype.bits / 8) == 0)
     return {dtype, std::move(shape), const_cast<char *>(contents.data()), buffer};
   Tensor aligned = Tensor::allocate(dtype, std::move(shape));

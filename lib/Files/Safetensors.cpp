@@ -41,7 +41,9 @@ std::string listSome(ArrayRef<std::string> keys) {
 
 } // namespace
 
-bool Safetensors::recognizes(const MappedFile &file) { return file.bytes().substr(8).starts_with("{"); }
+bool Safetensors::recognizes(const MappedFile &file) {
+  return file.bytes().substr(8).starts_with("{");
+}
 
 Safetensors::Safetensors(MappedFile mapped) : file(std::move(mapped)) {
   StringRef rest = file.bytes().drop_front(8);
@@ -72,7 +74,9 @@ Tensor Safetensors::read(StringRef key) const {
   const json::Value *entry = index.get(key);
   if (!entry) {
     std::vector<std::string> nearest = keys();
-    auto rank = [&](StringRef other) { return std::pair(key.edit_distance(other, true, 64), other); };
+    auto rank = [&](StringRef other) {
+      return std::pair(key.edit_distance(other, true, 64), other);
+    };
     sort(nearest, [&](StringRef lhs, StringRef rhs) { return rank(lhs) < rank(rhs); });
     file.reject("there is no tensor '" + key + "'; it has " + listSome(nearest));
   }

@@ -44,7 +44,8 @@ void StagedFiles::add(const std::string &path, ArrayRef<StringRef> parts) {
   if (pattern.str().contains('%'))
     sys::path::system_temp_directory(/*ErasedOnReboot=*/true, pattern);
   sys::path::append(pattern, ".sluice-%%%%%%%%");
-  files.push_back({std::string(target), orFail(sys::fs::TempFile::create(pattern), "write " + path)});
+  files.push_back(
+      {std::string(target), orFail(sys::fs::TempFile::create(pattern), "write " + path)});
   raw_fd_ostream out(files.back().temporary.FD, /*shouldClose=*/false);
   writeParts(out, parts, path);
 }

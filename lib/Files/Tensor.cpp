@@ -14,14 +14,19 @@ namespace sluice {
 
 ArrayRef<TypeNames> allTypeNames() {
   // NumPy has no bf16. The ml_dtypes package saves it as two raw bytes.
-  static constexpr TypeNames names[] = {
-      {{kDLFloat, 16, 1}, "f16", "f2", "F16"}, {{kDLBfloat, 16, 1}, "bf16", "V2", "BF16"},
-      {{kDLFloat, 32, 1}, "f32", "f4", "F32"}, {{kDLFloat, 64, 1}, "f64", "f8", "F64"},
-      {{kDLInt, 8, 1}, "i8", "i1", "I8"},      {{kDLUInt, 8, 1}, "ui8", "u1", "U8"},
-      {{kDLInt, 16, 1}, "i16", "i2", "I16"},   {{kDLUInt, 16, 1}, "ui16", "u2", "U16"},
-      {{kDLInt, 32, 1}, "i32", "i4", "I32"},   {{kDLUInt, 32, 1}, "ui32", "u4", "U32"},
-      {{kDLInt, 64, 1}, "i64", "i8", "I64"},   {{kDLUInt, 64, 1}, "ui64", "u8", "U64"},
-      {{SLUICE_DL_BOOL, 8, 1}, "bool", "b1", "BOOL"}};
+  static constexpr TypeNames names[] = {{{kDLFloat, 16, 1}, "f16", "f2", "F16"},
+                                        {{kDLBfloat, 16, 1}, "bf16", "V2", "BF16"},
+                                        {{kDLFloat, 32, 1}, "f32", "f4", "F32"},
+                                        {{kDLFloat, 64, 1}, "f64", "f8", "F64"},
+                                        {{kDLInt, 8, 1}, "i8", "i1", "I8"},
+                                        {{kDLUInt, 8, 1}, "ui8", "u1", "U8"},
+                                        {{kDLInt, 16, 1}, "i16", "i2", "I16"},
+                                        {{kDLUInt, 16, 1}, "ui16", "u2", "U16"},
+                                        {{kDLInt, 32, 1}, "i32", "i4", "I32"},
+                                        {{kDLUInt, 32, 1}, "ui32", "u4", "U32"},
+                                        {{kDLInt, 64, 1}, "i64", "i8", "I64"},
+                                        {{kDLUInt, 64, 1}, "ui64", "u8", "U64"},
+                                        {{SLUICE_DL_BOOL, 8, 1}, "bool", "b1", "BOOL"}};
   return names;
 }
 
@@ -38,7 +43,9 @@ const TypeNames &namesOf(DLDataType dtype) {
 }
 
 std::string shapeText(ArrayRef<int64_t> shape) {
-  auto text = [](int64_t extent) { return extent == SLUICE_DYNAMIC ? "?" : std::to_string(extent); };
+  auto text = [](int64_t extent) {
+    return extent == SLUICE_DYNAMIC ? "?" : std::to_string(extent);
+  };
   return "[" + join(map_range(shape, text), ", ") + "]";
 }
 
@@ -67,7 +74,8 @@ Tensor Tensor::allocate(DLDataType dtype, std::vector<int64_t> shape) {
 size_t Tensor::byteSize() const { return checkedByteSize(dtype, shape).value_or(0); }
 
 DLTensor Tensor::view() const {
-  return sluice_tensor(data, dtype.code, dtype.bits, static_cast<int32_t>(shape.size()), shape.data());
+  return sluice_tensor(data, dtype.code, dtype.bits, static_cast<int32_t>(shape.size()),
+                       shape.data());
 }
 
 } // namespace sluice

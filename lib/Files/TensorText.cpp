@@ -33,7 +33,8 @@ std::optional<uint64_t> parseElement(StringRef text, DLDataType dtype) {
   bool isBool = dtype.code == SLUICE_DL_BOOL;
   if (isBool && (text == "true" || text == "false"))
     return text == "true";
-  if (int64_t value = 0; dtype.code == kDLInt && !text.getAsInteger(10, value) && isIntN(dtype.bits, value))
+  if (int64_t value = 0;
+      dtype.code == kDLInt && !text.getAsInteger(10, value) && isIntN(dtype.bits, value))
     return value;
   if (uint64_t value = 0; dtype.code != kDLInt && !text.getAsInteger(10, value) &&
                           isUIntN(isBool ? 1 : dtype.bits, value))
@@ -119,8 +120,10 @@ void printAxis(raw_ostream &out, const Tensor &tensor, size_t axis, const char *
   size_t stride =
       checkedByteSize(tensor.dtype, ArrayRef(tensor.shape).drop_front(axis + 1)).value_or(0);
   int64_t extent = tensor.shape[axis];
-  bool isLarge = tensor.byteSize() == 0 || tensor.byteSize() / (tensor.dtype.bits / 8) > maxWholeElements;
-  std::string separator = axis + 1 == tensor.shape.size() ? ", " : ",\n" + std::string(axis + 1, ' ');
+  bool isLarge =
+      tensor.byteSize() == 0 || tensor.byteSize() / (tensor.dtype.bits / 8) > maxWholeElements;
+  std::string separator =
+      axis + 1 == tensor.shape.size() ? ", " : ",\n" + std::string(axis + 1, ' ');
   out << "[";
   for (int64_t index = 0; index < extent; ++index) {
     if (index > 0)

@@ -49,7 +49,8 @@ const SluiceEntry &Library::entry(std::string_view name) const {
       return *entry;
     names.push_back(entry->name);
   }
-  fail((name.empty() ? "there are several entries" : "there is no entry '" + std::string(name) + "'") +
+  fail((name.empty() ? "there are several entries"
+                     : "there is no entry '" + std::string(name) + "'") +
        "; name one of: " + join(names, ", "));
 }
 

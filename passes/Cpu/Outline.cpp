@@ -1,5 +1,5 @@
-#include "Llvm/Plan.h"
 #include "Passes.h"
+#include "Llvm/Plan.h"
 
 using namespace mlir;
 
@@ -41,7 +41,8 @@ Index placeScratch(Emitter &b, KernelOp kernel, Value workspace) {
 
 /// Makes the loop run rows `[first, end)` of its row-major order. It divides once for each run
 /// along the last axis, not once for each row.
-void restrictToRange(Emitter &b, scf::ForallOp loop, ArrayRef<Index> extents, Index first, Index end) {
+void restrictToRange(Emitter &b, scf::ForallOp loop, ArrayRef<Index> extents, Index first,
+                     Index end) {
   b.setInsertionPoint(loop);
   Block *innermost = nullptr;
   Indices position;

@@ -35,7 +35,8 @@ void takeLookups(linalg::GenericOp sweep, function_ref<bool(Value)> isAvailable,
 }
 
 /// Adds a later row of each argument that the sweep reads at the loop's own row.
-void addArguments(Emitter &b, linalg::GenericOp sweep, Value row, SmallVectorImpl<Stream> &streams) {
+void addArguments(Emitter &b, linalg::GenericOp sweep, Value row,
+                  SmallVectorImpl<Stream> &streams) {
   for (Value input : sweep.getInputs()) {
     auto view = input.getDefiningOp<memref::SubViewOp>();
     if (!view || !isa<BlockArgument>(view.getSource()) || rankOf(view.getSource()) < 2)
@@ -55,7 +56,8 @@ void prefetchRows(scf::ForallOp loop, DominanceInfo &dominance) {
   SmallVector<linalg::GenericOp> sweeps;
   loop.walk([&](linalg::GenericOp sweep) { sweeps.push_back(sweep); });
   // Only a reduction makes a kernel come back to a row that it has read.
-  if (sweeps.size() < 2 || (sweeps[0].getNumReductionLoops() + sweeps[1].getNumReductionLoops()) == 0 ||
+  if (sweeps.size() < 2 ||
+      (sweeps[0].getNumReductionLoops() + sweeps[1].getNumReductionLoops()) == 0 ||
       sweeps[0].getStaticLoopRanges().front() > maxPrefetchedColumns)
     return;
   linalg::GenericOp reader = sweeps[0], next = sweeps[1];

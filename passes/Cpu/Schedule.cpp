@@ -27,9 +27,9 @@ struct CpuSchedulePass : impl::CpuSchedulePassBase<CpuSchedulePass> {
       if (kernel.getSchedule())
         continue;
       int64_t bits = vectorBits;
-      auto schedule = CpuScheduleAttr::getChecked([&] { return emitError(kernel.getLoc()); },
-                                                  &getContext(), bits, stripRegisters(bits),
-                                                  prefetchLines, streamingBytes);
+      auto schedule =
+          CpuScheduleAttr::getChecked([&] { return emitError(kernel.getLoc()); }, &getContext(),
+                                      bits, stripRegisters(bits), prefetchLines, streamingBytes);
       if (!schedule)
         return signalPassFailure();
       kernel.setScheduleAttr(schedule);

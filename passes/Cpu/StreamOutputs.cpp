@@ -21,7 +21,8 @@ linalg::GenericOp findSoleWriter(OutputOp output) {
   if (!isEqualConstantIntOrValue(view.getMixedSizes().back(), sizesOf(output).back()))
     return nullptr;
   auto sweep = dyn_cast<linalg::GenericOp>(*view->user_begin());
-  return sweep && sweep.getNumDpsInits() == 1 && sweep.isDpsInit(&*view->use_begin()) ? sweep : nullptr;
+  return sweep && sweep.getNumDpsInits() == 1 && sweep.isDpsInit(&*view->use_begin()) ? sweep
+                                                                                      : nullptr;
 }
 
 /// True if `output` is large, and each of its rows is whole cache lines. A line that is only partly
@@ -36,8 +37,9 @@ Condition emitIsStreamable(Emitter &b, OutputOp output, int64_t leastBytes) {
       isWholeLines(extents.back() * size) & (saturatingProduct(extents) >= leastBytes / size);
   if (streamable.is(false))
     return false;
-  streamable = streamable &
-               isWholeLines({b, memref::ExtractAlignedPointerAsIndexOp::create(b, output).getResult()});
+  streamable =
+      streamable &
+      isWholeLines({b, memref::ExtractAlignedPointerAsIndexOp::create(b, output).getResult()});
   for (Value stride : memref::ExtractStridedMetadataOp::create(b, output).getStrides().drop_back())
     streamable = streamable & isWholeLines(Index(b, stride) * size);
   return streamable;
@@ -60,7 +62,9 @@ void streamOutput(OutputOp output) {
 }
 
 struct CpuStreamOutputsPass : impl::CpuStreamOutputsPassBase<CpuStreamOutputsPass> {
-  void runOnOperation() override { llvm::for_each(getOperation().getOps<OutputOp>(), streamOutput); }
+  void runOnOperation() override {
+    llvm::for_each(getOperation().getOps<OutputOp>(), streamOutput);
+  }
 };
 
 } // namespace

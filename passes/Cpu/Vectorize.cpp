@@ -29,7 +29,8 @@ public:
       : b(sweep.getLoc(), sweep), sweep(sweep), analysis(analysis), totals(totals),
         schedule(schedule), lanes(schedule.getVectorBits() / 8 / analysis.widestBytes()) {
     auto isRow = [](Value operand) { return rankOf(operand) == 1; };
-    length = Index(b, memref::getMixedSize(b, b.getLoc(), *llvm::find_if(sweep.getOperands(), isRow), 0));
+    length = Index(
+        b, memref::getMixedSize(b, b.getLoc(), *llvm::find_if(sweep.getOperands(), isRow), 0));
   }
 
   void run() {
@@ -37,7 +38,8 @@ public:
       return emitReduction();
     if (std::optional<int64_t> columns = length.constant())
       return emitKnownLength(*columns);
-    int64_t registers = analysis.hasInnerLoop() ? llvm::bit_floor<uint64_t>(schedule.getStripRegisters()) : unroll;
+    int64_t registers =
+        analysis.hasInnerLoop() ? llvm::bit_floor<uint64_t>(schedule.getStripRegisters()) : unroll;
     // Each step of a gather walks its whole bag, so there the steps halve and none repeats.
     for (; registers >= 1; registers /= analysis.hasInnerLoop() ? 2 : unroll)
       emitSteps(cutIntoPieces(registers * lanes, mapLanes()), {});
@@ -58,7 +60,9 @@ private:
     return {1};
   }
 
-  Index endOfWholeSteps(int64_t columns) const { return done + (length - done) / columns * columns; }
+  Index endOfWholeSteps(int64_t columns) const {
+    return done + (length - done) / columns * columns;
+  }
 
   Values emitLoop(Index begin, Index end, const Pieces &pieces, ValueRange partials) {
     return emitFor(b, begin, end, pieces.back().offset + pieces.back().lanes, partials,
@@ -78,7 +82,8 @@ private:
     int64_t vectors = columns / lanes;
     int64_t most = analysis.hasInnerLoop() ? schedule.getStripRegisters() : unroll;
     int64_t steps = std::max<int64_t>(llvm::divideCeilSigned(vectors, most), 1);
-    int64_t stepColumns = (analysis.hasInnerLoop() ? llvm::divideCeilSigned(vectors, steps) : unroll) * lanes;
+    int64_t stepColumns =
+        (analysis.hasInnerLoop() ? llvm::divideCeilSigned(vectors, steps) : unroll) * lanes;
     bool isEven = stepColumns > 0 && columns == steps * stepColumns;
     int64_t looped = isEven ? columns : (steps - 1) * stepColumns;
     if (looped > 0)
@@ -141,7 +146,9 @@ void applySchedule(KernelOp kernel) {
 }
 
 struct CpuVectorizePass : impl::CpuVectorizePassBase<CpuVectorizePass> {
-  void runOnOperation() override { llvm::for_each(getOperation().getOps<KernelOp>(), applySchedule); }
+  void runOnOperation() override {
+    llvm::for_each(getOperation().getOps<KernelOp>(), applySchedule);
+  }
 };
 
 } // namespace

@@ -91,7 +91,8 @@ struct ExpandHalvesPass : impl::ExpandHalvesPassBase<ExpandHalvesPass> {
     ModuleOp module = getOperation();
     module.walk([](Operation *op) {
       if (isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) &&
-          !isa<arith::BitcastOp, arith::ConstantOp, arith::ExtFOp, arith::SelectOp, arith::TruncFOp>(op))
+          !isa<arith::BitcastOp, arith::ConstantOp, arith::ExtFOp, arith::SelectOp,
+               arith::TruncFOp>(op))
         computeWide(op);
     });
 

@@ -17,26 +17,27 @@ std::optional<FrameLayout> FrameLayout::of(Operation *function) {
   auto slots = [&](StringRef name) {
     return SmallVector<int64_t>(fields.getAs<DenseI64ArrayAttr>(name).asArrayRef());
   };
-  return FrameLayout{
-      .entryName = fields.getAs<StringAttr>("entry").str(),
-      .numWords = fields.getAs<IntegerAttr>("words").getInt(),
-      .temporaryBytesSlot = fields.getAs<IntegerAttr>("temporary_bytes").getInt(),
-      .argumentSlots = slots("arguments"),
-      .temporarySlots = slots("temporaries"),
-      .kernelSlots = slots("kernel_sizes"),
-      .kernelNames = llvm::to_vector(fields.getAs<ArrayAttr>("kernels").getAsValueRange<StringAttr>())};
+  return FrameLayout{.entryName = fields.getAs<StringAttr>("entry").str(),
+                     .numWords = fields.getAs<IntegerAttr>("words").getInt(),
+                     .temporaryBytesSlot = fields.getAs<IntegerAttr>("temporary_bytes").getInt(),
+                     .argumentSlots = slots("arguments"),
+                     .temporarySlots = slots("temporaries"),
+                     .kernelSlots = slots("kernel_sizes"),
+                     .kernelNames = llvm::to_vector(
+                         fields.getAs<ArrayAttr>("kernels").getAsValueRange<StringAttr>())};
 }
 
 void FrameLayout::recordOn(Operation *function) const {
   Builder b(function);
-  function->setAttr(layoutAttrName,
-                    b.getDictionaryAttr({{"entry", b.getStringAttr(entryName)},
-                                         {"words", b.getI64IntegerAttr(numWords)},
-                                         {"temporary_bytes", b.getI64IntegerAttr(temporaryBytesSlot)},
-                                         {"arguments", b.getDenseI64ArrayAttr(argumentSlots)},
-                                         {"temporaries", b.getDenseI64ArrayAttr(temporarySlots)},
-                                         {"kernel_sizes", b.getDenseI64ArrayAttr(kernelSlots)},
-                                         {"kernels", b.getStrArrayAttr(kernelNames)}}));
+  function->setAttr(
+      layoutAttrName,
+      b.getDictionaryAttr({{"entry", b.getStringAttr(entryName)},
+                           {"words", b.getI64IntegerAttr(numWords)},
+                           {"temporary_bytes", b.getI64IntegerAttr(temporaryBytesSlot)},
+                           {"arguments", b.getDenseI64ArrayAttr(argumentSlots)},
+                           {"temporaries", b.getDenseI64ArrayAttr(temporarySlots)},
+                           {"kernel_sizes", b.getDenseI64ArrayAttr(kernelSlots)},
+                           {"kernels", b.getStrArrayAttr(kernelNames)}}));
 }
 
 int64_t FrameLayout::allocateFor(Type type) {

@@ -1,5 +1,5 @@
-#include "Llvm/Frame.h"
 #include "Passes.h"
+#include "Llvm/Frame.h"
 
 #include "llvm/Support/Path.h"
 

@@ -34,7 +34,8 @@ func::FuncOp PlanBuilder::createFunction(const Twine &suffix, TypeRange moreArgu
 
 void PlanBuilder::placeOutputs() {
   auto outputs = llvm::to_vector(plan.getOps<OutputOp>());
-  llvm::sort(outputs, [](OutputOp lhs, OutputOp rhs) { return lhs.getPosition() < rhs.getPosition(); });
+  llvm::sort(outputs,
+             [](OutputOp lhs, OutputOp rhs) { return lhs.getPosition() < rhs.getPosition(); });
   for (OutputOp output : outputs) {
     MemRefType type = output.getType();
     int64_t slot = slots[output] = layout.allocateFor(type);
@@ -153,8 +154,9 @@ void PlanBuilder::lowerPickRow(PickRowOp op, const Words &frame) {
   // Below rank 2 the next word is no row stride, but the row is 0. A buffer is never the last word.
   Index elements = frame.loadIndex(slot + 1) * Index(b, op.getRow());
   MemRefType type = op.getType();
-  Value address = emitByteOffset(b, frame.loadScalar(slot, LLVM::LLVMPointerType::get(b.getContext())),
-                                 elements * elementBytes(type.getElementType()));
+  Value address =
+      emitByteOffset(b, frame.loadScalar(slot, LLVM::LLVMPointerType::get(b.getContext())),
+                     elements * elementBytes(type.getElementType()));
   op.replaceAllUsesWith(emitBuffer(b, type, address, Index(1), Index(b, op.getWidth())));
   op.erase();
 }

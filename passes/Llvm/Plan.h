@@ -13,8 +13,8 @@ public:
   /// Lays out the arguments, and gives each temporary a place in the workspace.
   PlanBuilder(mlir::func::FuncOp entry, mlir::SymbolTable &symbols);
 
-  /// Starts a function `<entry>.<suffix>` whose arguments are the frame, the place for the values of
-  /// a failed check, then `moreArguments`. It returns 0.
+  /// Starts a function `<entry>.<suffix>` whose arguments are the frame, the place for the values
+  /// of a failed check, then `moreArguments`. It returns 0.
   mlir::func::FuncOp createFunction(const llvm::Twine &suffix, mlir::TypeRange moreArguments);
 
   /// Moves a kernel's body into `function`, and passes it through the frame all that it uses.

@@ -81,8 +81,9 @@ LogicalResult recordSignature(func::FuncOp function) {
   for (unsigned position = 0; position < signature.types.size(); ++position) {
     bool isInput = position < signature.numInputs;
     unsigned number = isInput ? position : position - signature.numInputs;
-    auto given = isInput ? function.getArgAttrOfType<StringAttr>(number, Signature::nameAttrName)
-                         : function.getResultAttrOfType<StringAttr>(number, Signature::nameAttrName);
+    auto given = isInput
+                     ? function.getArgAttrOfType<StringAttr>(number, Signature::nameAttrName)
+                     : function.getResultAttrOfType<StringAttr>(number, Signature::nameAttrName);
     std::string name = given ? given.str() : (isInput ? "arg" : "result") + std::to_string(number);
     auto isNameCharacter = [](char c) { return llvm::isAlnum(c) || StringRef("_$.-").contains(c); };
     if (name.empty() || !llvm::all_of(name, isNameCharacter))

@@ -48,8 +48,9 @@ LogicalResult rewriteGenerate(tensor::GenerateOp op, PatternRewriter &rewriter) 
 
 LogicalResult rewriteMap(linalg::MapOp op, PatternRewriter &rewriter) {
   linalg::GenericOp generic = createMap(rewriter, op.getLoc(), op.getInputs(), op.getInit());
-  rewriter.mergeBlocks(op.getBody(), generic.getBody(),
-                       generic.getBody()->getArguments().take_front(op.getBody()->getNumArguments()));
+  rewriter.mergeBlocks(
+      op.getBody(), generic.getBody(),
+      generic.getBody()->getArguments().take_front(op.getBody()->getNumArguments()));
   rewriter.replaceOp(op, generic);
   return success();
 }
@@ -78,7 +79,8 @@ LogicalResult rewriteInsert(tensor::InsertOp op, PatternRewriter &rewriter) {
       rewriter, op.getLoc(), RankedTensorType::get({}, elementTypeOf(op)), op.getScalar());
   SmallVector<OpFoldResult> ones(rankOf(op), rewriter.getIndexAttr(1));
   SmallVector<OpFoldResult> offsets(op.getIndices().begin(), op.getIndices().end());
-  rewriter.replaceOpWithNewOp<tensor::InsertSliceOp>(op, element, op.getDest(), offsets, ones, ones);
+  rewriter.replaceOpWithNewOp<tensor::InsertSliceOp>(op, element, op.getDest(), offsets, ones,
+                                                     ones);
   return success();
 }
 
@@ -93,10 +95,11 @@ LogicalResult rewriteReshape(tensor::ReshapeOp op, PatternRewriter &rewriter) {
   SmallVector<OpFoldResult> sizes;
   for (auto [axis, extent] : llvm::enumerate(type.getShape())) {
     Value position = Index(static_cast<int64_t>(axis)).toValue(b);
-    sizes.push_back(ShapedType::isStatic(extent)
-                        ? OpFoldResult(b.getIndexAttr(extent))
-                        : integerToIndex(b, b.createOrFold<tensor::ExtractOp>(op.getShape(), position))
-                              .toValue(b));
+    sizes.push_back(
+        ShapedType::isStatic(extent)
+            ? OpFoldResult(b.getIndexAttr(extent))
+            : integerToIndex(b, b.createOrFold<tensor::ExtractOp>(op.getShape(), position))
+                  .toValue(b));
   }
   Value flat = op.getSource();
   if (rankOf(flat) == 0)

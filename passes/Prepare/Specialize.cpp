@@ -40,7 +40,8 @@ LogicalResult specialize(func::FuncOp function, unsigned position, StringRef req
   auto b = Emitter::atBlockBegin(argument.getLoc(), argument.getOwner());
   auto cast = tensor::CastOp::create(b, written, argument);
   argument.replaceAllUsesExcept(cast, cast);
-  function.setType(b.getFunctionType(function.front().getArgumentTypes(), function.getResultTypes()));
+  function.setType(
+      b.getFunctionType(function.front().getArgumentTypes(), function.getResultTypes()));
   Signature signature = Signature::of(function);
   signature.refineShape(position, shape);
   signature.recordOn(function);

@@ -64,7 +64,8 @@ private:
     extents.truncate(group.getLoopRank());
     if (extents.empty())
       return {};
-    auto bounds = llvm::map_to_vector(extents, [&](Index extent) { return extent.toFoldResult(b); });
+    auto bounds =
+        llvm::map_to_vector(extents, [&](Index extent) { return extent.toFoldResult(b); });
     auto loop = scf::ForallOp::create(b, bounds, ValueRange(), std::nullopt);
     b.setInsertionPointToStart(loop.getBody());
     Indices position;

@@ -55,7 +55,9 @@ bool isInScope(Emitter &b, mlir::Block *block);
 /// Emits at the location of an op for as long as it lives.
 class LocationScope {
 public:
-  LocationScope(Emitter &b, mlir::Location location) : b(b), outer(b.getLoc()) { b.setLoc(location); }
+  LocationScope(Emitter &b, mlir::Location location) : b(b), outer(b.getLoc()) {
+    b.setLoc(location);
+  }
   LocationScope(const LocationScope &) = delete;
   ~LocationScope() { b.setLoc(outer); }
 

@@ -76,7 +76,9 @@ void attachRowLowerings(mlir::DialectRegistry &registry) {
 }
 
 /// The access of an op whose row is made from the same columns of the same row.
-inline RowAccess sameRowAccess(mlir::Value operand) { return {Reach::Rows, rowRankOf(operand), true}; }
+inline RowAccess sameRowAccess(mlir::Value operand) {
+  return {Reach::Rows, rowRankOf(operand), true};
+}
 
 void registerBlockDiagRows(mlir::DialectRegistry &registry);
 void registerEmbeddingRows(mlir::DialectRegistry &registry);

@@ -14,10 +14,11 @@ Value toStorage(Emitter &b, Value value) {
 }
 
 Value viewOfSpan(Emitter &b, Value buffer, ValueRange position, Index start, Index length) {
-  SmallVector<OpFoldResult> offsets = getAsOpFoldResult(position);
+  // Not static offsets: the verifier refuses one at the end of an axis, even for an empty span.
+  SmallVector<OpFoldResult> offsets(position.begin(), position.end());
   SmallVector<OpFoldResult> sizes(position.size(), b.getIndexAttr(1));
   SmallVector<OpFoldResult> strides(position.size() + 1, b.getIndexAttr(1));
-  offsets.push_back(start.toFoldResult(b));
+  offsets.push_back(start.toValue(b));
   sizes.push_back(length.toFoldResult(b));
   auto whole = memref::SubViewOp::inferResultType(cast<MemRefType>(buffer.getType()), offsets,
                                                   sizes, strides);
@@ -82,7 +83,8 @@ private:
     unsigned number = op.getNumDpsInputs();
     SmallVector<AffineMap> maps = op.getIndexingMapsArray();
     maps.insert(maps.begin(), b.getDimIdentityMap());
-    op.getInputsMutable().append(viewOfSpan(b, load.getMemRef(), indices.drop_back(), *start, length));
+    op.getInputsMutable().append(
+        viewOfSpan(b, load.getMemRef(), indices.drop_back(), *start, length));
     op.setIndexingMapsAttr(b.getAffineMapArrayAttr(maps));
     load.replaceAllUsesWith(op.getBody()->insertArgument(number, load.getType(), load.getLoc()));
     load.erase();
@@ -140,7 +142,8 @@ void writeSpan(Emitter &b, const StoredRow &target, Index start, Index length, c
   });
 }
 
-Value reduceRow(Emitter &b, const Row &row, Type totalType, function_ref<Value(Value, Value)> step) {
+Value reduceRow(Emitter &b, const Row &row, Type totalType,
+                function_ref<Value(Value, Value)> step) {
   Value zero = emitZero(b, totalType);
   if (row.width().is(0))
     return zero;

@@ -40,7 +40,8 @@ Values emitIf(Emitter &b, Condition condition, function_ref<Values()> ifTrue,
   // The bodies are built in place, where they can see what encloses them. Only then are the result
   // types known.
   Value flag = condition.toValue(b);
-  auto draft = scf::IfOp::create(b, TypeRange(), flag, /*addThenBlock=*/true, /*addElseBlock=*/true);
+  auto draft =
+      scf::IfOp::create(b, TypeRange(), flag, /*addThenBlock=*/true, /*addElseBlock=*/true);
   Values results;
   for (auto [region, body] : llvm::zip(draft.getRegions(), std::array{ifTrue, ifFalse})) {
     OpBuilder::InsertionGuard guard(b);

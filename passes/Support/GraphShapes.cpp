@@ -87,7 +87,8 @@ void GraphShapes::record(Value tensor, Indices extents) {
       return llvm::formatv("dimension {0} of {1}", axis, nameOf({tensor, "result"})).str();
     };
     if (written.constant()) {
-      require(equal(extent, written), subject() + " is {}, but its type says {}", {extent, written});
+      require(equal(extent, written), subject() + " is {}, but its type says {}",
+              {extent, written});
       extent = written;
     }
     if (extent.constant() || validExtents.insert(extent.toValue(b)).second)

@@ -43,7 +43,8 @@ public:
         totals = totals.drop_front(pieces.size());
       } else if (!argument.use_empty()) {
         Origin origin = originOf(b, operand.get());
-        vectors[argument] = load(origin.buffer, origin.position, column + origin.column, Lanes::Rising);
+        vectors[argument] =
+            load(origin.buffer, origin.position, column + origin.column, Lanes::Rising);
       }
     }
     widenBlock(*sweep.getBody());
@@ -78,7 +79,8 @@ private:
         SmallVector<int64_t> steps;
         for (int64_t lane = piece.offset; lane < piece.offset + piece.lanes; ++lane)
           steps.push_back(kind == Lanes::Rising ? lane : -lane);
-        wide = arith::AddIOp::create(b, wide, arith::ConstantOp::create(b, b.getIndexVectorAttr(steps)));
+        wide = arith::AddIOp::create(b, wide,
+                                     arith::ConstantOp::create(b, b.getIndexVectorAttr(steps)));
       }
       result.push_back(wide);
     }
@@ -102,7 +104,8 @@ private:
     for (Piece piece : pieces) {
       bool falls = direction == Lanes::Falling;
       Values indices = position;
-      indices.push_back((first + (falls ? 1 - piece.offset - piece.lanes : piece.offset)).toValue(b));
+      indices.push_back(
+          (first + (falls ? 1 - piece.offset - piece.lanes : piece.offset)).toValue(b));
       Value value = vector::LoadOp::create(b, VectorType::get(piece.lanes, elementTypeOf(buffer)),
                                            buffer, indices);
       if (falls)
@@ -121,7 +124,8 @@ private:
       if (!isStreaming)
         continue;
       write.setNontemporal(true);
-      write.setAlignment(std::min(piece.lanes * elementBytes(elementTypeOf(value)), cacheLineBytes));
+      write.setAlignment(
+          std::min(piece.lanes * elementBytes(elementTypeOf(value)), cacheLineBytes));
     }
   }
 
@@ -152,9 +156,9 @@ private:
 
   void widenLoop(scf::ForOp loop) {
     Values bounds = scalarsOf(loop->getOperands().take_front(3));
-    auto wide = scf::ForOp::create(b, bounds[0], bounds[1], bounds[2],
-                                   flatVectorsOf(loop.getInitArgs()),
-                                   [](OpBuilder &, Location, Value, ValueRange) {});
+    auto wide =
+        scf::ForOp::create(b, bounds[0], bounds[1], bounds[2], flatVectorsOf(loop.getInitArgs()),
+                           [](OpBuilder &, Location, Value, ValueRange) {});
     wide.setUnsignedCmp(loop.getUnsignedCmp());
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToStart(wide.getBody());

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+
 from harness import Target
 
 HAS_AVX512 = {"avx512f", "avx512bw", "avx512dq", "avx512vl"} <= set(

@@ -8,9 +8,10 @@ import tempfile
 from pathlib import Path
 from string import Template
 
-import capi
 import ml_dtypes
 import numpy as np
+
+import capi
 
 ROOT = Path(__file__).resolve().parents[2]
 SLUICE = Path(os.environ.get("SLUICE_BIN", ROOT / "build/bin")) / "sluice"

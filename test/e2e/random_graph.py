@@ -1,6 +1,7 @@
 """Seeded random graphs of every op, with their values. f64 keeps the rounding out of the way."""
 
 import numpy as np
+
 import reference
 from harness import f64, type_of
 
@@ -11,7 +12,9 @@ class RandomGraph:
         self.dynamic = bool(seed % 2)
         self.inputs, self.values, self.lines = {}, {}, []
         self.input(self.sizes(self.between(1, 3)))
-        steps = [getattr(self, name) for name in sorted(vars(RandomGraph)) if name.startswith("add_")]
+        steps = [
+            getattr(self, name) for name in sorted(vars(RandomGraph)) if name.startswith("add_")
+        ]
         wanted = self.between(2, 8)
         while len(self.lines) < wanted:
             name = self.pick(list(self.values)[-self.between(1, 4) :])
@@ -57,7 +60,9 @@ class RandomGraph:
     def emit_static(self, text, value):
         """For ops that spell out their sizes."""
         self.lines.append(f"%s{len(self.lines)} = {text.replace('{}', type_of(np.asarray(value)))}")
-        self.emit(f"tensor.cast %s{len(self.lines) - 1} : {type_of(np.asarray(value))} to {{}}", value)
+        self.emit(
+            f"tensor.cast %s{len(self.lines) - 1} : {type_of(np.asarray(value))} to {{}}", value
+        )
 
     def add_unary(self, name, x):
         op, function = self.pick([("arith.negf", np.negative), ("math.absf", np.abs)])
@@ -65,7 +70,9 @@ class RandomGraph:
 
     def add_binary(self, name, x):
         other = self.like(x.shape)
-        op, function = self.pick([("addf", np.add), ("subf", np.subtract), ("maximumf", np.maximum)])
+        op, function = self.pick(
+            [("addf", np.add), ("subf", np.subtract), ("maximumf", np.maximum)]
+        )
         self.emit(f"arith.{op} %{name}, %{other} : {{}}", function(x, self.values[other]))
 
     def add_broadcast(self, name, x):
@@ -92,7 +99,8 @@ class RandomGraph:
     def add_pad(self, name, x):
         mode = self.pick(["constant", "reflect", "replicate", "circular"])
         low, high = (
-            [self.between(-1, 2) * self.between(0, 1) if n > 2 else 0 for n in x.shape] for _ in "lh"
+            [self.between(-1, 2) * self.between(0, 1) if n > 2 else 0 for n in x.shape]
+            for _ in "lh"
         )
         text = f"sluice.pad {mode} %{name} low {low} high {high} : {self.type(x)} -> {{}}"
         self.emit(text, reference.pad(mode, x, low, high))
@@ -132,7 +140,9 @@ class RandomGraph:
         ids = np.asarray(ids)
         operands = f"%{name}[%{self.input(None, ids)}] : ({self.type(x)}, {self.type(ids)}) -> {{}}"
         if mode:
-            self.emit(f"sluice.embedding_bag {mode} {operands}", reference.embedding_bag(mode, x, ids))
+            self.emit(
+                f"sluice.embedding_bag {mode} {operands}", reference.embedding_bag(mode, x, ids)
+            )
         else:
             self.emit(f"sluice.embedding {operands}", reference.embedding(x, ids))
 
@@ -142,7 +152,9 @@ class RandomGraph:
         firsts = [self.between(0, n - 1) * self.between(0, 1) for n in x.shape]
         steps = [self.pick([1, 1, 1, 2]) for _ in x.shape]
         y = x[tuple(slice(first, None, step) for first, step in zip(firsts, steps, strict=True))]
-        text = f"tensor.extract_slice %{name}{firsts} {list(y.shape)} {steps} : {self.type(x)} to {{}}"
+        text = (
+            f"tensor.extract_slice %{name}{firsts} {list(y.shape)} {steps} : {self.type(x)} to {{}}"
+        )
         self.emit_static(text, y.squeeze() if self.between(0, 1) else y)
 
     def add_concat(self, name, x):
@@ -153,13 +165,18 @@ class RandomGraph:
 
     @staticmethod
     def pair_at(axis, rank):
-        return [[a] for a in range(axis)] + [[axis, axis + 1]] + [[a] for a in range(axis + 2, rank)]
+        return (
+            [[a] for a in range(axis)] + [[axis, axis + 1]] + [[a] for a in range(axis + 2, rank)]
+        )
 
     def add_collapse(self, name, x):
         if x.ndim >= 2:
             a = self.between(0, x.ndim - 2)
             y = x.reshape(*x.shape[:a], x.shape[a] * x.shape[a + 1], *x.shape[a + 2 :])
-            self.emit(f"tensor.collapse_shape %{name} {self.pair_at(a, x.ndim)} : {self.type(x)} into {{}}", y)
+            self.emit(
+                f"tensor.collapse_shape %{name} {self.pair_at(a, x.ndim)} : {self.type(x)} into {{}}",
+                y,
+            )
 
     def add_expand(self, name, x):
         if not x.ndim or not x.size:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 import reference
 from harness import ALL_TYPES, FLOATS, WIDTHS, CallError, Near, bf16, f16, f32, random, random_ids
 
@@ -20,7 +21,11 @@ def bag_graph(mode, inputs, **options):
 
 def bag_inputs(table, ids, offsets=None, weights=None):
     inputs = {"table": table, "ids": ids, "offsets": offsets, "weights": weights}
-    return {k: x if isinstance(x, np.ndarray) else np.array(x, np.int64) for k, x in inputs.items() if x is not None}
+    return {
+        k: x if isinstance(x, np.ndarray) else np.array(x, np.int64)
+        for k, x in inputs.items()
+        if x is not None
+    }
 
 
 def check_bag(target, mode, *operands, expected=None, **options):
@@ -108,8 +113,14 @@ def test_bag_max_norm(target, mode):
 
 @pytest.mark.parametrize(
     ("table", "ids", "offsets"),
-    [((4, 3), (0,), [0, 0]), ((4, 3), (2,), []), ((4, 3), (2, 0), None), ((4, 3), (0, 2), None),
-     ((4, 0), (2,), [0]), ((0, 3), (0,), [0])],
+    [
+        ((4, 3), (0,), [0, 0]),
+        ((4, 3), (2,), []),
+        ((4, 3), (2, 0), None),
+        ((4, 3), (0, 2), None),
+        ((4, 0), (2,), [0]),
+        ((0, 3), (0,), [0]),
+    ],
     ids=str,
 )
 @pytest.mark.parametrize("mode", ["mean", "max"])
@@ -169,7 +180,9 @@ def test_bad_ids_and_offsets(target, ids, offsets, has_last, message):
 
 
 def test_padding_idx_is_checked_against_the_table_at_launch(native):
-    assert "padding_idx is -5, but 'table' has 4 rows" in bag_error(native, W, [[0]], padding_idx=-5)
+    assert "padding_idx is -5, but 'table' has 4 rows" in bag_error(
+        native, W, [[0]], padding_idx=-5
+    )
 
 
 def test_lookup_in_an_empty_table(target):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 import reference
 from harness import ROOT, Near, assert_matches, bf16, f32, f64, random, random_ids
 
@@ -48,7 +49,11 @@ def test_add_rms_norm_rounds_the_sum_first(target, rows):
 
 @pytest.mark.parametrize(
     ("name", "make_inputs"),
-    [("bag_norm", bag_norm_inputs), ("bert_embeddings", bert_inputs), ("add_rms_norm", add_rms_inputs)],
+    [
+        ("bag_norm", bag_norm_inputs),
+        ("bert_embeddings", bert_inputs),
+        ("add_rms_norm", add_rms_inputs),
+    ],
 )
 def test_workspace_does_not_grow_with_the_batch(native, name, make_inputs):
     function = example(native, name)

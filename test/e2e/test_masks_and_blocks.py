@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 import reference
 from harness import ALL_TYPES, assert_same_bits, f32, random
 
@@ -45,8 +46,16 @@ def test_every_type(target, dtype):
 
 @pytest.mark.parametrize(
     "shapes",
-    [[(2, 3)], [()], [(0, 2), (1, 1)], [(2, 0), (1, 1)], [(0,), (1, 1)], [(0, 0), (0, 3)],
-     [(1, 1), (0, 2), (0, 1), (2, 2), (0, 4)], [(3, 3)] * 7],
+    [
+        [(2, 3)],
+        [()],
+        [(0, 2), (1, 1)],
+        [(2, 0), (1, 1)],
+        [(0,), (1, 1)],
+        [(0, 0), (0, 3)],
+        [(1, 1), (0, 2), (0, 1), (2, 2), (0, 4)],
+        [(3, 3)] * 7,
+    ],
     ids=str,
 )
 def test_block_shapes(target, shapes):

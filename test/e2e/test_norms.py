@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 import reference
 from harness import FLOATS, WIDTHS, CallError, Near, assert_same_bits, bf16, f16, f32, f64, random
 
@@ -99,7 +100,8 @@ def test_a_spread_of_one_ulp(target):
 def test_an_outlier_in_first_place(native):
     x = random((2, 4096))
     x[:, 0] = 1e6
-    check_layer_norm(native, {"x": x}, slack=4)
+    y = Near(reference.layer_norm(x)[0], f32, slack=0.25)
+    native.check(norm_graph("layer_norm", ["x"], ["y"]), {"x": x}, {"y": y})
 
 
 def test_one_huge_row(native):

@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+
 import reference
 from harness import ALL_TYPES, CallError, assert_same_bits, f32, random
 

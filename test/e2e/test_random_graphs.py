@@ -1,4 +1,5 @@
 import pytest
+
 from harness import Near, assert_matches, f64, function_text
 from random_graph import RandomGraph
 

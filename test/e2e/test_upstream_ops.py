@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+
 from harness import FLOATS, CallError, Near, assert_matches, bf16, f16, f32, f64, random
 
 X = random((3, 37))
@@ -43,7 +44,9 @@ def test_half_conversions_are_exact(target, half, wide):
     finite = np.sort(widened[np.isfinite(widened)])
     ties = finite[:-1] / 2 + finite[1:] / 2
     nearby = [np.nextafter(ties, wide.type(limit)) for limit in (-np.inf, np.inf)]
-    extremes = np.array([np.inf, -np.inf, np.finfo(wide).max, np.finfo(wide).smallest_subnormal], wide)
+    extremes = np.array(
+        [np.inf, -np.inf, np.finfo(wide).max, np.finfo(wide).smallest_subnormal], wide
+    )
     x = np.concatenate([finite, ties, *nearby, extremes])
     narrow = target.function("%y = arith.truncf %x : $x to $y", {"x": x}, {"y": values})
     assert_matches(narrow(x)[0], round_once(x.astype(f64), half))
@@ -74,7 +77,22 @@ FUNCTIONS = {
 @pytest.mark.parametrize("name", FUNCTIONS)
 @pytest.mark.parametrize("dtype", [f32, f64, bf16], ids=str)
 def test_math_functions(native, dtype, name):
-    special = [0, -0.0, np.inf, -np.inf, np.nan, 1e-20, -1e-20, 1e-40, 88.5, 89, -87, -104, 1e30, -1e30]
+    special = [
+        0,
+        -0.0,
+        np.inf,
+        -np.inf,
+        np.nan,
+        1e-20,
+        -1e-20,
+        1e-40,
+        88.5,
+        89,
+        -87,
+        -104,
+        1e30,
+        -1e30,
+    ]
     x = np.concatenate([special, 4 * random(500), np.logspace(-8, 2, 200)]).astype(dtype)
     (y,) = native.function(f"%y = math.{name} %x : $x", {"x": x}, {"y": x})(x)
     with np.errstate(all="ignore"):
@@ -92,7 +110,12 @@ def test_compare_select_and_casts(target):
     x, z = 900 * X, 900 * random(X.shape, seed=1)
     least = np.minimum(x, z)
     whole = least.astype(np.int32)
-    outputs = {"less": x < z, "whole": whole, "half": whole.astype(bf16), "bits": least.view(np.uint32)}
+    outputs = {
+        "less": x < z,
+        "whole": whole,
+        "half": whole.astype(bf16),
+        "bits": least.view(np.uint32),
+    }
     target.check(graph, {"x": x, "z": z}, outputs)
 
 
@@ -181,13 +204,17 @@ def test_arguments_scalars_and_repeats_as_results(native):
           %n = tensor.dim %y, %c0 : tensor<?xf32>
           return %x, %y, %y, %n : tensor<?xf32>, tensor<?xf32>, tensor<?xf32>, index
         }""")["f"]
-    for actual, expected in zip(function(X[0]), [X[0], 2 * X[0], 2 * X[0], np.array(37)], strict=True):
+    for actual, expected in zip(
+        function(X[0]), [X[0], 2 * X[0], 2 * X[0], np.array(37)], strict=True
+    ):
         assert_matches(actual, expected)
 
 
 def test_faults_of_upstream_ops_become_errors(target):
     numbers = np.array([7, -(2**31), 9], np.int32)
-    divide = target.function("%y = arith.divsi %x, %z : $x", {"x": numbers, "z": numbers}, {"y": numbers})
+    divide = target.function(
+        "%y = arith.divsi %x, %z : $x", {"x": numbers, "z": numbers}, {"y": numbers}
+    )
     assert divide(numbers, np.array([2, 2, -4], np.int32))[0].tolist() == [3, -(2**30), -2]
     for divisors, message in [
         ([1, 1, 0], "divided by 0"),

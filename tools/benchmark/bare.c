@@ -47,7 +47,8 @@ static uint64_t gather(const Traffic *traffic, const int64_t *ids, int64_t count
 static void *move_share(void *argument) {
   Share *share = argument;
   const Traffic *traffic = share->traffic;
-  int64_t read = traffic->read_bytes / share->parts, written = traffic->written_bytes / share->parts;
+  int64_t read = traffic->read_bytes / share->parts,
+          written = traffic->written_bytes / share->parts;
   int64_t copied = traffic->ids ? 0 : read < written ? read : written;
   char *target = traffic->target + share->part * written;
   for (int64_t repeat = 0; repeat < share->repeats; ++repeat) {
@@ -75,7 +76,8 @@ int bare_move(const Traffic *traffic, int64_t threads, int64_t repeats) {
     return -1;
   for (int64_t part = 0; part < threads; ++part)
     shares[part] = (Share){traffic, part, threads, repeats, 0};
-  while (started < threads && !pthread_create(&workers[started], NULL, move_share, &shares[started]))
+  while (started < threads &&
+         !pthread_create(&workers[started], NULL, move_share, &shares[started]))
     ++started;
   move_share(&shares[0]);
   for (int64_t part = 1; part < started; ++part)

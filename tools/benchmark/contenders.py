@@ -7,9 +7,10 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
-import capi
 import torch
 from torch import Tensor
+
+import capi
 from workloads import Workload
 
 Runner = Callable[[int], None]
@@ -52,7 +53,9 @@ def compile_sluice(sluice: Path, graph: str, folder: Path, flags: Sequence[str])
     return capi.load(folder / "libworkload.so")["main"]
 
 
-def sluice_runner(entry: capi.Entry, workload: Workload, outputs: list[Tensor], threads: int) -> Runner:
+def sluice_runner(
+    entry: capi.Entry, workload: Workload, outputs: list[Tensor], threads: int
+) -> Runner:
     context = capi.Context(num_threads=threads)
     packed = [capi.pack([describe(t) for t in inputs + outputs]) for inputs in workload.input_sets]
     if entry.call(ct.addressof(context), packed[0], len(packed[0])) != 0:

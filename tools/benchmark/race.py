@@ -12,11 +12,12 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
+from torch._inductor import cpu_vec_isa
+
 import capi
 import contenders
-import torch
 from contenders import Runner
-from torch._inductor import cpu_vec_isa
 from workloads import WORKLOADS, Workload
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -115,11 +116,19 @@ class Race:
         torch.manual_seed(0)
         workload = WORKLOADS[name]()
         flags = ["--arch", self.options.arch]
-        entry = contenders.compile_sluice(self.options.sluice, workload.graph, self.folder / name, flags)
+        entry = contenders.compile_sluice(
+            self.options.sluice, workload.graph, self.folder / name, flags
+        )
         return [self.measure(entry, workload, threads) for threads in self.options.threads]
 
     def time_cold_compile(self) -> float:
-        command = [self.options.sluice, "compile", ROOT / "examples/bag_norm.mlir", "-o", self.folder]
+        command = [
+            self.options.sluice,
+            "compile",
+            ROOT / "examples/bag_norm.mlir",
+            "-o",
+            self.folder,
+        ]
 
         def compile_once(_: int) -> None:
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)

@@ -99,7 +99,9 @@ def layer_norm(height: int, width: int, dtype: torch.dtype = torch.float32) -> W
         f"%y = sluice.layer_norm %x scale %scale bias %bias : ({rows}, {row}, {row}) -> {rows}",
         {"y": rows},
     )
-    return Workload(graph, lambda x, g, b: F.layer_norm(x, (width,), g, b), [inputs], inputs[0].nbytes)
+    return Workload(
+        graph, lambda x, g, b: F.layer_norm(x, (width,), g, b), [inputs], inputs[0].nbytes
+    )
 
 
 def add_rms_norm(height: int, width: int, dtype: torch.dtype) -> Workload:

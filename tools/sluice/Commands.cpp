@@ -16,7 +16,9 @@ using namespace llvm;
 namespace sluice {
 namespace {
 
-bool isCompiled(const Graph &file) { return identify_magic(file.source) == file_magic::elf_shared_object; }
+bool isCompiled(const Graph &file) {
+  return identify_magic(file.source) == file_magic::elf_shared_object;
+}
 
 Graph readGraph(const std::string &path) {
   Graph graph = Graph::fromFile(path);
@@ -91,7 +93,9 @@ void printTiming(StringRef name, int threads, const Timing &timing, bool asJson)
 
 } // namespace
 
-void checkCommand(const Request &request) { outs() << check(readGraph(request.file), request.options); }
+void checkCommand(const Request &request) {
+  outs() << check(readGraph(request.file), request.options);
+}
 
 void runCommand(const Request &request) {
   Job job = prepareJob(request);

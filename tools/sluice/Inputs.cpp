@@ -33,7 +33,8 @@ Tensor readSource(StringRef source, const ArgumentInfo &argument) {
     if (looksLikeTensorText(source))
       return parseTensorText(source, argument.dtype);
     // Both a path and a key may hold colons.
-    for (size_t colon = source.find(':'); colon != StringRef::npos; colon = source.find(':', colon + 1))
+    for (size_t colon = source.find(':'); colon != StringRef::npos;
+         colon = source.find(':', colon + 1))
       if (StringRef path = source.take_front(colon);
           sys::fs::is_regular_file(path) || path.ends_with(".safetensors"))
         return openSafetensors(MappedFile(path.str())).read(source.drop_front(colon + 1));
@@ -76,19 +77,19 @@ Tensor Inputs::read(const ArgumentInfo &argument) const {
     found = file.read(argument.name);
   }
   if (!found)
-    fail("it is missing; pass " + typeName(argument.dtype) +
-         shapeText(argument.shape) + " with --input " +
-         argument.name + "=FILE");
+    fail("it is missing; pass " + typeName(argument.dtype) + shapeText(argument.shape) +
+         " with --input " + argument.name + "=FILE");
   return *found;
 }
 
 std::vector<Tensor> Inputs::bind(const EntryInfo &entry) const {
   auto arguments = ArrayRef(entry.arguments).take_front(entry.numInputs);
-  auto names = map_to_vector(arguments, [](const ArgumentInfo &each) { return StringRef(each.name); });
+  auto names =
+      map_to_vector(arguments, [](const ArgumentInfo &each) { return StringRef(each.name); });
   for (StringRef name : sources.keys())
     if (!is_contained(names, name))
-      fail(Twine(entry.name) + " has no input '" + name + "'; it has: " +
-           join(ArrayRef(names).take_front(20), ", "));
+      fail(Twine(entry.name) + " has no input '" + name +
+           "'; it has: " + join(ArrayRef(names).take_front(20), ", "));
   std::vector<Tensor> tensors;
   for (const ArgumentInfo &argument : arguments) {
     try {

@@ -35,16 +35,19 @@ cl::opt<int> threads("threads", cl::desc("Threads to use, or a library's default
 cl::opt<int> vectorBits("vector-bits", cl::desc("Schedule for this width, not the architecture's"),
                         cl::value_desc("256|512"), ours, everywhere);
 cl::opt<bool> plain("plain", cl::desc("No fusion and no vectors"), ours, everywhere);
-cl::opt<bool> verifyEach("verify-each", cl::desc("Verify the IR after every pass"), ours, everywhere);
+cl::opt<bool> verifyEach("verify-each", cl::desc("Verify the IR after every pass"), ours,
+                         everywhere);
 
-cl::list<std::string> inputs("input",
-                             cl::desc("A .npy file, FILE.safetensors:KEY, or a value such as [1,2]; "
-                                      "or a lone .safetensors file whose keys are the names"),
-                             cl::value_desc("NAME=SOURCE"), ours, cl::sub(runningCommands));
-cl::list<std::string> outputs("output",
-                              cl::desc("A .npy file for a result, or one .safetensors file for all; "
-                                       "with none, the results are printed"),
-                              cl::value_desc("[NAME=]FILE"), ours, cl::sub(run));
+cl::list<std::string>
+    inputs("input",
+           cl::desc("A .npy file, FILE.safetensors:KEY, or a value such as [1,2]; "
+                    "or a lone .safetensors file whose keys are the names"),
+           cl::value_desc("NAME=SOURCE"), ours, cl::sub(runningCommands));
+cl::list<std::string>
+    outputs("output",
+            cl::desc("A .npy file for a result, or one .safetensors file for all; "
+                     "with none, the results are printed"),
+            cl::value_desc("[NAME=]FILE"), ours, cl::sub(run));
 cl::opt<double> seconds("seconds", cl::desc("How long to measure"), cl::init(1.0), ours,
                         cl::sub(bench));
 cl::opt<bool> json("json", cl::desc("Print one JSON object"), ours, cl::sub(bench));

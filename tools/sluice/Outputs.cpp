@@ -54,7 +54,8 @@ void Outputs::write(ArrayRef<NamedTensor> results) const {
     std::vector<NamedTensor> tensors;
     for (size_t position : positions)
       tensors.push_back(results[position]);
-    std::string header = holdsMany(path) ? Safetensors::header(tensors) : npyHeader(tensors[0].tensor);
+    std::string header =
+        holdsMany(path) ? Safetensors::header(tensors) : npyHeader(tensors[0].tensor);
     SmallVector<StringRef> parts{header};
     for (const NamedTensor &each : tensors)
       parts.push_back(each.tensor.bytes());

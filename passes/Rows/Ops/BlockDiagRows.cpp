@@ -18,8 +18,9 @@ struct BlockDiagLowering : RowLowering<BlockDiagLowering, BlockDiagOp> {
   Index pick(Index position, ArrayRef<Index> choices) const {
     if (llvm::all_of(choices, [&](Index choice) { return choice.sameAs(choices.front()); }))
       return choices.front();
-    return {b, PickOp::create(b, position.toValue(b), dynamicSizes(b, choices), staticShape(choices))
-                   .getResult()};
+    return {b,
+            PickOp::create(b, position.toValue(b), dynamicSizes(b, choices), staticShape(choices))
+                .getResult()};
   }
 
   /// The last block that starts at or before `row`, by binary search.
@@ -52,12 +53,14 @@ struct BlockDiagLowering : RowLowering<BlockDiagLowering, BlockDiagOp> {
     Index start = pick(block, firstColumns), length = pick(block, widths), end = start + length;
     Type elementType = elementTypeOf(op);
     Values place = toValues(b, {block, position[0] - pick(block, firstRows), length});
-    Value source = PickRowOp::create(b, MemRefType::get(staticShape(length), storageType(elementType)),
-                                     place[0], place[1], place[2], buffers);
+    Value source =
+        PickRowOp::create(b, MemRefType::get(staticShape(length), storageType(elementType)),
+                          place[0], place[1], place[2], buffers);
 
     Row zeros = Row::splat(b, width(), emitZero(b, elementType));
     sink(0, start, zeros);
-    sink(start, length, StoredRow{source, {}, elementType}.asRow(b, length).shifted(0 - start, width()));
+    sink(start, length,
+         StoredRow{source, {}, elementType}.asRow(b, length).shifted(0 - start, width()));
     sink(end, width() - end, zeros);
   }
 };
@@ -79,6 +82,8 @@ void registerBlockDiagRows(DialectRegistry &registry) {
   attachRowLowerings<SluiceDialect, BlockDiagLowering>(registry);
 }
 
-void populateBlockDiagDecompositions(RewritePatternSet &patterns) { patterns.add(readThroughCasts); }
+void populateBlockDiagDecompositions(RewritePatternSet &patterns) {
+  patterns.add(readThroughCasts);
+}
 
 } // namespace sluice

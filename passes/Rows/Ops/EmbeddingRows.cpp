@@ -261,22 +261,23 @@ struct EmbeddingBagLowering : LookupLowering<EmbeddingBagLowering, EmbeddingBagO
   /// The loop over the bag sits inside the recipe of a column. A schedule that runs a strip of
   /// columns at once then keeps the strip's totals in registers.
   Row poolByColumns(const Bag &bag) const {
-    return {b, width(), [*this, bag](Index column) {
-              Values start = emitIf(
-                  b, startsFromFirstRow(bag),
-                  [&] { return Values{readWideRow(readCheckedId(bag.indexOf(bag.begin))).at(column)}; },
-                  [&] { return Values{emitZero(b, sumType())}; });
-              return emitFor(b, bag.begin, bag.end, 1, start, [&](Index slot, ValueRange total) {
-                prefetch(readUpcomingId(bag.indexOf(slot)), column);
-                Index id = readCheckedId(bag.indexOf(slot));
-                return emitIf(
-                    b, isPadding(id), [&] { return Values(total); },
-                    [&] {
-                      Value value = readWideRow(id).at(column);
-                      return Values{accumulate(total[0], value, readWeight(bag, slot))};
-                    });
-              })[0];
-            }};
+    return {
+        b, width(), [*this, bag](Index column) {
+          Values start = emitIf(
+              b, startsFromFirstRow(bag),
+              [&] { return Values{readWideRow(readCheckedId(bag.indexOf(bag.begin))).at(column)}; },
+              [&] { return Values{emitZero(b, sumType())}; });
+          return emitFor(b, bag.begin, bag.end, 1, start, [&](Index slot, ValueRange total) {
+            prefetch(readUpcomingId(bag.indexOf(slot)), column);
+            Index id = readCheckedId(bag.indexOf(slot));
+            return emitIf(
+                b, isPadding(id), [&] { return Values(total); },
+                [&] {
+                  Value value = readWideRow(id).at(column);
+                  return Values{accumulate(total[0], value, readWeight(bag, slot))};
+                });
+          })[0];
+        }};
   }
 
   /// For `max_norm`, which needs all of a table row before it can use any of it.

@@ -15,7 +15,8 @@ enum class Motion : uint8_t { AlongItsRow, Fixed, Other };
 /// Copies a body's ops, adding the checks that keep a user's code from faulting.
 class BodyCloner {
 public:
-  BodyCloner(RowBuilder &rows, ArrayRef<Index> loops) : rows(rows), b(rows.emitter()), loops(loops) {}
+  BodyCloner(RowBuilder &rows, ArrayRef<Index> loops)
+      : rows(rows), b(rows.emitter()), loops(loops) {}
 
   Values run(Block &body, ValueRange arguments) {
     mapping.map(body.getArguments(), arguments);
@@ -26,7 +27,8 @@ public:
 
 private:
   Values mapped(ValueRange values) {
-    return llvm::map_to_vector<6>(values, [&](Value value) { return mapping.lookupOrDefault(value); });
+    return llvm::map_to_vector<6>(values,
+                                  [&](Value value) { return mapping.lookupOrDefault(value); });
   }
 
   void clone(Operation &op) {
@@ -95,20 +97,22 @@ struct GenericLowering : RowLowering<GenericLowering, linalg::GenericOp> {
     AffineMap map = op.getMatchingIndexingMap(&operand), result = resultMap(op);
     // Each element is read once if every loop moves it.
     bool readsOnce = map.isProjectedPermutation(/*allowZeroInResults=*/true) &&
-                     llvm::all_of(result.getResults(),
-                                  [&](AffineExpr loop) { return is_contained(map.getResults(), loop); });
+                     llvm::all_of(result.getResults(), [&](AffineExpr loop) {
+                       return is_contained(map.getResults(), loop);
+                     });
     if (!readsOnce || !isRead(op, operand))
       return {Reach::Repeated};
     if (motionOf(op, operand) != Motion::AlongItsRow)
       return {Reach::Scattered};
     auto leading = map.getResults().drop_back();
-    return {Reach::Rows, llvm::mismatch(leading, result.getResults()).first - leading.begin(), true};
+    return {Reach::Rows, llvm::mismatch(leading, result.getResults()).first - leading.begin(),
+            true};
   }
 
   Index loopLength(unsigned loop) const {
     for (OpOperand &operand : op->getOpOperands())
-      if (std::optional<unsigned> axis = op.getMatchingIndexingMap(&operand).getResultPosition(
-              b.getAffineDimExpr(loop)))
+      if (std::optional<unsigned> axis =
+              op.getMatchingIndexingMap(&operand).getResultPosition(b.getAffineDimExpr(loop)))
         return rows.shapeOf(operand.get())[*axis];
     llvm_unreachable("the verifier requires an operand axis for every loop");
   }

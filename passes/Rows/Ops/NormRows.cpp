@@ -30,7 +30,8 @@ struct NormLowering : RowLowering<Self, Op> {
   Value averageOf(Value total) const {
     // The division is the same for every row, and so leaves the row's critical path.
     Value count = indexToFloat(b, width(), wideType());
-    return arith::MulFOp::create(b, total, arith::DivFOp::create(b, emitFloat(b, wideType(), 1), count));
+    return arith::MulFOp::create(b, total,
+                                 arith::DivFOp::create(b, emitFloat(b, wideType(), 1), count));
   }
 
   /// The mean of `(x - centre)^2`, or of `x^2` with no centre.
@@ -159,8 +160,9 @@ LogicalResult joinNormalizedAxes(Op op, PatternRewriter &rewriter) {
   SmallVector<Type> types(op->getResultTypes());
   types[0] = operands[0].getType();
   Values results = Op::create(b, types, operands, properties)->getResults();
-  results[0] = tensor::ExpandShapeOp::create(b, input.getType(), results[0], joinAxesFrom(axis, rank),
-                                             tensor::getMixedSizes(b, b.getLoc(), input));
+  results[0] =
+      tensor::ExpandShapeOp::create(b, input.getType(), results[0], joinAxesFrom(axis, rank),
+                                    tensor::getMixedSizes(b, b.getLoc(), input));
   results[0] = b.createOrFold<tensor::CastOp>(op.getResult().getType(), results[0]);
   rewriter.replaceOp(op, results);
   return success();

@@ -80,7 +80,8 @@ struct PadLowering : RowLowering<PadLowering, PadOp> {
   void emitPaddedRow(const PaddedAxis &axis, const Row &input, SpanSink sink) const {
     Index before = axis.before(), kept = axis.kept(), after = axis.after();
     auto reading = [&](std::function<Index(Index)> sourceOf) {
-      return Row(b, width(), [input, sourceOf](Index column) { return input.at(sourceOf(column)); });
+      return Row(b, width(),
+                 [input, sourceOf](Index column) { return input.at(sourceOf(column)); });
     };
     auto emitBetween = [&](const Row &left, const Row &right) {
       sink(0, before, left);

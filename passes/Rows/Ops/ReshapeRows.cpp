@@ -152,7 +152,8 @@ struct ExpandLowering : RowLowering<ExpandLowering, tensor::ExpandShapeOp> {
 } // namespace
 
 void registerReshapeRows(DialectRegistry &registry) {
-  attachRowLowerings<tensor::TensorDialect, CastLowering, CollapseLowering, ExpandLowering>(registry);
+  attachRowLowerings<tensor::TensorDialect, CastLowering, CollapseLowering, ExpandLowering>(
+      registry);
 }
 
 } // namespace sluice

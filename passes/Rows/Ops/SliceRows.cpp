@@ -93,7 +93,8 @@ struct InsertSliceLowering : RowLowering<InsertSliceLowering, tensor::InsertSlic
     for (auto [axis, position] : llvm::zip(axesOf(rows, op), index)) {
       Index distance = select(axis.stride < 0, axis.offset - position, position - axis.offset);
       Index steps = max(distance, 0) / max(axis.stride, 0 - axis.stride);
-      isInside = isInside & (steps < axis.size) & equal(axis.offset + steps * axis.stride, position);
+      isInside =
+          isInside & (steps < axis.size) & equal(axis.offset + steps * axis.stride, position);
       if (!axis.isDropped)
         inner.push_back(steps);
     }

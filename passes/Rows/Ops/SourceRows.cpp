@@ -21,7 +21,9 @@ struct SourceLowering : RowLowering<Self, Op> {
 struct EmptyLowering : SourceLowering<EmptyLowering, tensor::EmptyOp> {
   using SourceLowering::SourceLowering;
 
-  Rows emitRows(ArrayRef<Index>) { return {Row::splat(b, width(), emitZero(b, elementTypeOf(op)))}; }
+  Rows emitRows(ArrayRef<Index>) {
+    return {Row::splat(b, width(), emitZero(b, elementTypeOf(op)))};
+  }
 };
 
 struct ConstantLowering : SourceLowering<ConstantLowering, arith::ConstantOp> {
@@ -48,7 +50,8 @@ struct ConstantLowering : SourceLowering<ConstantLowering, arith::ConstantOp> {
     if (values.empty())
       return {Row::splat(b, width(), emitZero(b, values.getElementType()))};
     if (values.isSplat())
-      return {Row::splat(b, width(), arith::ConstantOp::create(b, values.getSplatValue<TypedAttr>()))};
+      return {
+          Row::splat(b, width(), arith::ConstantOp::create(b, values.getSplatValue<TypedAttr>()))};
     memref::GlobalOp global = findOrCreateGlobal(values);
     Value buffer = memref::GetGlobalOp::create(b, global.getType(), global.getName());
     return {StoredRow{buffer, Indices(position), values.getElementType()}.asRow(b, width())};

@@ -1,0 +1,77 @@
+"""The machine code of the kernels, for both instruction sets. Nothing here runs it."""
+
+import re
+
+import pytest
+
+from harness import ROOT, sluice
+
+REGISTERS = {"x86-64-v3": "%ymm", "x86-64-v4": "%zmm"}
+EXAMPLES = sorted((ROOT / "examples").glob("*.mlir"))
+pytestmark = pytest.mark.parametrize("arch", REGISTERS)
+
+
+def kernel_of(arch, graph, **options):
+    text = sluice("compile", graph, "--emit", "asm", "--arch", arch, **options).stdout
+    (kernel,) = re.findall(r"^\S+\.kernel\d+\.v\d:$(.*?)^\.Lfunc_end", text, re.M | re.S)
+    return kernel
+
+
+def kernel_of_op(arch, arguments, op, result):
+    text = f"func.func @f({arguments}) -> {result} {{\n%y = {op}\nreturn %y : {result}\n}}"
+    return kernel_of(arch, "-", input=text)
+
+
+def tight_loops(kernel):
+    """Each run of code from a label to a jump back to it, with no label between."""
+    return re.findall(r"^(\.LBB\w+):$((?:(?!^\.LBB).)*?)^\tj\w+\t\1$", kernel, re.M | re.S)
+
+
+def norm_kernel(arch, element, width):
+    x, row = f"tensor<?x{width}x{element}>", f"tensor<{width}x{element}>"
+    op = f"sluice.layer_norm %x scale %g : ({x}, {row}) -> {x}"
+    return kernel_of_op(arch, f"%x: {x}, %g: {row}", op, x)
+
+
+@pytest.mark.parametrize("graph", EXAMPLES, ids=lambda path: path.stem)
+def test_kernels_are_wide_and_neither_call_nor_allocate(arch, graph):
+    kernel = kernel_of(arch, graph)
+    assert REGISTERS[arch] in kernel
+    assert "call" not in kernel and "@PLT" not in kernel
+    assert not any(re.search(r", %rsp$", loop, re.M) for _, loop in tight_loops(kernel))
+    assert arch == "x86-64-v4" or "%zmm" not in kernel
+
+
+@pytest.mark.parametrize("element", ["f32", "f16", "bf16"])
+@pytest.mark.parametrize("width", [768, 50257])
+def test_norms_reduce_and_convert_in_vectors(arch, element, width):
+    kernel = norm_kernel(arch, element, width)
+    loops = [loop for _, loop in tight_loops(kernel)]
+    assert len(loops) >= 3 and all(REGISTERS[arch] in loop for loop in loops)
+    assert not any(re.search(r"\tv\w+ss\t(?<!broadcastss\t)", loop) for loop in loops)
+    assert "call" not in kernel
+    assert kernel.count("vaddss") < 12 and kernel.count("\n") < 1200
+
+
+@pytest.mark.parametrize("element", ["f32", "bf16"])
+@pytest.mark.parametrize("mode", ["sum", "max"])
+@pytest.mark.parametrize("width", [64, 100, 128, 4096])
+def test_bags_prefetch_and_keep_totals_in_registers(arch, element, mode, width):
+    table, ids = f"tensor<?x{width}x{element}>", "tensor<?x?xi64>"
+    op = f"sluice.embedding_bag {mode} %t[%i] : ({table}, {ids}) -> {table}"
+    kernel = kernel_of_op(arch, f"%t: {table}, %i: {ids}", op, table)
+    gathers = [loop for _, loop in tight_loops(kernel) if "prefetcht0" in loop]
+    assert gathers
+    for loop in gathers:
+        assert re.search(rf"v(add|max)ps\t.*{REGISTERS[arch]}", loop)
+        assert not re.search(r"%[xyz]mm\d+, -?\d*\(", loop), "a total is stored in the loop"
+
+
+def test_activations_need_no_library(arch):
+    x = "tensor<?x512xf32>"
+    for name in ("exp", "tanh", "erf", "rsqrt"):
+        assert "call" not in kernel_of_op(arch, f"%x: {x}", f"math.{name} %x : {x}", x)
+
+
+def test_large_results_are_streamed(arch):
+    assert re.search(rf"vmovntps\t{REGISTERS[arch]}", norm_kernel(arch, "f32", 768))

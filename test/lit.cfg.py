@@ -1,0 +1,13 @@
+import os
+from pathlib import Path
+
+import lit.formats
+
+tests = Path(__file__).parent
+config.name = "Sluice"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mlir", ".test"]
+config.excludes = ["e2e", "unit"]
+config.test_source_root = str(tests)
+config.environment["PATH"] = os.pathsep.join([*config.tool_folders, os.environ["PATH"]])
+config.substitutions.append(("%examples", str(tests.parent / "examples")))

@@ -1,0 +1,45 @@
+// RUN: sluice-opt %s --split-input-file --verify-diagnostics --sluice-check-graph | FileCheck %s
+
+// CHECK-NOT: @unused
+// CHECK: func @names(%{{.+}}: tensor<2xui8>, %{{.+}}: f32) -> (tensor<2xui8>, tensor<f32>)
+// CHECK-SAME: sluice.names = ["x", "arg1", "x_out", "result1"]
+// CHECK-SAME: sluice.types = (tensor<2xui8>, f32) -> (tensor<2xui8>, tensor<f32>)
+func.func private @unused()
+func.func @names(%x: tensor<2xui8> {sluice.name = "x"}, %s: f32)
+    -> (tensor<2xui8> {sluice.name = "x"}, f32) {
+  return %x, %s : tensor<2xui8>, f32
+}
+
+// -----
+
+// expected-error @+1 {{type 'tensor<*xf32>' is not supported}}
+func.func @unranked(%x: tensor<*xf32>) -> tensor<*xf32> {
+  return %x : tensor<*xf32>
+}
+
+// -----
+
+// expected-error @+1 {{the name '*/' must consist of letters}}
+func.func @odd_name(%x: f32 {sluice.name = "*/"}) -> f32 {
+  return %x : f32
+}
+
+// -----
+
+// expected-error @+1 {{an entry must return a result}}
+func.func @no_result() {
+  return
+}
+
+// -----
+
+func.func @control_flow(%c: i1, %x: tensor<f32>) -> tensor<f32> {
+  // expected-error @+1 {{'scf.if' op is not supported in a Sluice graph}}
+  %y = scf.if %c -> tensor<f32> { scf.yield %x : tensor<f32> } else { scf.yield %x : tensor<f32> }
+  return %y : tensor<f32>
+}
+
+// -----
+
+// expected-error @+1 {{the graph has no public function}}
+module {}
