@@ -85,7 +85,7 @@ def Sluice_EmbeddingBagOp : Sluice_GraphOp<"embedding_bag", [AttrSizedOperandSeg
     DefaultValuedOptionalAttr<Sluice_RealAttr, "2.0">:$norm_type);
   let results = (outs Sluice_FloatTensor:$result);
   let assemblyFormat = [{
-    $mode $table `[` $ids `]` (`offsets` $offsets^)? (`weights` $weights^)? attr-dict
+    `` $mode $table `[` $ids `]` (`offsets` $offsets^)? (`weights` $weights^)? attr-dict
     `:` functional-type(operands, results)
   }];
   let hasFolder = 1;

@@ -71,6 +71,13 @@ Index linearize(llvm::ArrayRef<Index> coordinates, llvm::ArrayRef<Index> extents
 
 llvm::SmallVector<mlir::Value> toValues(mlir::ImplicitLocOpBuilder &builder,
                                         llvm::ArrayRef<Index> indices);
+template <typename Range>
+Indices toIndices(mlir::ImplicitLocOpBuilder &builder, const Range &valuesOrAttributes) {
+  Indices indices;
+  for (mlir::OpFoldResult each : valuesOrAttributes)
+    indices.emplace_back(builder, each);
+  return indices;
+}
 /// The two halves of a shape, as types and allocating ops take it.
 llvm::SmallVector<int64_t> staticShape(llvm::ArrayRef<Index> extents);
 llvm::SmallVector<mlir::Value> dynamicSizes(mlir::ImplicitLocOpBuilder &builder,

@@ -82,7 +82,7 @@ def Sluice_PickOp : Sluice_Op<"pick", [NoMemoryEffect]> {
   let description = [{ Lowers to a table, so the code is the same for any number of choices. }];
   let arguments = (ins Index:$position, Variadic<Index>:$choices, DenseI64ArrayAttr:$static_choices);
   let results = (outs Index:$result);
-  let assemblyFormat = "$position `of` ` ` custom<DynamicIndexList>($choices, $static_choices) attr-dict";
+  let assemblyFormat = "$position `of` custom<DynamicIndexList>($choices, $static_choices) attr-dict";
 }
 
 def Sluice_PickRowOp : Sluice_Op<"pick_row", [NoMemoryEffect]> {

@@ -46,8 +46,8 @@ def Sluice_PadOp : Sluice_GraphOp<"pad", [AttrSizedOperandSegments]> {
     Optional<Sluice_Element>:$fill);
   let results = (outs Sluice_Tensor:$result);
   let assemblyFormat = [{
-    $mode $input `low` ` ` custom<DynamicIndexList>($low, $static_low)
-    `high` ` ` custom<DynamicIndexList>($high, $static_high) (`fill` $fill^ `:` type($fill))?
+    `` $mode $input `low` custom<DynamicIndexList>($low, $static_low)
+    `high` custom<DynamicIndexList>($high, $static_high) (`fill` $fill^ `:` type($fill))?
     attr-dict `:` type($input) `->` type($result)
   }];
   let builders = [OpBuilder<(ins "::mlir::Type":$type, "PadMode":$mode, "::mlir::Value":$input,

@@ -79,9 +79,7 @@ void outlineKernel(PlanBuilder &plan, KernelOp kernel, size_t number) {
   Index rows = 1;
   if (auto loops = kernel.getOps<scf::ForallOp>(); !loops.empty()) {
     scf::ForallOp loop = *loops.begin();
-    Indices extents;
-    for (OpFoldResult bound : loop.getMixedUpperBound())
-      extents.emplace_back(b, bound);
+    Indices extents = toIndices(b, loop.getMixedUpperBound());
     b.setInsertionPoint(kernel);
     rows = saturatingProduct(extents);
     restrictToRange(b, loop, extents, {b, function.getArgument(2)}, {b, function.getArgument(3)});

@@ -29,9 +29,7 @@ linalg::GenericOp findSoleWriter(OutputOp output) {
 /// streamed costs far more than an ordinary store.
 Condition emitIsStreamable(Emitter &b, OutputOp output, int64_t leastBytes) {
   Index size = elementBytes(elementTypeOf(output));
-  Indices extents;
-  for (OpFoldResult extent : sizesOf(output))
-    extents.emplace_back(b, extent);
+  Indices extents = toIndices(b, sizesOf(output));
   auto isWholeLines = [](Index bytes) { return equal(bytes % cacheLineBytes, 0); };
   Condition streamable =
       isWholeLines(extents.back() * size) & (saturatingProduct(extents) >= leastBytes / size);

@@ -107,10 +107,7 @@ Value emitBuffer(Emitter &b, MemRefType type, Value address, ArrayRef<Index> str
 }
 
 Indices extentsOf(Emitter &b, MemRefType type, ValueRange dynamicSizes) {
-  Indices extents;
-  for (OpFoldResult size : getMixedValues(type.getShape(), dynamicSizes, b))
-    extents.emplace_back(b, size);
-  return extents;
+  return toIndices(b, getMixedValues(type.getShape(), dynamicSizes, b));
 }
 
 Indices denseStrides(ArrayRef<Index> extents) {

@@ -126,9 +126,7 @@ Index PlanBuilder::lookUp(ArrayRef<int64_t> table, Index position) {
 void PlanBuilder::lowerPick(PickOp op, const Words &frame) {
   int64_t firstSlot = 0;
   if (!op.getChoices().empty()) {
-    Indices choices;
-    for (OpFoldResult choice : getMixedValues(op.getStaticChoices(), op.getChoices(), b))
-      choices.emplace_back(b, choice);
+    Indices choices = toIndices(b, getMixedValues(op.getStaticChoices(), op.getChoices(), b));
     firstSlot = layout.allocate(std::ssize(choices));
     planFrame.storeIndices(firstSlot, choices);
   }

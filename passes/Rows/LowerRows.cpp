@@ -68,10 +68,7 @@ private:
         llvm::map_to_vector(extents, [&](Index extent) { return extent.toFoldResult(b); });
     auto loop = scf::ForallOp::create(b, bounds, ValueRange(), std::nullopt);
     b.setInsertionPointToStart(loop.getBody());
-    Indices position;
-    for (Value variable : loop.getInductionVars())
-      position.emplace_back(b, variable);
-    return position;
+    return toIndices(b, loop.getInductionVars());
   }
 
   /// Only what is written or hoisted is emitted here. The rest is emitted by whoever reads it.
@@ -204,9 +201,7 @@ private:
   }
 
   void lowerExtract(tensor::ExtractOp extract) {
-    Indices index;
-    for (Value position : extract.getIndices())
-      index.emplace_back(b, position);
+    Indices index = toIndices(b, extract.getIndices());
     loadedScalars[extract] =
         RowBuilder(b, shapes, buffers, extract).checkedElement(extract.getTensor(), index);
   }

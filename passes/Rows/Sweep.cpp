@@ -13,9 +13,10 @@ Value toStorage(Emitter &b, Value value) {
   return type == value.getType() ? value : arith::ExtUIOp::create(b, type, value);
 }
 
-Value viewOfSpan(Emitter &b, Value buffer, ValueRange position, Index start, Index length) {
+Value viewOfSpan(Emitter &b, Value buffer, ArrayRef<Index> position, Index start, Index length) {
   // Not static offsets: the verifier refuses one at the end of an axis, even for an empty span.
-  SmallVector<OpFoldResult> offsets(position.begin(), position.end());
+  SmallVector<OpFoldResult> offsets;
+  llvm::append_range(offsets, toValues(b, position));
   SmallVector<OpFoldResult> sizes(position.size(), b.getIndexAttr(1));
   SmallVector<OpFoldResult> strides(position.size() + 1, b.getIndexAttr(1));
   offsets.push_back(start.toValue(b));
@@ -84,7 +85,7 @@ private:
     SmallVector<AffineMap> maps = op.getIndexingMapsArray();
     maps.insert(maps.begin(), b.getDimIdentityMap());
     op.getInputsMutable().append(
-        viewOfSpan(b, load.getMemRef(), indices.drop_back(), *start, length));
+        viewOfSpan(b, load.getMemRef(), toIndices(b, indices.drop_back()), *start, length));
     op.setIndexingMapsAttr(b.getAffineMapArrayAttr(maps));
     load.replaceAllUsesWith(op.getBody()->insertArgument(number, load.getType(), load.getLoc()));
     load.erase();
@@ -136,7 +137,7 @@ void writeSpan(Emitter &b, const StoredRow &target, Index start, Index length, c
     return;
   if (length.is(1))
     return target.store(b, start, values.at(start));
-  Value view = viewOfSpan(b, target.buffer, toValues(b, target.position), start, length);
+  Value view = viewOfSpan(b, target.buffer, target.position, start, length);
   SweepBuilder(b, view, length).build([&](Index step, Value) {
     return toStorage(b, values.at(step + start));
   });

@@ -22,7 +22,7 @@ func.func @every_op(%x: !M, %i: !Ids, %w: tensor<?xf32>, %n: index, %v: f32) {
   %5 = sluice.tril %x diagonal -9223372036854775808 : !M
   // CHECK: sluice.triu %[[X]] diagonal %[[N]] :
   %6 = sluice.triu %x diagonal %n : !M
-  // CHECK: :3 = sluice.layer_norm %[[X]] bias %[[W]] {statistics, variance}
+  // CHECK: sluice.layer_norm %[[X]] bias %[[W]] {statistics, variance}
   %7:3 = sluice.layer_norm %x bias %w {statistics, variance}
       : (!M, tensor<?xf32>) -> (!M, tensor<?xf32>, tensor<?xf32>)
   // CHECK: sluice.rms_norm %[[X]] scale %[[W]] {axis = 0 : i64, eps = 5.000000e-01 : f64}

@@ -113,7 +113,8 @@ class RandomGraph:
     def add_block_diag(self, name, x):
         other = self.pick(list(self.values))
         if x.ndim <= 2 and self.values[other].ndim <= 2:
-            text = f"sluice.block_diag %{name}, %{other} : ({self.type(x)}, {self.type(other)}) -> {{}}"
+            types = f"({self.type(x)}, {self.type(other)}) -> {{}}"
+            text = f"sluice.block_diag %{name}, %{other} : {types}"
             self.emit(text, reference.block_diag(x, self.values[other]))
 
     def add_norm(self, name, x):
@@ -160,7 +161,8 @@ class RandomGraph:
     def add_concat(self, name, x):
         if x.ndim:
             axis, other = self.between(0, x.ndim - 1), self.like(x.shape)
-            text = f"tensor.concat dim({axis}) %{name}, %{other} : ({self.type(x)}, {self.type(x)}) -> {{}}"
+            types = f"({self.type(x)}, {self.type(x)}) -> {{}}"
+            text = f"tensor.concat dim({axis}) %{name}, %{other} : {types}"
             self.emit(text, np.concatenate([x, self.values[other]], axis))
 
     @staticmethod
@@ -173,10 +175,8 @@ class RandomGraph:
         if x.ndim >= 2:
             a = self.between(0, x.ndim - 2)
             y = x.reshape(*x.shape[:a], x.shape[a] * x.shape[a + 1], *x.shape[a + 2 :])
-            self.emit(
-                f"tensor.collapse_shape %{name} {self.pair_at(a, x.ndim)} : {self.type(x)} into {{}}",
-                y,
-            )
+            groups = self.pair_at(a, x.ndim)
+            self.emit(f"tensor.collapse_shape %{name} {groups} : {self.type(x)} into {{}}", y)
 
     def add_expand(self, name, x):
         if not x.ndim or not x.size:

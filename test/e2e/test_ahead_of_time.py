@@ -61,12 +61,12 @@ def test_the_c_example_through_the_cmake_package(tmp_path, kind):
 
 
 def test_two_libraries_and_awkward_names_in_one_program(tmp_path):
-    graph = """func.func @main(%int: tensor<2xf32>, %context: f32, %a.b: i1, %NULL: index)
+    graph = """func.func @main(%int: tensor<?xf32>, %context: f32, %a.b: i1, %NULL: index)
         -> tensor<?xf32> {
       %zero = arith.constant 0.0 : f32
       %v = arith.select %a.b, %context, %zero : f32
       %size_t = sluice.pad constant %int low [0] high [%NULL] fill %v : f32
-          : tensor<2xf32> -> tensor<?xf32>
+          : tensor<?xf32> -> tensor<?xf32>
       return %size_t : tensor<?xf32>
     }"""
     for name in ("one", "2nd-graph"):

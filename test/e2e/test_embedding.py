@@ -16,7 +16,8 @@ def attributes(**options):
 def bag_graph(mode, inputs, **options):
     extras = "".join(f" {name} %{name}" for name in ("offsets", "weights") if name in inputs)
     types = ", ".join(f"${name}" for name in inputs)
-    return f"%y = sluice.embedding_bag {mode} %table[%ids]{extras} {attributes(**options)} : ({types}) -> $y"
+    operands = f"%table[%ids]{extras} {attributes(**options)}"
+    return f"%y = sluice.embedding_bag {mode} {operands} : ({types}) -> $y"
 
 
 def bag_inputs(table, ids, offsets=None, weights=None):

@@ -79,7 +79,8 @@ def test_a_deep_stencil_stays_small(native):
     for level in range(40):
         before, after = (f"tensor<2x{60 - level - step}xf64>" for step in (0, 1))
         for side in (0, 1):
-            graph += f"%s{side}_{level} = tensor.extract_slice {source}[0, {side}] [2, {59 - level}] [1, 1] : {before} to {after}\n"
+            window = f"{source}[0, {side}] [2, {59 - level}] [1, 1]"
+            graph += f"%s{side}_{level} = tensor.extract_slice {window} : {before} to {after}\n"
         source = "%y" if level == 39 else f"%level{level}"
         graph += f"{source} = arith.addf %s0_{level}, %s1_{level} : {after}\n"
         y = y[:, :-1] + y[:, 1:]

@@ -20,7 +20,8 @@ def entries(native):
           return %y : tensor<?x4xf32>
         }
         func.func @two_kernels(%x: tensor<?x4xf32>, %n: index) -> tensor<?x4xf32> {
-          %tall = sluice.pad constant %x low [0, 0] high [%n, 0] : tensor<?x4xf32> -> tensor<?x4xf32>
+          %tall = sluice.pad constant %x low [0, 0] high [%n, 0]
+              : tensor<?x4xf32> -> tensor<?x4xf32>
           %ids = arith.constant dense<[2, 0]> : tensor<2xi32>
           %y = sluice.embedding %tall[%ids] : (tensor<?x4xf32>, tensor<2xi32>) -> tensor<?x4xf32>
           return %y : tensor<?x4xf32>

@@ -25,10 +25,10 @@ def check_layer_norm(target, inputs, axis=-1, eps=1e-5, variance=False, slack=1.
     return target.check(norm_graph("layer_norm", inputs, outputs, attributes), inputs, outputs)
 
 
-def check_rms_norm(target, inputs, axis=-1):
+def check_rms_norm(target, inputs, axis=-1, slack=1.0):
     dtype = inputs["x"].dtype
     y, rstd = reference.rms_norm(**inputs, axis=axis)
-    outputs = {"y": Near(y, dtype), "rstd": Near(rstd, f64 if dtype == f64 else f32)}
+    outputs = {"y": Near(y, dtype, slack), "rstd": Near(rstd, f64 if dtype == f64 else f32, slack)}
     attributes = f"axis = {axis}, eps = 1.0e-6, statistics"
     target.check(norm_graph("rms_norm", inputs, outputs, attributes), inputs, outputs)
 
@@ -40,8 +40,9 @@ def affine(shape, dtype=f32):
 @pytest.mark.parametrize("width", [*WIDTHS, 4096, 9001])
 def test_widths(target, width):
     x = random((5, width))
+    # The plain path adds in one chain, whose error grows with the width.
     check_layer_norm(target, {"x": x, **affine(width)}, slack=4)
-    check_rms_norm(target, {"x": x, "scale": random(width)})
+    check_rms_norm(target, {"x": x, "scale": random(width)}, slack=4)
 
 
 @pytest.mark.parametrize(

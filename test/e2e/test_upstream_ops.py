@@ -144,7 +144,8 @@ def test_slices_and_concat(target):
         %y = tensor.concat dim(1) %a, %b : (tensor<2x17xf32>, tensor<2x5xf32>) -> $y
         %tall = tensor.concat dim(0) %x, %x : ($x, $x) -> $tall
         %column = tensor.extract_slice %x[0, 4] [3, 1] [1, 1] : $x to tensor<3xf32>
-        %patched = tensor.insert_slice %column into %x[1, 3] [1, 3] [1, 4] : tensor<3xf32> into $x"""
+        %patched = tensor.insert_slice %column into %x[1, 3] [1, 3] [1, 4]
+            : tensor<3xf32> into $x"""
     patched = X.copy()
     patched[1, 3:15:4] = X[:, 4]
     y = np.concatenate([X[1:, 2:36:2], X[::2, 30:35]], axis=1)
@@ -154,7 +155,8 @@ def test_slices_and_concat(target):
 def test_reshapes(target):
     x = random((2, 3, 10))
     graph = """%flat = tensor.collapse_shape %x [[0, 1, 2]] : $x into $flat
-        %split = tensor.expand_shape %x [[0], [1], [2, 3]] output_shape [2, 3, 5, 2] : $x into $split
+        %split = tensor.expand_shape %x [[0], [1], [2, 3]] output_shape [2, 3, 5, 2]
+            : $x into $split
         %sizes = arith.constant dense<[4, 15]> : tensor<2xi64>
         %other = tensor.reshape %x(%sizes) : ($x, tensor<2xi64>) -> $other"""
     outputs = {"flat": x.ravel(), "split": x.reshape(2, 3, 5, 2), "other": x.reshape(4, 15)}
@@ -167,7 +169,7 @@ def test_reshape_by_sizes_known_at_launch(native):
     function = native.function(graph, {"x": X, "m": 0, "n": 0}, {"y": X})
     assert_matches(function(X, 37, 3, gap=2)[0], X.reshape(37, 3))
     for sizes in ((5, 5), (-37, -3), (2**32, 2**32)):
-        with pytest.raises(CallError, match="is 111, but is split into sizes|must be in"):
+        with pytest.raises(CallError, match=r"is 111, but is split into sizes|must be in"):
             function(X, *sizes)
 
 

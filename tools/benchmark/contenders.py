@@ -61,8 +61,11 @@ def sluice_runner(
     if entry.call(ct.addressof(context), packed[0], len(packed[0])) != 0:
         raise RuntimeError(context.message.decode())
     # Plain numbers pass through ctypes fastest, and as fast as in the idle call.
-    run = repeat(entry.call, [(ct.addressof(context), ct.addressof(x), len(x)) for x in packed])
-    setattr(run, "keep_alive", (context, packed))  # noqa: B010
+    calls = repeat(entry.call, [(ct.addressof(context), ct.addressof(x), len(x)) for x in packed])
+
+    def run(count: int, _keep_alive: object = (context, packed)) -> None:
+        calls(count)
+
     return run
 
 

@@ -76,7 +76,8 @@ def bert_embed(batch: int, tokens: int, width: int) -> Workload:
         body += f" : ({table}, {index}) -> {hidden}\n"
     body += f"""%pair = arith.addf %word, %position : {hidden}
         %sum = arith.addf %pair, %type : {hidden}
-        %y = sluice.layer_norm %sum scale %scale bias %bias : ({hidden}, {row}, {row}) -> {hidden}"""
+        %y = sluice.layer_norm %sum scale %scale bias %bias
+            : ({hidden}, {row}, {row}) -> {hidden}"""
 
     def peer(*inputs: Tensor) -> Tensor:
         word, position, kind = (F.embedding(inputs[i], inputs[i + 1]) for i in (0, 2, 4))

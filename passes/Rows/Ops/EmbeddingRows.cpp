@@ -65,10 +65,16 @@ struct LookupLowering : RowLowering<Self, Op> {
                    (rows.bytesOf(op.getTable()) < minPrefetchedTableBytes).is(true);
     if (isSmall || index.empty() || !rows.bufferOf(op.getTable()) || !rows.bufferOf(op.getIds()))
       return std::nullopt;
-    Index last;
-    rows.atLaunch([&] { last = rows.countOf(op.getIds()) - 1; });
-    Index ahead(b, LookaheadOp::create(b, rowBytes().toValue(b)).getResult());
-    return readId(delinearize(min(linearize(index, ids) + ahead, last), ids));
+    // Adds with carries, so that the divisions are the same for every id and leave the loops.
+    Index ahead(b, LookaheadOp::create(b, rowBytes().toValue(b)).getResult()), carry = 0;
+    Indices upcoming = delinearize(ahead, ids);
+    for (size_t axis = ids.size(); axis-- > 1;) {
+      Index sum = index[axis] + upcoming[axis] + carry;
+      carry = select(sum < ids[axis], 0, 1);
+      upcoming[axis] = select(sum < ids[axis], sum, sum - ids[axis]);
+    }
+    upcoming[0] = min(index[0] + upcoming[0] + carry, ids[0] - 1);
+    return readId(upcoming);
   }
 
   void prefetch(std::optional<Index> id, Index column) const {

@@ -35,9 +35,7 @@ private:
     if (auto index = dyn_cast<linalg::IndexOp>(op))
       return mapping.map(index.getResult(), loops[index.getDim()].toValue(b));
     if (auto extract = dyn_cast<tensor::ExtractOp>(op)) {
-      Indices position;
-      for (Value value : mapped(extract.getIndices()))
-        position.emplace_back(b, value);
+      Indices position = toIndices(b, mapped(extract.getIndices()));
       return mapping.map(extract.getResult(), rows.checkedElement(extract.getTensor(), position));
     }
     emitDivisionGuard(b, &op, mapped(op.getOperands()));
