@@ -85,14 +85,17 @@ def Sluice_PickOp : Sluice_Op<"pick", [NoMemoryEffect]> {
   let assemblyFormat = "$position `of` custom<DynamicIndexList>($choices, $static_choices) attr-dict";
 }
 
-def Sluice_PickRowOp : Sluice_Op<"pick_row", [NoMemoryEffect]> {
+def Sluice_PickRowOp : Sluice_Op<"pick_row", [NoMemoryEffect, AttrSizedOperandSegments]> {
   let summary = "A row of one of many buffers, by position";
   let description = [{
-    As `sluice.pick`. A buffer of rank 0 or 1 has only row 0. The row has `width` elements.
+    As `sluice.pick`. `row` is a position along the leading axes; it may have one axis more than a
+    buffer has, at 0. The row has `width` elements.
   }];
-  let arguments = (ins Index:$position, Index:$row, Index:$width, Variadic<AnyMemRef>:$buffers);
+  let arguments = (ins Index:$position, Variadic<Index>:$row, Index:$width,
+                       Variadic<AnyMemRef>:$buffers);
   let results = (outs MemRefRankOf<[AnyType], [1]>:$result);
   let assemblyFormat = [{
-    $position `row` $row `width` $width `of` $buffers attr-dict `:` type($buffers) `->` type($result)
+    $position `row` `[` $row `]` `width` $width `of` $buffers attr-dict
+    `:` type($buffers) `->` type($result)
   }];
 }

@@ -120,6 +120,17 @@ ResultShapes apply(ShapeRules &rules, tensor::ConcatOp op) {
   return oneResult(extents, elementTypeOf(op));
 }
 
+bool hasOnlyPositiveDivisors(AffineExpr root) {
+  WalkResult search = root.walk([](AffineExpr expr) {
+    auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
+    if (!binary || expr.getKind() == AffineExprKind::Add || expr.getKind() == AffineExprKind::Mul)
+      return WalkResult::advance();
+    auto divisor = dyn_cast<AffineConstantExpr>(binary.getRHS());
+    return divisor && divisor.getValue() > 0 ? WalkResult::advance() : WalkResult::interrupt();
+  });
+  return !search.wasInterrupted();
+}
+
 ResultShapes apply(ShapeRules &rules, linalg::GenericOp op) {
   // For each loop, the first operand axis that gives its length, and the best known length.
   struct Loop {
@@ -133,6 +144,8 @@ ResultShapes apply(ShapeRules &rules, linalg::GenericOp op) {
     for (auto [axis, expr] : llvm::enumerate(op.getMatchingIndexingMap(&use).getResults())) {
       Index extent = rules.shapeOf(use.get())[axis];
       auto dimension = dyn_cast<AffineDimExpr>(expr);
+      if (!hasOnlyPositiveDivisors(expr))
+        return rules.fail("expects an indexing map to divide only by constants above 0");
       if (!dimension)
         continue; // Checked as it is read.
       Loop &loop = loops[dimension.getPosition()];
@@ -148,7 +161,8 @@ ResultShapes apply(ShapeRules &rules, linalg::GenericOp op) {
   for (OpResult result : op->getResults()) {
     AffineMap map = op.getIndexingMapMatchingResult(result);
     if (map != op.getIndexingMapMatchingResult(op->getResult(0)) || !map.isProjectedPermutation())
-      return rules.fail("expects the same map for all 'outs', with each loop at most once");
+      return rules.fail("expects one map for all 'outs', in which each axis is a loop of its own; "
+                        "tensor.expand_shape can add an axis of size 1 afterwards");
     ResultShape &shape = shapes.emplace_back(ResultShape{{}, elementTypeOf(result)});
     for (unsigned axis = 0; axis < map.getNumResults(); ++axis)
       shape.extents.push_back(loops[map.getDimPosition(axis)].length);

@@ -9,12 +9,14 @@ sluice_add_library(sluice_passes
   Prepare/CheckGraph.cpp
   Prepare/CheckShapes.cpp
   Prepare/Decompose.cpp
+  Prepare/DefineArithmetic.cpp
   Prepare/Normalize.cpp
   Prepare/Specialize.cpp
 
   Fusion/FuseRows.cpp
 
   Rows/LowerRows.cpp
+  Rows/Parts.cpp
   Rows/Row.cpp
   Rows/RowBuilder.cpp
   Rows/RowOpInterface.cpp

@@ -32,6 +32,15 @@ def NormalizePass : Pass<"sluice-normalize", "::mlir::func::FuncOp"> {
                            "::sluice::SluiceDialect"];
 }
 
+def DefineArithmeticPass : Pass<"sluice-define-arithmetic", "::mlir::func::FuncOp"> {
+  let summary = "Gives a value to each scalar op that could give poison";
+  let description = [{
+    LLVM may remove a check of an id or a size that is poison. So a shift by the width or more shifts
+    every bit out, a float converts to the nearest integer in range and NaN to 0, and overflow, exact
+    and fast-math flags are dropped.
+  }];
+}
+
 def CheckShapesPass : Pass<"sluice-check-shapes", "::mlir::func::FuncOp"> {
   let summary = "Proves each shape rule, or leaves a `sluice.require` that checks it at launch";
   let description = [{

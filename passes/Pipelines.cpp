@@ -36,6 +36,7 @@ void buildLinalgPipeline(OpPassManager &pm, const PipelineOptions &options) {
   OpPassManager &graph = pm.nest<func::FuncOp>();
   graph.addPass(createLowerAffinePass());
   graph.addPass(createNormalizePass());
+  graph.addPass(createDefineArithmeticPass());
   graph.addPass(createCheckShapesPass());
   graph.addPass(createCanonicalizerPass());
   graph.addPass(createDecomposePass());

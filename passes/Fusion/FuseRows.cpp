@@ -114,10 +114,10 @@ private:
       if (use.path.columnClass != merged.columnClass)
         merged.columnClass = ++numClasses;
     }
-    // An op that reads no tensor is worth no kernel of its own, even beside a full group.
-    bool isSource = llvm::none_of(op->getOperands(), isTensor);
+    // These are worth no kernel of their own, even beside a full group.
+    bool isTrivial = isa<CastOpInterface>(*op) || llvm::none_of(op->getOperands(), isTensor);
     if (!merged.group || !tolerates(op.getRowCost(), merged.reach) ||
-        (merged.group->members.size() >= maxOps && !isSource) ||
+        (merged.group->members.size() >= maxOps && !isTrivial) ||
         (wouldRepeat(op, uses) && merged.reach != Reach::Rows))
       return std::nullopt;
     return merged;

@@ -16,12 +16,28 @@ Value bitcast(Emitter &b, Value value, Type elementType) {
   return arith::BitcastOp::create(b, withElementType(value.getType(), elementType), value);
 }
 
+/// Gathers the bits of a large i64 that f64 would round away into one that it keeps, so that the
+/// half is rounded only once.
+Value withStickyBit(Emitter &b, Value integer, bool isSigned) {
+  auto constant = [&](int64_t number) { return emitInteger(b, integer.getType(), number); };
+  Value lost = arith::AndIOp::create(b, integer, constant(0x7ff));
+  Value sticky = arith::OrIOp::create(b, integer, arith::AddIOp::create(b, lost, constant(0x7ff)));
+  sticky = arith::AndIOp::create(b, sticky, constant(~0x7ff));
+  Value size = isSigned ? math::AbsIOp::create(b, integer) : integer;
+  Value isLarge =
+      arith::CmpIOp::create(b, arith::CmpIPredicate::ugt, size, constant(int64_t(1) << 53));
+  return arith::SelectOp::create(b, isLarge, sticky, integer);
+}
+
 /// Makes an op compute on wide floats, and round its result.
 void computeWide(Operation *op) {
   Emitter b(op->getLoc(), op);
   for (OpOperand &operand : op->getOpOperands())
     if (isHalf(operand.get().getType()))
       operand.set(convertFloat(b, operand.get(), b.getF32Type()));
+  if (isa<arith::SIToFPOp, arith::UIToFPOp>(op) && isHalf(op->getResult(0).getType()) &&
+      getElementTypeOrSelf(op->getOperand(0)).isInteger(64))
+    op->setOperand(0, withStickyBit(b, op->getOperand(0), isa<arith::SIToFPOp>(op)));
   b.setInsertionPointAfter(op);
   // f32 would round a large integer once before the half does.
   bool convertsInteger = isa<arith::SIToFPOp, arith::UIToFPOp>(op) &&

@@ -149,8 +149,12 @@ void PlanBuilder::lowerPickRow(PickRowOp op, const Words &frame) {
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPoint(op);
   Index slot = lookUp(bufferSlots, {b, op.getPosition()});
-  // Below rank 2 the next word is no row stride, but the row is 0. A buffer is never the last word.
-  Index elements = frame.loadIndex(slot + 1) * Index(b, op.getRow());
+  // For an axis that a buffer lacks, this word is no stride, but the position is 0.
+  Index elements = 0, strideSlot = slot;
+  for (Value position : op.getRow()) {
+    strideSlot = strideSlot + 1;
+    elements = elements + frame.loadIndex(strideSlot) * Index(b, position);
+  }
   MemRefType type = op.getType();
   Value address =
       emitByteOffset(b, frame.loadScalar(slot, LLVM::LLVMPointerType::get(b.getContext())),

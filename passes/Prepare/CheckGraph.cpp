@@ -41,8 +41,13 @@ bool isScalarOp(Operation *op) {
              tensor::ExtractOp>(op);
 }
 
+bool lacksLowering(Operation *op) {
+  return isa<arith::ScalingExtFOp, arith::ScalingTruncFOp, math::ClampFOp, math::FPowIOp,
+             math::IPowIOp, math::IsNormalOp>(op);
+}
+
 LogicalResult checkOp(Operation *op) {
-  bool supported = isScalarOp(op) && !isa<math::IPowIOp, math::FPowIOp, math::ClampFOp>(op);
+  bool supported = isScalarOp(op);
   if (isa<func::FuncOp>(op->getParentOp()))
     // The other ops that give tensors pass or fail once they are normalized.
     supported |= isa<func::ReturnOp, tensor::RankOp>(op) ||
@@ -51,8 +56,12 @@ LogicalResult checkOp(Operation *op) {
   else
     supported = !givesTensor(op) && (supported || op->hasTrait<OpTrait::IsTerminator>() ||
                                      isa<linalg::IndexOp, scf::IfOp, scf::ForOp>(op));
-  if (!supported)
+  if (!supported || lacksLowering(op))
     return op->emitOpError("is not supported in a Sluice graph");
+  if (auto rounded = dyn_cast<arith::TruncFOp>(op);
+      rounded && rounded.getRoundingmode().value_or(arith::RoundingMode::to_nearest_even) !=
+                     arith::RoundingMode::to_nearest_even)
+    return op->emitOpError("can round only to nearest even");
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
     if (!isa<DenseElementsAttr, FloatAttr, IntegerAttr>(constant.getValue()))
       return op->emitOpError("must be dense; pass large tensors as arguments");

@@ -30,6 +30,16 @@ void dropUnreadDestinations(Emitter &b, GraphShapes &shapes, linalg::GenericOp o
   }
 }
 
+/// A cast before an operand that is read by address would cost a copy.
+void readThroughCasts(RowOpInterface op) {
+  for (OpOperand &operand : op->getOpOperands())
+    while (auto cast = operand.get().getDefiningOp<tensor::CastOp>()) {
+      if (op.getRowAccess(operand).reach != Reach::Buffer)
+        break;
+      operand.set(cast.getSource());
+    }
+}
+
 struct DecomposePass : impl::DecomposePassBase<DecomposePass> {
   void runOnOperation() override {
     func::FuncOp function = getOperation();
@@ -44,6 +54,7 @@ struct DecomposePass : impl::DecomposePassBase<DecomposePass> {
       return signalPassFailure();
     for (auto generic : function.getOps<linalg::GenericOp>())
       dropUnreadDestinations(b, shapes, generic);
+    llvm::for_each(function.getOps<RowOpInterface>(), readThroughCasts);
     IRRewriter rewriter(&getContext());
     (void)runRegionDCE(rewriter, function.getBody());
   }

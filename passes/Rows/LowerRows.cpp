@@ -51,11 +51,17 @@ private:
     for (Value yielded : group.getYielded())
       if (rows.bufferOf(yielded))
         terms.push_back(rows.bytesOf(yielded));
+    llvm::MapVector<Value, Index> reads;
     for (auto member : group.getOps<RowOpInterface>())
-      for (OpOperand &operand : member->getOpOperands())
-        if (isTensor(operand.get()) && rows.bufferOf(operand.get()) &&
-            !rows.bufferOf(member->getResult(0)))
-          terms.push_back(member.getBytesRead(rows, operand));
+      for (OpOperand &operand : member->getOpOperands()) {
+        Value buffer = isTensor(operand.get()) ? rows.bufferOf(operand.get()) : nullptr;
+        if (!buffer || rows.bufferOf(member->getResult(0)))
+          continue;
+        Index bytes = member.getBytesRead(rows, operand);
+        if (auto [earlier, isNew] = reads.try_emplace(buffer, bytes); !isNew)
+          earlier->second = max(earlier->second, bytes);
+      }
+    llvm::append_range(terms, llvm::make_second_range(reads));
     return saturatingSum(terms);
   }
 

@@ -90,7 +90,6 @@ void registerReshapeRows(mlir::DialectRegistry &registry);
 void registerSliceRows(mlir::DialectRegistry &registry);
 void registerSourceRows(mlir::DialectRegistry &registry);
 
-void populateBlockDiagDecompositions(mlir::RewritePatternSet &patterns);
 void populateNormDecompositions(mlir::RewritePatternSet &patterns);
 void populatePadDecompositions(mlir::RewritePatternSet &patterns);
 

@@ -17,7 +17,6 @@ void registerRowModels(mlir::DialectRegistry &registry) {
 }
 
 void populateRowDecompositions(mlir::RewritePatternSet &patterns) {
-  populateBlockDiagDecompositions(patterns);
   populateNormDecompositions(patterns);
   populatePadDecompositions(patterns);
 }

@@ -28,7 +28,7 @@ struct SinkReadsPass : impl::SinkReadsPassBase<SinkReadsPass> {
       if (!reads)
         continue;
       if (isa<RequireOp>(op) || llvm::any_of(op.getUses(), isSize)) {
-        emitError(op.getLoc(), "a size, an index or a divisor depends on the data of a tensor; "
+        emitError(op.getLoc(), "a size, an index or a division depends on the data of a tensor; "
                                "pass it as a scalar argument");
         return signalPassFailure();
       }

@@ -241,3 +241,68 @@ def test_faults_of_upstream_ops_become_errors(target):
     for bounds in [(1, 3, 1), (-1, 1, 1), (0, 2, -1), (0, -1, 1), (0, 5, 2**62), (0, 2, -(2**63))]:
         with pytest.raises(CallError, match="a slice takes"):
             take(numbers, *bounds)
+
+
+@pytest.mark.parametrize("constant", [False, True])
+def test_shifts_and_float_to_integer_casts_are_total(target, constant):
+    def operand(name, values):
+        """Only a constant lets LLVM see that a value is out of range."""
+        text = np.asarray(values).tobytes().hex()
+        if constant:
+            return f'%{name}_ = arith.constant dense<"0x{text}"> : ${name}\n'
+        return f"%{name}_ = tensor.cast %{name} : ${name} to ${name}\n"
+
+    for amount in (31, 32, -1):
+        x, n = np.array([-5, 5] * 6, np.int32), np.full(12, amount, np.int32)
+        graph = operand("n", n) + "\n".join(
+            f"%{op} = arith.{op} %x, %n_ : $x" for op in ("shli", "shrui", "shrsi")
+        )
+        fits = np.int32(amount == 31)
+        outputs = {"shli": (x << 31) * fits, "shrui": (x < 0) * fits, "shrsi": x >> 31}
+        target.check(graph, {"x": x, "n": n}, outputs, forms=[False])
+
+    for value, signed, unsigned in [
+        (1e30, 127, 255),
+        (-1e30, -128, 0),
+        (np.nan, 0, 0),
+        (-2.7, -2, 0),
+    ]:
+        x = np.full(12, value, f32)
+        graph = (
+            operand("x", x) + "%s = arith.fptosi %x_ : $x to $s\n%u = arith.fptoui %x_ : $x to $s"
+        )
+        outputs = {
+            "s": np.full(12, signed, np.int8),
+            "u": np.full(12, unsigned, np.uint8).view(np.int8),
+        }
+        target.check(graph, {"x": x}, outputs, forms=[False])
+
+
+def test_a_large_integer_rounds_once(target):
+    tie = 2**60 + 2**52
+    x = np.array([tie + 1, tie, tie - 1, -tie - 1, -tie, -(2**63), 257, -259])
+    y = np.array([2**60 + 2**53, 2**60, 2**60, -(2**60) - 2**53, -(2**60), -(2**63), 256, -260])
+    target.check("%y = arith.sitofp %x : $x to $y", {"x": x}, {"y": y.astype(f64).astype(bf16)})
+
+
+def test_a_loop_in_a_body_cannot_stand_still(native):
+    graph = """%y = linalg.map ins(%x : $x) outs(%x : $x) (%v: f32, %unused: f32) {
+          %c0 = arith.constant 0 : index
+          %c4 = arith.constant 4 : index
+          %r = scf.for %i = %c0 to %c4 step %k iter_args(%a = %v) -> f32 {
+            %twice = arith.addf %a, %a : f32
+            scf.yield %twice : f32
+          }
+          linalg.yield %r : f32 }"""
+    function = native.function(graph, {"x": X, "k": 0}, {"y": X})
+    assert_matches(function(X, 2)[0], 4 * X)
+    with pytest.raises(CallError, match="the step of a loop is 0"):
+        function(X, 0)
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_concat_of_many_parts(target, axis):
+    shapes = [[n % 4 * 3 if a == axis else 2 for a in range(3)] for n in range(150)]
+    parts = {f"p{n}": random(shape, seed=n) for n, shape in enumerate(shapes)}
+    graph = f"%y = tensor.concat dim({axis}) %{', %'.join(parts)} : (${', $'.join(parts)}) -> $y"
+    target.check(graph, parts, {"y": np.concatenate(list(parts.values()), axis)})

@@ -43,7 +43,7 @@ TEST(Compiler, DescribesAndRunsEachEntry) {
 
 TEST(Compiler, LinksSeveralLibrariesInOneProcess) {
   auto root = std::filesystem::temp_directory_path() / ("sluice-test-" + std::to_string(getpid()));
-  for (auto [name, expected] :
+  for (const auto &[name, expected] :
        {std::pair{"lower", std::vector{1, 0, 3, 4}}, {"upper", {1, 2, 0, 4}}}) {
     sluice::compileToDirectory(twoMasks(), root / name, {.entry = name});
     EXPECT_EQ(apply(sluice::Library::load(root / name / "libmasks.so").entry()), expected);

@@ -54,6 +54,7 @@ class Argument(ct.Structure):
     )
 
 
+Call = ct.CFUNCTYPE(ct.c_int, ct.c_void_p, ct.c_void_p, ct.c_int32)
 Query = ct.CFUNCTYPE(ct.c_int, ct.c_void_p, ct.c_void_p, ct.c_int32, ct.c_void_p)
 
 
@@ -65,7 +66,7 @@ class Entry(ct.Structure):
         ("num_outputs", ct.c_int32),
         ("name", ct.c_char_p),
         ("arguments", ct.POINTER(Argument)),
-        ("call", ct.CFUNCTYPE(ct.c_int, ct.c_void_p, ct.c_void_p, ct.c_int32)),
+        ("call", Call),
         ("output_shapes", Query),
         ("workspace_size", Query),
         ("bytes_moved", Query),

@@ -85,7 +85,7 @@ class Race:
         self.bare_loops = contenders.build_bare_loops(folder)
         # What a call from Python costs before any work. Each side's is taken off its times.
         nothing = torch.empty(0)
-        trivial_c_function = ct.cast(ct.CDLL(None).abs, dict(capi.Entry._fields_)["call"])
+        trivial_c_function = ct.cast(ct.CDLL(None).abs, capi.Call)
         idle = {
             "sluice": contenders.repeat(trivial_c_function, [(1, 1, 0)]),
             "eager": contenders.repeat(torch.neg, [(nothing,)]),

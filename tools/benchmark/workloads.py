@@ -68,7 +68,8 @@ def bert_embed(batch: int, tokens: int, width: int) -> Workload:
     affine = [torch.randn(width), torch.randn(width)]
 
     index, hidden, row = type_of("??", torch.int64), type_of(["?", "?", width]), type_of([width])
-    arguments, body = {}, ""
+    arguments: dict[str, str] = {}
+    body = ""
     for name, height in heights.items():
         table = type_of([height, width])
         arguments |= {f"{name}_ids": index, f"{name}_table": table}

@@ -39,6 +39,10 @@ private:
       return mapping.map(extract.getResult(), rows.checkedElement(extract.getTensor(), position));
     }
     emitDivisionGuard(b, &op, mapped(op.getOperands()));
+    if (auto loop = dyn_cast<scf::ForOp>(op)) {
+      Index step = integerToIndex(b, mapping.lookupOrDefault(loop.getStep()));
+      emitRequire(b, step > 0, "the step of a loop is {}, but must be above 0", step);
+    }
     Operation *copy = b.cloneWithoutRegions(op, mapping);
     OpBuilder::InsertionGuard guard(b);
     for (auto [region, copiedRegion] : llvm::zip(op.getRegions(), copy->getRegions()))

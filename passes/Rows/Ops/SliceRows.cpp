@@ -1,4 +1,5 @@
 // Taking parts of tensors, and putting parts together.
+#include "Rows/Parts.h"
 #include "Rows/RowLowering.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -113,14 +114,45 @@ struct InsertSliceLowering : RowLowering<InsertSliceLowering, tensor::InsertSlic
 struct ConcatLowering : RowLowering<ConcatLowering, tensor::ConcatOp> {
   using RowLowering::RowLowering;
 
+  /// Code for each part lets its producer fuse, but LLVM's time grows faster than their number. A
+  /// part of unknown width takes several times the code.
+  static bool hasTooManyParts(Op op) {
+    return op.getInputs().size() > (op.getType().isDynamicDim(rankOf(op) - 1) ? 16 : 128);
+  }
+
   static RowCost cost(Op) { return RowCost::PerRow; }
   static RowAccess access(Op op, OpOperand &) {
-    return {Reach::Rows, static_cast<int64_t>(op.getDim())};
+    return {hasTooManyParts(op) ? Reach::Buffer : Reach::Rows, static_cast<int64_t>(op.getDim())};
   }
 
   bool comesInSpans() { return true; }
 
   void emitSpans(ArrayRef<Index> position, SpanSink sink) {
+    if (hasTooManyParts(op))
+      emitSharedCode(position, sink);
+    else
+      emitCodeForEachPart(position, sink);
+  }
+
+  void emitSharedCode(ArrayRef<Index> position, SpanSink sink) const {
+    size_t axis = op.getDim();
+    Indices extents;
+    for (Value part : op.getInputs())
+      extents.push_back(rows.shapeOf(part)[axis]);
+    Parts parts(rows, op.getInputs());
+    Indices starts = parts.startsOf(extents);
+    if (axis == position.size())
+      return emitFor(b, 0, std::ssize(extents), [&](Index part) {
+        Index start = parts.pick(part, starts), length = parts.pick(part, extents);
+        sink(start, length, parts.row(part, position, length).shifted(0 - start, width()));
+      });
+    Index part = parts.find(position[axis], starts);
+    Indices inner(position);
+    inner[axis] = position[axis] - parts.pick(part, starts);
+    sink(0, width(), parts.row(part, inner, width()));
+  }
+
+  void emitCodeForEachPart(ArrayRef<Index> position, SpanSink sink) const {
     Index offset = 0;
     for (Value part : op.getInputs()) {
       Index extent = rows.shapeOf(part)[op.getDim()];

@@ -43,3 +43,19 @@ func.func @control_flow(%c: i1, %x: tensor<f32>) -> tensor<f32> {
 
 // expected-error @+1 {{the graph has no public function}}
 module {}
+
+// -----
+
+func.func @directed_rounding(%x: f32) -> f16 {
+  // expected-error @+1 {{can round only to nearest even}}
+  %y = arith.truncf %x toward_zero : f32 to f16
+  return %y : f16
+}
+
+// -----
+
+func.func @no_lowering(%x: tensor<2xf32>) -> tensor<2xi1> {
+  // expected-error @+1 {{'math.isnormal' op is not supported in a Sluice graph}}
+  %y = math.isnormal %x : tensor<2xf32>
+  return %y : tensor<2xi1>
+}

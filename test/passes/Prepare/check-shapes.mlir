@@ -32,3 +32,29 @@ func.func @no_rules(%x: tensor<4xf32>) -> tensor<4xf32> {
   %y = linalg.softmax dimension(0) ins(%x : tensor<4xf32>) outs(%x : tensor<4xf32>) -> tensor<4xf32>
   return %y : tensor<4xf32>
 }
+
+// -----
+
+func.func @bad_divisor(%x: tensor<?xf32>, %init: tensor<?xf32>) -> tensor<?xf32> {
+  // expected-error @+1 {{to divide only by constants above 0}}
+  %y = linalg.generic {indexing_maps = [affine_map<(i) -> (i mod -2)>, affine_map<(i) -> (i)>],
+                       iterator_types = ["parallel"]}
+      ins(%x : tensor<?xf32>) outs(%init : tensor<?xf32>) {
+  ^bb0(%v: f32, %old: f32):
+    linalg.yield %v : f32
+  } -> tensor<?xf32>
+  return %y : tensor<?xf32>
+}
+
+// -----
+
+func.func @kept_axis(%x: tensor<?xf32>, %init: tensor<1xf32>) -> tensor<1xf32> {
+  // expected-error @+1 {{each axis is a loop of its own}}
+  %y = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (0)>],
+                       iterator_types = ["reduction"]}
+      ins(%x : tensor<?xf32>) outs(%init : tensor<1xf32>) {
+  ^bb0(%v: f32, %old: f32):
+    linalg.yield %v : f32
+  } -> tensor<1xf32>
+  return %y : tensor<1xf32>
+}

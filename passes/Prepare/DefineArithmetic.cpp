@@ -1,0 +1,82 @@
+#include "Passes.h"
+#include "Support/Emit.h"
+
+using namespace mlir;
+
+namespace sluice {
+#define GEN_PASS_DEF_DEFINEARITHMETICPASS
+#include "Passes.h.inc"
+
+namespace {
+
+unsigned widthOf(Type type) { return type.isIndex() ? 64 : type.getIntOrFloatBitWidth(); }
+
+/// Each of these promises something about the operands, and gives poison if that is untrue.
+void dropPromises(Operation *op) {
+  MLIRContext *context = op->getContext();
+  if (auto flagged = dyn_cast<arith::ArithIntegerOverflowFlagsInterface>(op))
+    op->setAttr(flagged.getIntegerOverflowAttrName(),
+                arith::IntegerOverflowFlagsAttr::get(context, arith::IntegerOverflowFlags::none));
+  if (auto flagged = dyn_cast<arith::ArithFastMathInterface>(op);
+      flagged && flagged.getFastMathFlagsAttr())
+    op->setAttr(flagged.getFastMathAttrName(),
+                arith::FastMathFlagsAttr::get(context, arith::FastMathFlags::none));
+  // The only mode that a graph may name is the default.
+  if (auto rounded = dyn_cast<arith::TruncFOp>(op))
+    rounded.removeRoundingmodeAttr();
+  llvm::TypeSwitch<Operation *>(op)
+      .Case<arith::DivSIOp, arith::DivUIOp, arith::ShRSIOp, arith::ShRUIOp>(
+          [](auto exact) { exact.setIsExact(false); });
+}
+
+Value defineShift(Emitter &b, Operation *op) {
+  Value amount = op->getOperand(1);
+  Type type = amount.getType();
+  Value largest = emitInteger(b, type, widthOf(type) - 1);
+  op->setOperand(1, b.createOrFold<arith::MinUIOp>(amount, largest));
+  Value shifted = b.clone(*op)->getResult(0);
+  if (isa<arith::ShRSIOp>(op))
+    return shifted;
+  Value fits = b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ule, amount, largest);
+  return b.createOrFold<arith::SelectOp>(fits, shifted, emitZero(b, type));
+}
+
+Value defineFloatToInteger(Emitter &b, Operation *op) {
+  using arith::CmpFPredicate;
+  Type type = op->getResult(0).getType();
+  bool isSigned = isa<arith::FPToSIOp>(op);
+  unsigned width = widthOf(type);
+  Value x = convertFloat(b, op->getOperand(0), accumulationType(op->getOperand(0).getType()));
+  Value result = b.clone(*op)->getResult(0);
+  auto replaceIf = [&](CmpFPredicate predicate, double bound, const APInt &replacement) {
+    Value holds = arith::CmpFOp::create(b, predicate, x, emitFloat(b, x.getType(), bound));
+    Value constant = arith::ConstantOp::create(b, b.getIntegerAttr(type, replacement));
+    result = arith::SelectOp::create(b, holds, constant, result);
+  };
+  double end = std::ldexp(1.0, static_cast<int>(isSigned ? width - 1 : width));
+  replaceIf(CmpFPredicate::OGE, end,
+            isSigned ? APInt::getSignedMaxValue(width) : APInt::getMaxValue(width));
+  replaceIf(CmpFPredicate::OLE, isSigned ? -end : 0,
+            isSigned ? APInt::getSignedMinValue(width) : APInt::getZero(width));
+  replaceIf(CmpFPredicate::UNO, 0, APInt::getZero(width));
+  return result;
+}
+
+struct DefineArithmeticPass : impl::DefineArithmeticPassBase<DefineArithmeticPass> {
+  void runOnOperation() override {
+    getOperation().walk([](Operation *op) {
+      dropPromises(op);
+      bool shifts = isa<arith::ShLIOp, arith::ShRSIOp, arith::ShRUIOp>(op);
+      if ((!shifts && !isa<arith::FPToSIOp, arith::FPToUIOp>(op)) ||
+          isa<ShapedType>(op->getResult(0).getType()))
+        return;
+      Emitter b(op->getLoc(), op);
+      op->getResult(0).replaceAllUsesWith(shifts ? defineShift(b, op)
+                                                 : defineFloatToInteger(b, op));
+      op->erase();
+    });
+  }
+};
+
+} // namespace
+} // namespace sluice
