@@ -145,7 +145,8 @@ void writeSpan(Emitter &b, const StoredRow &target, Index start, Index length, c
 
 Value reduceRow(Emitter &b, const Row &row, Type totalType,
                 function_ref<Value(Value, Value)> step) {
-  Value zero = emitZero(b, totalType);
+  // Adding -0 changes no bit, so it folds away.
+  Value zero = emitFloat(b, totalType, -0.0);
   if (row.width().is(0))
     return zero;
   Value total = memref::AllocaOp::create(b, MemRefType::get({}, totalType));

@@ -137,6 +137,13 @@ private:
     int64_t perLine = cacheLineBytes / elementBytes(elementTypeOf(op.getMemref()));
     Values indices = scalarsOf(op.getIndices());
     Index first(b, indices.back());
+    // Memory serves a few adjacent lines faster together than strip by strip.
+    constexpr int64_t maxWholeRowLines = 4;
+    if (int64_t width = op.getMemRefType().getShape().back();
+        analysis.hasInnerLoop() && width > columns && width <= maxWholeRowLines * perLine) {
+      first = 0;
+      columns = width;
+    }
     auto prefetchAt = [&](int64_t offset) {
       indices.back() = (first + offset).toValue(b);
       memref::PrefetchOp::create(b, scalarOf(op.getMemref()), indices, op.getIsWrite(),

@@ -63,7 +63,7 @@ def sluice_runner(
     # Plain numbers pass through ctypes fastest, and as fast as in the idle call.
     calls = repeat(entry.call, [(ct.addressof(context), ct.addressof(x), len(x)) for x in packed])
 
-    def run(count: int, _keep_alive: object = (context, packed)) -> None:
+    def run(count: int, _keep_alive: object = (context, packed, outputs)) -> None:
         calls(count)
 
     return run

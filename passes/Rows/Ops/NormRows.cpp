@@ -27,19 +27,19 @@ struct NormLowering : RowLowering<Self, Op> {
   Value widen(Value value) const { return convertFloat(b, value, wideType()); }
   Value subtract(Value lhs, Value rhs) const { return arith::SubFOp::create(b, lhs, rhs); }
 
-  Value averageOf(Value total) const {
-    // The division is the same for every row, and so leaves the row's critical path.
+  /// The division is the same for every row, and so leaves the row's critical path.
+  Value inverseWidth() const {
     Value count = indexToFloat(b, width(), wideType());
-    return arith::MulFOp::create(b, total,
-                                 arith::DivFOp::create(b, emitFloat(b, wideType(), 1), count));
+    return arith::DivFOp::create(b, emitFloat(b, wideType(), 1), count);
   }
 
   /// The mean of `(x - centre)^2`, or of `x^2` with no centre.
   Value meanSquare(const Row &x, Value centre) const {
-    return averageOf(reduceRow(b, x, wideType(), [&](Value total, Value element) -> Value {
+    Value sum = reduceRow(b, x, wideType(), [&](Value total, Value element) -> Value {
       Value deviation = centre ? subtract(widen(element), centre) : widen(element);
       return math::FmaOp::create(b, deviation, deviation, total);
-    }));
+    });
+    return arith::MulFOp::create(b, sum, inverseWidth());
   }
 
   Value inverseRoot(Value variance) const {
@@ -85,10 +85,11 @@ struct LayerNormLowering : NormLowering<LayerNormLowering, LayerNormOp> {
     Values parts = emitIf(
         b, width() > 0,
         [&]() -> Values {
-          Value first = widen(x.at(0));
-          Value shift = averageOf(reduceRow(b, x, wideType(), [&](Value total, Value element) {
-            return arith::AddFOp::create(b, total, subtract(widen(element), first)).getResult();
-          }));
+          Value first = widen(x.at(0)), share = inverseWidth();
+          // A multiply-add, since the subtraction already keeps the adders busy.
+          Value shift = reduceRow(b, x, wideType(), [&](Value total, Value element) -> Value {
+            return math::FmaOp::create(b, subtract(widen(element), first), share, total);
+          });
           Value rounded = arith::AddFOp::create(b, first, shift);
           return {rounded, subtract(shift, subtract(rounded, first))};
         },
