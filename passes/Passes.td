@@ -103,7 +103,7 @@ def CpuPrefetchRowsPass : Pass<"sluice-cpu-prefetch-rows", "::mlir::func::FuncOp
   let summary = "Fetches a later row while a kernel works on one that is already in cache";
   let description = [{
     The hardware prefetches only while loads miss, so a norm would otherwise leave memory idle after
-    its first sweep. The prefetches go into the second.
+    its first sweep. The prefetches go into the later ones.
   }];
   let dependentDialects = ["::mlir::memref::MemRefDialect", "::sluice::SluiceDialect"];
 }

@@ -67,10 +67,13 @@ void prefetchRows(scf::ForallOp loop, DominanceInfo &dominance) {
   SmallVector<Stream> streams;
   takeLookups(reader, isAvailable, streams);
   addArguments(b, reader, loop.getInductionVars().back(), streams);
-  b.setInsertionPointToStart(next.getBody());
-  for (Stream &stream : streams) {
-    if (!llvm::all_of(stream.position, isAvailable))
+  // Bursts stall, so the streams share out the remaining sweeps.
+  for (auto [number, stream] : llvm::enumerate(streams)) {
+    linalg::GenericOp host = sweeps[1 + number % (sweeps.size() - 1)];
+    if (!llvm::all_of(stream.position,
+                      [&](Value value) { return dominance.properlyDominates(value, host); }))
       continue;
+    b.setInsertionPointToStart(host.getBody());
     stream.position.push_back(linalg::IndexOp::create(b, 0));
     memref::PrefetchOp::create(b, stream.buffer, stream.position, /*isWrite=*/false,
                                /*localityHint=*/3, /*isDataCache=*/true);
