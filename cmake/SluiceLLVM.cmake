@@ -15,7 +15,7 @@ if(SLUICE_STATIC_LLVM)
   file(GLOB mlir_archives ${LLVM_LIBRARY_DIR}/libMLIR*.a)
   list(FILTER mlir_archives EXCLUDE REGEX "Test|CAPI|MlirOptMain")
   execute_process(COMMAND ${SLUICE_LLVM_CONFIG} --link-static --libfiles
-    all-targets orcjit passes frontendopenmp lto option debuginfodwarf
+    all-targets orcjit passes frontendopenmp lto dtlto option debuginfodwarf
     OUTPUT_VARIABLE llvm_archives)
   separate_arguments(llvm_archives UNIX_COMMAND "${llvm_archives}")
   list(FILTER llvm_archives EXCLUDE REGEX "Polly")

@@ -45,6 +45,9 @@ sluice_add_library(sluice_compiler
   Run/Invocation.cpp
   Run/Library.cpp
   Run/Timing.cpp)
+if(SLUICE_STATIC_LLVM)
+  target_sources(sluice_compiler PRIVATE Aot/NoPolly.cpp)
+endif()
 target_link_libraries(sluice_compiler
   PUBLIC sluice_headers sluice_passes
   PRIVATE sluice_runtime sluice_lld ${CMAKE_DL_LIBS})
