@@ -5,7 +5,7 @@ def Sluice_BlockDiagOp : Sluice_GraphOp<"block_diag"> {
   let description = [{
     Each block starts at the row and column where the one before it ends. A 0-D block counts as
     1 x 1, and a 1-D block as one row. A block with no rows still takes its columns, and one with no
-    columns its rows. The size of the generated code does not depend on the number of blocks.
+    columns its rows. One kernel body serves any number of blocks.
 
     - (C1) There is at least one block.
     - (C2) Each block has rank 2 or less.

@@ -88,6 +88,15 @@ void CpuBackend::optimize(Module &module) const {
   ModulePassManager passes;
   orFail(builder.parsePassPipeline(passes, cleanupPipeline), "build LLVM's pipeline");
   passes.run(module, modules);
+
+  // Instruction selection is quadratic in a block's length, and the plan of a thousand tensors with
+  // `?` sizes is one long block. The quick selector is linear.
+  constexpr size_t maxOptimizedBlock = 4000;
+  for (Function &function : module)
+    if (any_of(function, [](BasicBlock &block) { return block.size() > maxOptimizedBlock; })) {
+      function.addFnAttr(Attribute::NoInline);
+      function.addFnAttr(Attribute::OptimizeNone);
+    }
 }
 
 std::string CpuBackend::generate(Module &module, CodeGenFileType type) const {
