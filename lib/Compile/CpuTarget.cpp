@@ -18,9 +18,8 @@ namespace sluice {
 /// longer, and turn loops into calls of `memset`.
 constexpr StringLiteral cleanupPipeline =
     "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,"
-    "sroa,loop-mssa(loop-rotate,licm),simplifycfg,early-cse<memssa>,instcombine<no-verify-fixpoint>"
-    ","
-    "loop(indvars,loop-deletion),adce,simplifycfg)";
+    "sroa,loop-mssa(loop-rotate,licm),simplifycfg,early-cse<memssa>,"
+    "instcombine<no-verify-fixpoint>,loop(indvars,loop-deletion),adce,simplifycfg)";
 
 std::vector<CpuArch> resolveCpuArchs(const CompileOptions &options) {
   if (options.vectorBits != 0 && options.vectorBits != 256 && options.vectorBits != 512)

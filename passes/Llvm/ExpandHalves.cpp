@@ -35,18 +35,18 @@ void computeWide(Operation *op) {
   for (OpOperand &operand : op->getOpOperands())
     if (isHalf(operand.get().getType()))
       operand.set(convertFloat(b, operand.get(), b.getF32Type()));
-  if (isa<arith::SIToFPOp, arith::UIToFPOp>(op) && isHalf(op->getResult(0).getType()) &&
-      getElementTypeOrSelf(op->getOperand(0)).isInteger(64))
+  // f32 would round a large integer once before the half does, and f64 a very large one.
+  bool convertsInteger =
+      isa<arith::SIToFPOp, arith::UIToFPOp>(op) && isHalf(op->getResult(0).getType());
+  unsigned integerBits = convertsInteger ? bitWidthOf(getElementTypeOrSelf(op->getOperand(0))) : 0;
+  if (integerBits == 64)
     op->setOperand(0, withStickyBit(b, op->getOperand(0), isa<arith::SIToFPOp>(op)));
   b.setInsertionPointAfter(op);
-  // f32 would round a large integer once before the half does.
-  bool convertsInteger = isa<arith::SIToFPOp, arith::UIToFPOp>(op) &&
-                         getElementTypeOrSelf(op->getOperand(0)).getIntOrFloatBitWidth() > 16;
   for (Value result : op->getResults()) {
     Type type = result.getType();
     if (!isHalf(type))
       continue;
-    result.setType(withElementType(type, convertsInteger ? b.getF64Type() : b.getF32Type()));
+    result.setType(withElementType(type, integerBits > 16 ? b.getF64Type() : b.getF32Type()));
     auto rounded = arith::TruncFOp::create(b, type, result);
     result.replaceAllUsesExcept(rounded, rounded);
   }

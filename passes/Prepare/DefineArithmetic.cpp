@@ -9,8 +9,6 @@ namespace sluice {
 
 namespace {
 
-unsigned widthOf(Type type) { return type.isIndex() ? 64 : type.getIntOrFloatBitWidth(); }
-
 /// Each of these promises something about the operands, and gives poison if that is untrue.
 void dropPromises(Operation *op) {
   MLIRContext *context = op->getContext();
@@ -32,7 +30,7 @@ void dropPromises(Operation *op) {
 Value defineShift(Emitter &b, Operation *op) {
   Value amount = op->getOperand(1);
   Type type = amount.getType();
-  Value largest = emitInteger(b, type, widthOf(type) - 1);
+  Value largest = emitInteger(b, type, bitWidthOf(type) - 1);
   op->setOperand(1, b.createOrFold<arith::MinUIOp>(amount, largest));
   Value shifted = b.clone(*op)->getResult(0);
   if (isa<arith::ShRSIOp>(op))
@@ -45,7 +43,7 @@ Value defineFloatToInteger(Emitter &b, Operation *op) {
   using arith::CmpFPredicate;
   Type type = op->getResult(0).getType();
   bool isSigned = isa<arith::FPToSIOp>(op);
-  unsigned width = widthOf(type);
+  unsigned width = bitWidthOf(type);
   Value x = convertFloat(b, op->getOperand(0), accumulationType(op->getOperand(0).getType()));
   Value result = b.clone(*op)->getResult(0);
   auto replaceIf = [&](CmpFPredicate predicate, double bound, const APInt &replacement) {

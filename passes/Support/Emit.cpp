@@ -87,7 +87,7 @@ void emitDivisionGuard(Emitter &b, Operation *op, ValueRange operands) {
   emitRequire(b, differs(operands[1], 0), "an integer is divided by 0");
   if (!isSigned)
     return;
-  int64_t lowest = llvm::minIntN(type.isIndex() ? 64 : type.getIntOrFloatBitWidth());
+  int64_t lowest = llvm::minIntN(bitWidthOf(type));
   emitRequire(b, differs(operands[1], -1) | differs(operands[0], lowest),
               Twine(lowest) + " is divided by -1, which overflows");
 }
@@ -133,8 +133,10 @@ Type withElementType(Type type, Type elementType) {
   return vector ? vector.clone(elementType) : elementType;
 }
 
-int64_t elementBytes(Type elementType) {
-  return elementType.isIndex() ? 8 : llvm::divideCeilSigned(elementType.getIntOrFloatBitWidth(), 8);
+unsigned bitWidthOf(Type scalarType) {
+  return scalarType.isIndex() ? 64 : scalarType.getIntOrFloatBitWidth();
 }
+
+int64_t elementBytes(Type elementType) { return llvm::divideCeil(bitWidthOf(elementType), 8); }
 
 } // namespace sluice

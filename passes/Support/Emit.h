@@ -34,6 +34,8 @@ Index integerToIndex(Emitter &b, mlir::Value integer);
 
 /// `type` with another element type if it is a vector, and that element type if not.
 mlir::Type withElementType(mlir::Type type, mlir::Type elementType);
+/// An `index` has 64.
+unsigned bitWidthOf(mlir::Type scalarType);
 /// The bytes that an element takes in memory.
 int64_t elementBytes(mlir::Type elementType);
 
