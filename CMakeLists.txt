@@ -29,7 +29,8 @@ target_include_directories(sluice_headers SYSTEM INTERFACE ${SLUICE_DLPACK_DIR})
 
 # Each folder sees the headers of the targets that it links, and no others.
 add_subdirectory(runtime)
-install(FILES include/sluice/abi.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/sluice)
+install(FILES include/sluice/abi.h include/sluice/device.h
+  DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/sluice)
 if(SLUICE_RUNTIME_ONLY)
   return()
 endif()

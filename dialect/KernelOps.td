@@ -14,6 +14,18 @@ def Sluice_CpuScheduleAttr : AttrDef<Sluice_Dialect, "CpuSchedule"> {
   let genVerifyDecl = 1;
 }
 
+def Sluice_GpuScheduleAttr : AttrDef<Sluice_Dialect, "GpuSchedule"> {
+  let mnemonic = "gpu_schedule";
+  let summary = "How the threads of a GPU walk along the rows of one kernel";
+  let parameters = (ins
+    AttrParameter<"int64_t", "Adjacent columns that a thread moves as one vector">:$lanes,
+    AttrParameter<"int64_t", "Vectors that a thread takes in one step">:$vectors,
+    AttrParameter<"int64_t", "Vectors that a thread of a gather has in flight">:$in_flight,
+    AttrParameter<"int64_t", "Registers that a thread may use; 0 leaves it to ptxas">:$registers);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
+
 def Sluice_GroupOp : Sluice_Op<"group", [RecursiveMemoryEffects, SingleBlock]> {
   let summary = "Ops that will share one loop over rows";
   let description = [{
@@ -44,21 +56,26 @@ def Sluice_KernelOp : Sluice_Op<"kernel", [NoTerminator, SingleBlock, AutomaticA
   let summary = "One launch: a parallel loop over rows";
   let description = [{
     The body ends with an `scf.forall` over the rows. The ops before it run at least once, even
-    with no rows. `bytes` estimates the memory traffic, and decides how many threads are worth it.
+    with no rows, and no row relies on their checks. `bytes` estimates the memory traffic, and
+    decides how many threads are worth it. On a GPU, `threads` are those of a row and of a block.
   }];
-  let arguments = (ins Index:$bytes, OptionalAttr<AnyAttr>:$schedule);
+  let arguments = (ins Index:$bytes, Variadic<Index>:$threads, OptionalAttr<AnyAttr>:$schedule);
   let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat = "`bytes` $bytes (`schedule` $schedule^)? $region attr-dict";
+  let assemblyFormat = [{
+    `bytes` $bytes (`threads` $threads^)? (`schedule` $schedule^)? $region attr-dict
+  }];
 }
 
-def Sluice_RequireOp : Sluice_Op<"require", [MemoryEffects<[MemWrite]>]> {
+def Sluice_RequireOp : Sluice_Op<"require", [MemoryEffects<[MemWrite]>, AttrSizedOperandSegments]> {
   let summary = "Ends the call with an error unless a condition holds";
   let description = [{
     Each `{}` in the message stands for the next value. Outside a kernel the error is one of shape,
-    and inside one of data.
+    and inside one of data. Where checks run at once, the failure at the lowest `position` is the
+    one reported.
   }];
-  let arguments = (ins I1:$condition, StrAttr:$message, Variadic<Index>:$values);
-  let assemblyFormat = "$condition `,` $message (`(` $values^ `)`)? attr-dict";
+  let arguments = (ins I1:$condition, StrAttr:$message, Variadic<Index>:$values,
+                       Variadic<Index>:$position);
+  let assemblyFormat = "$condition `,` $message (`(` $values^ `)`)? (`at` $position^)? attr-dict";
   let hasVerifier = 1;
   let hasCanonicalizeMethod = 1;
 }

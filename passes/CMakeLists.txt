@@ -33,6 +33,7 @@ sluice_add_library(sluice_passes
   Rows/Ops/SourceRows.cpp
 
   Vector/Lanes.cpp
+  Vector/Place.cpp
   Vector/Totals.cpp
   Vector/Widen.cpp
 
@@ -42,6 +43,19 @@ sluice_add_library(sluice_passes
   Cpu/StreamOutputs.cpp
   Cpu/Vectorize.cpp
 
+  Gpu/Accesses.cpp
+  Gpu/Barriers.cpp
+  Gpu/BatchLoads.cpp
+  Gpu/Distribute.cpp
+  Gpu/Outline.cpp
+  Gpu/RecordChecks.cpp
+  Gpu/Schedule.cpp
+  Gpu/Slices.cpp
+  Gpu/SweepDistributor.cpp
+  Gpu/Team.cpp
+  Gpu/ToNvvm.cpp
+
+  Llvm/Checks.cpp
   Llvm/ExpandHalves.cpp
   Llvm/ExpandMath.cpp
   Llvm/Frame.cpp

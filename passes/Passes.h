@@ -6,7 +6,9 @@
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -27,12 +29,16 @@ struct PipelineOptions {
   /// No fusion and no schedules: the first comparison when an answer looks wrong.
   bool plain = false;
   int64_t vectorBits = 256;
+  /// Overrides numbers of the GPU schedule.
+  GpuSchedulePassOptions gpuSchedule = {};
 };
 
 /// From a graph to fused kernels in linalg and scf. All targets share it.
 void buildLinalgPipeline(mlir::OpPassManager &pm, const PipelineOptions &options);
 /// From there to the LLVM dialect.
 void buildCpuBackendPipeline(mlir::OpPassManager &pm, const PipelineOptions &options);
+/// From there to a plan in the LLVM dialect, and a `gpu.module` of kernels in LLVM and NVVM.
+void buildCudaBackendPipeline(mlir::OpPassManager &pm, const PipelineOptions &options);
 
 /// The dialects and interfaces that the pipelines need.
 void registerDialects(mlir::DialectRegistry &registry);

@@ -141,6 +141,66 @@ def CpuOutlinePass : Pass<"sluice-cpu-outline", "::mlir::ModuleOp"> {
                            "::mlir::scf::SCFDialect"];
 }
 
+def GpuSchedulePass : Pass<"sluice-gpu-schedule", "::mlir::func::FuncOp"> {
+  let summary = "Records a `#sluice.gpu_schedule` and a thread count on each kernel that has none";
+  let description = [{
+    The threads that share a row are its team: part of a warp, a warp or a block, by the row's
+    width, and several blocks if no column depends on another. For a `?` width the same rule runs at
+    launch. An option of 0 leaves its number to the pass.
+  }];
+  let options = [
+    Option<"lanes", "lanes", "int64_t", "0", "Most columns in a thread's vector">,
+    Option<"vectors", "vectors", "int64_t", "0", "Vectors that a thread takes in one step">,
+    Option<"inFlight", "in-flight", "int64_t", "0", "Vectors in flight in a gather's thread">,
+    Option<"registers", "registers", "int64_t", "0", "Registers that a thread may use">,
+    Option<"block", "block", "int64_t", "0", "Threads in a block of small teams">];
+  let dependentDialects = ["::mlir::math::MathDialect", "::mlir::memref::MemRefDialect",
+                           "::sluice::SluiceDialect"];
+}
+
+def GpuDistributePass : Pass<"sluice-gpu-distribute", "::mlir::func::FuncOp"> {
+  let summary = "Applies each kernel's schedule: a row's code becomes that of one thread of its team";
+  let description = [{
+    Neighbouring threads take neighbouring vectors, each one access where the address allows. A row
+    that several sweeps use stays in registers. Reductions merge by shuffles, then through shared
+    memory. Barriers go wherever a thread reads what another wrote.
+  }];
+  let dependentDialects = ["::mlir::gpu::GPUDialect", "::mlir::math::MathDialect",
+                           "::mlir::memref::MemRefDialect", "::mlir::NVVM::NVVMDialect",
+                           "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"];
+}
+
+def GpuBatchLoadsPass : Pass<"sluice-gpu-batch-loads", "::mlir::func::FuncOp"> {
+  let summary = "Makes a gather load several rows before it uses the first";
+  let description = [{
+    A loop marked `sluice.batch = N` takes N steps at once, op by op: N ids, their checks, N rows,
+    then the sums in their old order. The steps that are left go in batches of falling size.
+  }];
+}
+
+def GpuOutlinePass : Pass<"sluice-gpu-outline", "::mlir::ModuleOp"> {
+  let summary = "Splits each entry into a plan function and kernels in a `gpu.module`";
+  let description = [{
+    A kernel takes the frame by value, as `runtime/Cuda/Program.h` describes. Each row gets a team.
+    Scratch rows go into shared memory if they fit. If not they go into the workspace, and fewer
+    teams stride over the rows.
+  }];
+  let dependentDialects = ["::mlir::gpu::GPUDialect", "::mlir::LLVM::LLVMDialect",
+                           "::mlir::math::MathDialect", "::mlir::memref::MemRefDialect",
+                           "::mlir::NVVM::NVVMDialect", "::mlir::scf::SCFDialect"];
+}
+
+def GpuRecordChecksPass : Pass<"sluice-gpu-record-checks", "::mlir::gpu::GPUModuleOp"> {
+  let summary = "Makes a thread whose `sluice.require` fails write the error record and leave";
+  let description = [{ Expects `cf` in place of `scf`. }];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::cf::ControlFlowDialect"];
+}
+
+def GpuToNvvmPass : Pass<"sluice-gpu-to-nvvm", "::mlir::gpu::GPUModuleOp"> {
+  let summary = "Turns `gpu` ops into NVVM, and math that has no instruction into libdevice calls";
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect"];
+}
+
 def ExpandHalvesPass : Pass<"sluice-expand-halves", "::mlir::ModuleOp"> {
   let summary = "Computes f16 and bf16 in f32, and holds them as i16";
   let description = [{
@@ -151,7 +211,7 @@ def ExpandHalvesPass : Pass<"sluice-expand-halves", "::mlir::ModuleOp"> {
 }
 
 def ExpandMathPass : Pass<"sluice-expand-math", "::mlir::ModuleOp"> {
-  let summary = "Turns common f32 functions into polynomials, and the rest into calls of libm";
+  let summary = "Turns common f32 functions into polynomials, and on a CPU the rest into libm calls";
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
                            "::mlir::math::MathDialect", "::mlir::vector::VectorDialect"];
 }

@@ -26,6 +26,12 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
                              llvm::cl::init(256)};
 };
 
+void addConversionToLlvm(OpPassManager &pm) {
+  pm.addPass(createLowerChecksPass());
+  pm.addPass(createConvertToLLVMPass());
+  pm.addPass(createReconcileUnrealizedCastsPass());
+}
+
 } // namespace
 
 void buildLinalgPipeline(OpPassManager &pm, const PipelineOptions &options) {
@@ -65,16 +71,34 @@ void buildCpuBackendPipeline(OpPassManager &pm, const PipelineOptions &options) 
   pm.addPass(createLowerAffinePass());
   pm.addPass(createCSEPass());
   pm.addPass(createSCFToControlFlowPass());
-  pm.addPass(createLowerChecksPass());
-  pm.addPass(createConvertToLLVMPass());
-  pm.addPass(createReconcileUnrealizedCastsPass());
+  addConversionToLlvm(pm);
+}
+
+void buildCudaBackendPipeline(OpPassManager &pm, const PipelineOptions &options) {
+  OpPassManager &kernels = pm.nest<func::FuncOp>();
+  kernels.addPass(createGpuSchedulePass(
+      options.plain ? GpuSchedulePassOptions{.lanes = 1, .vectors = 1, .inFlight = 1}
+                    : options.gpuSchedule));
+  kernels.addPass(createGpuDistributePass());
+  kernels.addPass(createGpuBatchLoadsPass());
+  kernels.addPass(memref::createFoldMemRefAliasOpsPass());
+  pm.addPass(createGpuOutlinePass());
+  pm.addPass(createExpandHalvesPass());
+  pm.addPass(createExpandMathPass());
+  pm.addPass(createLowerAffinePass());
+  pm.addPass(createCSEPass());
+  pm.addPass(createSCFToControlFlowPass());
+  OpPassManager &device = pm.nest<gpu::GPUModuleOp>();
+  device.addPass(createGpuRecordChecksPass());
+  device.addPass(createGpuToNvvmPass());
+  addConversionToLlvm(pm);
 }
 
 void registerDialects(DialectRegistry &registry) {
   registry.insert<SluiceDialect, affine::AffineDialect, arith::ArithDialect, cf::ControlFlowDialect,
-                  func::FuncDialect, linalg::LinalgDialect, LLVM::LLVMDialect, math::MathDialect,
-                  memref::MemRefDialect, scf::SCFDialect, tensor::TensorDialect,
-                  vector::VectorDialect>();
+                  func::FuncDialect, gpu::GPUDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
+                  math::MathDialect, NVVM::NVVMDialect, memref::MemRefDialect, scf::SCFDialect,
+                  tensor::TensorDialect, vector::VectorDialect>();
   func::registerInlinerExtension(registry);
   tensor::registerInferTypeOpInterfaceExternalModels(registry);
   arith::registerConvertArithToLLVMInterface(registry);
@@ -90,21 +114,24 @@ void registerDialects(DialectRegistry &registry) {
 
 void registerPassesAndPipelines() {
   registerPasses();
-  PassPipelineRegistration<PipelineFlags>("sluice-linalg-pipeline",
-                                          "From a graph to fused kernels in linalg and scf",
-                                          [](OpPassManager &pm, const PipelineFlags &flags) {
-                                            buildLinalgPipeline(pm, flags.options());
-                                          });
-  PassPipelineRegistration<PipelineFlags>("sluice-cpu-backend-pipeline",
-                                          "From kernels in linalg and scf to the LLVM dialect",
-                                          [](OpPassManager &pm, const PipelineFlags &flags) {
-                                            buildCpuBackendPipeline(pm, flags.options());
-                                          });
-  PassPipelineRegistration<PipelineFlags>("sluice-cpu-pipeline", "From a graph to the LLVM dialect",
-                                          [](OpPassManager &pm, const PipelineFlags &flags) {
-                                            buildLinalgPipeline(pm, flags.options());
-                                            buildCpuBackendPipeline(pm, flags.options());
-                                          });
+  using Stage = void (*)(OpPassManager &, const PipelineOptions &);
+  auto add = [](StringRef name, StringRef description, const std::vector<Stage> &stages) {
+    PassPipelineRegistration<PipelineFlags>(
+        name, description, [stages](OpPassManager &pm, const PipelineFlags &flags) {
+          for (Stage stage : stages)
+            stage(pm, flags.options());
+        });
+  };
+  add("sluice-linalg-pipeline", "From a graph to fused kernels in linalg and scf",
+      {buildLinalgPipeline});
+  add("sluice-cpu-backend-pipeline", "From kernels in linalg and scf to the LLVM dialect",
+      {buildCpuBackendPipeline});
+  add("sluice-cpu-pipeline", "From a graph to the LLVM dialect",
+      {buildLinalgPipeline, buildCpuBackendPipeline});
+  add("sluice-cuda-backend-pipeline", "From kernels in linalg and scf to LLVM and NVVM",
+      {buildCudaBackendPipeline});
+  add("sluice-cuda-pipeline", "From a graph to the LLVM and NVVM dialects",
+      {buildLinalgPipeline, buildCudaBackendPipeline});
 }
 
 } // namespace sluice

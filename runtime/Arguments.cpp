@@ -42,13 +42,14 @@ SluiceStatus checkTypeAndShape(const Errors &errors, const SluiceArgument &argum
   return SLUICE_OK;
 }
 
-SluiceStatus checkAddress(const Errors &errors, const SluiceArgument &argument,
+SluiceStatus checkAddress(const Errors &errors, int32_t target, const SluiceArgument &argument,
                           const DLTensor &tensor) {
+  // Both sides can reach pinned host memory.
   DLDeviceType device = tensor.device.device_type;
-  if (device != kDLCPU && device != kDLCUDAHost)
+  if (device != target && device != kDLCUDAHost && !(target == kDLCUDA && device == kDLCUDAManaged))
     return errors.fail(SLUICE_BAD_DEVICE,
-                       "'%s' must be in CPU memory, but has DLPack device type %d", argument.name,
-                       static_cast<int>(device));
+                       "'%s' must be in %s memory, but has DLPack device type %d", argument.name,
+                       target == kDLCUDA ? "CUDA" : "CPU", static_cast<int>(device));
   if (!tensor.data)
     return errors.fail(SLUICE_INVALID_ARGUMENT, "the data of '%s' is a null pointer",
                        argument.name);
@@ -112,7 +113,7 @@ SluiceStatus bindInputShape(const Errors &errors, const SluiceArgument &argument
   if (SluiceStatus status = checkTypeAndShape(errors, argument, tensor, argument.shape))
     return status;
   if (argument.kind == SLUICE_SCALAR) {
-    if (SluiceStatus status = checkAddress(errors, argument, *tensor))
+    if (SluiceStatus status = checkAddress(errors, kDLCPU, argument, *tensor))
       return status;
     words[0] = 0;
     memcpy(words, static_cast<const char *>(tensor->data) + tensor->byte_offset,
@@ -128,7 +129,7 @@ SluiceStatus checkOutputShape(const Errors &errors, const SluiceArgument &argume
   return checkTypeAndShape(errors, argument, tensor, words + extentsSlot(0, argument.rank));
 }
 
-SluiceStatus bindMemory(const Errors &errors, const SluiceArgument &argument,
+SluiceStatus bindMemory(const Errors &errors, int32_t target, const SluiceArgument &argument,
                         const DLTensor &tensor, int64_t *words, ByteRange &range) {
   range = {};
   if (argument.kind == SLUICE_SCALAR)
@@ -143,7 +144,7 @@ SluiceStatus bindMemory(const Errors &errors, const SluiceArgument &argument,
   // Frameworks give empty tensors, and axes of one element, any address and stride.
   if (empty)
     return SLUICE_OK;
-  if (SluiceStatus status = checkAddress(errors, argument, tensor))
+  if (SluiceStatus status = checkAddress(errors, target, argument, tensor))
     return status;
 
   int64_t spanned = 1;

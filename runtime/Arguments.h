@@ -23,8 +23,8 @@ struct ByteRange {
 };
 
 /// Checks device, strides and alignment of a tensor whose shape has passed, and stores its address
-/// and strides.
-SluiceStatus bindMemory(const Errors &errors, const SluiceArgument &argument,
+/// and strides. `target` is the entry's device type.
+SluiceStatus bindMemory(const Errors &errors, int32_t target, const SluiceArgument &argument,
                         const DLTensor &tensor, int64_t *words, ByteRange &range);
 
 /// Checks that no output shares memory with itself or with another argument.

@@ -2,9 +2,11 @@ find_package(Threads REQUIRED)
 
 # Runs beside every kernel, in programs that may have no C++ library.
 add_library(sluice_runtime STATIC
-  Arguments.cpp Call.cpp Errors.cpp Launch.cpp Machine.cpp ThreadPool.cpp Workspace.cpp)
+  Arguments.cpp Call.cpp Errors.cpp Machine.cpp Workspace.cpp
+  CpuEntry.cpp Launch.cpp ThreadPool.cpp
+  Cuda/Driver.cpp Cuda/Entry.cpp Cuda/Images.cpp Cuda/State.cpp)
 target_include_directories(sluice_runtime PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(sluice_runtime PUBLIC sluice_headers Threads::Threads)
+target_link_libraries(sluice_runtime PUBLIC sluice_headers Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(sluice_runtime PRIVATE
   -O2 -g0 -fno-exceptions -fno-rtti -fno-stack-protector -ffunction-sections -fdata-sections)
 set_target_properties(sluice_runtime PROPERTIES CXX_VISIBILITY_PRESET hidden)

@@ -26,6 +26,17 @@ public:
     va_end(arguments);
   }
 
+  void appendCheck(const char *text, const int64_t *values) {
+    for (; *text; ++text) {
+      if (text[0] == '{' && text[1] == '}') {
+        append("%" PRId64, *values++);
+        ++text;
+      } else {
+        append("%c", *text);
+      }
+    }
+  }
+
 private:
   char *next;
   char *end;
@@ -50,7 +61,7 @@ const char *typePrefix(uint8_t code) {
 
 SluiceStatus Errors::fail(SluiceStatus status, const char *format, ...) const {
   Writer writer(context.message);
-  writer.append("%s: ", entry.name);
+  writer.append("%s: ", name);
   va_list arguments;
   va_start(arguments, format);
   writer.appendList(format, arguments);
@@ -60,15 +71,14 @@ SluiceStatus Errors::fail(SluiceStatus status, const char *format, ...) const {
 
 SluiceStatus Errors::failCheck(SluiceStatus status, const char *text, const int64_t *values) const {
   Writer writer(context.message);
-  writer.append("%s: ", entry.name);
-  for (; *text; ++text) {
-    if (text[0] == '{' && text[1] == '}') {
-      writer.append("%" PRId64, *values++);
-      ++text;
-    } else {
-      writer.append("%c", *text);
-    }
-  }
+  writer.append("%s: ", name);
+  writer.appendCheck(text, values);
+  return status;
+}
+
+SluiceStatus Errors::failAsRecorded(SluiceStatus status, const char *text,
+                                    const int64_t *values) const {
+  Writer(context.message).appendCheck(text, values);
   return status;
 }
 

@@ -7,7 +7,7 @@ namespace sluice::runtime {
 /// Writes the messages of one call into its context, each led by the entry's name.
 class Errors {
 public:
-  Errors(const SluiceEntry &entry, SluiceContext &context) : entry(entry), context(context) {
+  Errors(const char *name, SluiceContext &context) : name(name), context(context) {
     context.message[0] = '\0';
   }
 
@@ -16,9 +16,12 @@ public:
   /// Reports a check of generated code, with a value for each `{}` in `text`.
   [[gnu::cold]] SluiceStatus failCheck(SluiceStatus status, const char *text,
                                        const int64_t *values) const;
+  /// The same for a `text` that names its own entry.
+  [[gnu::cold]] SluiceStatus failAsRecorded(SluiceStatus status, const char *text,
+                                            const int64_t *values) const;
 
 private:
-  const SluiceEntry &entry;
+  const char *name;
   SluiceContext &context;
 };
 

@@ -3,9 +3,6 @@
 #include <cstdlib>
 
 namespace sluice::runtime {
-namespace {
-
-constexpr size_t lineBytes = 64;
 
 void releaseWorkspace(SluiceContext *context) {
   free(context->own_workspace);
@@ -14,17 +11,21 @@ void releaseWorkspace(SluiceContext *context) {
   context->release = nullptr;
 }
 
-} // namespace
-
-size_t paddedWorkspaceSize(int64_t bytes) { return bytes ? bytes + lineBytes - 1 : 0; }
-
-SluiceStatus acquireWorkspace(const Errors &errors, SluiceContext &context, int64_t bytes,
-                              char *&memory) {
-  size_t needed = paddedWorkspaceSize(bytes);
-  if (context.workspace && context.workspace_size < needed)
+SluiceStatus checkCallersWorkspace(const Errors &errors, const SluiceContext &context,
+                                   int64_t bytes) {
+  if (size_t needed = paddedWorkspaceSize(bytes);
+      context.workspace && context.workspace_size < needed)
     return errors.fail(SLUICE_WORKSPACE_TOO_SMALL,
                        "the workspace must have %zu bytes for these shapes, but has %zu", needed,
                        context.workspace_size);
+  return SLUICE_OK;
+}
+
+SluiceStatus acquireWorkspace(const Errors &errors, SluiceContext &context, int64_t bytes,
+                              char *&memory) {
+  if (SluiceStatus status = checkCallersWorkspace(errors, context, bytes))
+    return status;
+  size_t needed = paddedWorkspaceSize(bytes);
   if (!context.workspace && context.own_workspace_size < needed) {
     free(context.own_workspace);
     context.own_workspace = malloc(needed);
@@ -35,8 +36,8 @@ SluiceStatus acquireWorkspace(const Errors &errors, SluiceContext &context, int6
       return errors.fail(SLUICE_OUT_OF_MEMORY, "cannot allocate a workspace of %zu bytes", needed);
   }
   memory = static_cast<char *>(context.workspace ? context.workspace : context.own_workspace);
-  if (bytes)
-    memory += -reinterpret_cast<uintptr_t>(memory) % lineBytes;
+  if (auto address = reinterpret_cast<uintptr_t>(memory); bytes)
+    memory += alignWorkspace(address) - address;
   return SLUICE_OK;
 }
 

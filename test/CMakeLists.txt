@@ -3,6 +3,25 @@ add_executable(sluice-unit-tests unit/CompilerTest.cpp unit/RuntimeTest.cpp)
 target_link_libraries(sluice-unit-tests PRIVATE sluice_compiler sluice_runtime GTest::gtest_main)
 add_test(NAME unit COMMAND sluice-unit-tests)
 
+# The tests of the CUDA target need the toolkit's header. Without it they skip, and say so.
+find_path(SLUICE_CUDA_INCLUDE_DIR cuda.h HINTS $ENV{CUDA_HOME}/include /usr/local/cuda/include)
+if(SLUICE_CUDA_INCLUDE_DIR)
+  target_sources(sluice-unit-tests PRIVATE unit/CudaHeaderTest.cpp)
+  target_include_directories(sluice-unit-tests SYSTEM PRIVATE ${SLUICE_CUDA_INCLUDE_DIR})
+
+  # It takes the driver's name, and stays in a folder of its own that no loader searches.
+  add_library(sluice_simulator SHARED simulator/Driver.cpp simulator/Grid.cpp simulator/Memory.cpp
+    simulator/Module.cpp simulator/Traffic.cpp)
+  target_include_directories(sluice_simulator SYSTEM PRIVATE
+    ${LLVM_INCLUDE_DIRS} ${SLUICE_CUDA_INCLUDE_DIR})
+  target_link_libraries(sluice_simulator PRIVATE LLVM)
+  target_compile_options(sluice_simulator PRIVATE -O2)
+  set_target_properties(sluice_simulator PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/simulator)
+else()
+  message(WARNING "cuda.h was not found, so the tests of the CUDA target will skip")
+endif()
+
 find_program(SLUICE_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 add_test(NAME lit COMMAND ${SLUICE_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR})

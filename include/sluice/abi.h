@@ -29,7 +29,8 @@ typedef enum SluiceStatus {
   SLUICE_OUT_OF_RANGE = 6, /* an id, an offset or other data; the outputs are unspecified */
   SLUICE_WORKSPACE_TOO_SMALL = 7,
   SLUICE_OUT_OF_MEMORY = 8,
-  SLUICE_UNSUPPORTED = 9 /* this machine cannot run the library */
+  SLUICE_UNSUPPORTED = 9,  /* this machine cannot run the library */
+  SLUICE_DEVICE_ERROR = 10 /* the driver of a GPU refused a request */
 } SluiceStatus;
 
 typedef void (*SluiceTask)(void *closure, int32_t index);
@@ -47,7 +48,8 @@ typedef struct SluiceContext {
   void *parallel_for_user;
   /* The stream of a device target. The CPU target ignores it. */
   void *stream;
-  /* When set, calls use this memory and allocate none. Any alignment will do. */
+  /* When set, calls use this memory and allocate none. Any alignment will do. A device target needs
+     it on the device. */
   void *workspace;
   size_t workspace_size;
   /* Why the last call failed; empty if it did not. */

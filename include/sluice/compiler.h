@@ -18,9 +18,10 @@ struct Graph {
 };
 
 struct CompileOptions {
+  /// `cpu` or `cuda`.
   std::string target = "cpu";
-  /// `native`, `x86-64-v3` or `x86-64-v4`; none means `native`. With several, a library runs the
-  /// best that its machine has.
+  /// `x86-64-v3` or `x86-64-v4`; or `sm_80`, `sm_90` and so on. None means `native`, which is this
+  /// CPU, or sm_80 and sm_90. With several, a library runs the best that its machine has.
   std::vector<std::string> archs = {};
   /// The thread count for a context that names none. 0 leaves it to the machine.
   int threads = 0;
@@ -34,9 +35,13 @@ struct CompileOptions {
   bool plain = false;
   /// Verifies the IR after every pass.
   bool verifyEach = false;
+  /// Overrides numbers of the GPU schedule. Each is `NAME=N`, for `lanes`, `vectors`, `in-flight`
+  /// or `block`.
+  std::vector<std::string> schedule = {};
 };
 
-enum class Stage : std::uint8_t { Linalg, Llvm, Assembly };
+/// For `cuda`, `Llvm` is the kernels' IR, and `Assembly` is PTX too.
+enum class Stage : std::uint8_t { Linalg, Llvm, Assembly, Ptx };
 
 /// Compiles the graph and loads it into this process.
 Library compile(const Graph &graph, const CompileOptions &options = {});

@@ -9,6 +9,8 @@
     return {name##Begin, static_cast<size_t>(name##End - name##Begin)};                            \
   }
 
-SLUICE_EMBED(runtimeObject, SLUICE_RUNTIME_OBJECT)
+SLUICE_EMBED(cpuRuntimeObject, SLUICE_CPU_RUNTIME)
+SLUICE_EMBED(cudaRuntimeObject, SLUICE_CUDA_RUNTIME)
+SLUICE_EMBED(deviceHeader, SLUICE_DEVICE_HEADER)
 SLUICE_EMBED(abiHeader, SLUICE_ABI_HEADER)
 SLUICE_EMBED(dlpackHeader, SLUICE_DLPACK_HEADER)

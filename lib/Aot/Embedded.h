@@ -5,8 +5,10 @@
 
 namespace sluice {
 
-/// The runtime as one relocatable object.
-llvm::StringRef runtimeObject();
+/// Each target's runtime as one relocatable object.
+llvm::StringRef cpuRuntimeObject();
+llvm::StringRef cudaRuntimeObject();
+llvm::StringRef deviceHeader();
 llvm::StringRef abiHeader();
 llvm::StringRef dlpackHeader();
 

@@ -7,6 +7,6 @@
 namespace sluice {
 
 /// A C99 header for these entries that includes only the C library.
-std::string writeHeader(llvm::StringRef stem, llvm::ArrayRef<EntryInfo> entries);
+std::string writeHeader(llvm::StringRef stem, llvm::ArrayRef<EntryInfo> entries, Target target);
 
 } // namespace sluice

@@ -1,11 +1,9 @@
 #include "Aot/Link.h"
-#include "Aot/Embedded.h"
 #include "Fail.h"
+#include "Files/TemporaryFolder.h"
 
 #include "lld/Common/Driver.h"
-#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Object/ArchiveWriter.h"
-#include "llvm/Support/FileSystem.h"
 
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
@@ -40,9 +38,9 @@ static void runLinker(ArrayRef<std::string> arguments) {
     fail("cannot link the shared library: " + StringRef(log).split('\n').first);
 }
 
-std::string linkStaticLibrary(StringRef object) {
+std::string linkStaticLibrary(StringRef object, StringRef runtime) {
   NewArchiveMember members[] = {MemoryBufferRef(object, "graph.o"),
-                                MemoryBufferRef(runtimeObject(), "runtime.o")};
+                                MemoryBufferRef(runtime, "runtime.o")};
   return orFail(writeArchiveToBuffer(members, SymtabWritingMode::NormalSymtab,
                                      object::Archive::K_GNU,
                                      /*Deterministic=*/true, /*Thin=*/false),
@@ -51,21 +49,8 @@ std::string linkStaticLibrary(StringRef object) {
       .str();
 }
 
-std::string linkSharedLibrary(StringRef object, StringRef fileName) {
-  SmallString<128> folder;
-  orFail(sys::fs::createUniqueDirectory("sluice", folder), "create a temporary folder");
-  scope_exit cleanup([&] { (void)sys::fs::remove_directories(folder); });
-  auto stage = [&](StringRef name, StringRef bytes) {
-    std::string path = (folder + "/" + name).str();
-    orFail(writeToOutput(path,
-                         [&](raw_ostream &out) {
-                           out << bytes;
-                           return llvm::Error::success();
-                         }),
-           "write " + path);
-    return path;
-  };
-  std::string output = (folder + "/library.so").str();
+std::string linkSharedLibrary(StringRef object, StringRef runtime, StringRef fileName) {
+  TemporaryFolder folder;
   // `nodelete`: the pool's threads outlive a dlclose.
   runLinker({"ld.lld",
              "-shared",
@@ -81,15 +66,14 @@ std::string linkSharedLibrary(StringRef object, StringRef fileName) {
              "now",
              ("--soname=" + fileName).str(),
              "-o",
-             output,
-             stage("graph.o", object),
-             stage("runtime.o", runtimeObject()),
+             folder.pathOf("library.so"),
+             folder.write("graph.o", object),
+             folder.write("runtime.o", runtime),
              findSystemLibrary(LIBC_SO),
              "--as-needed",
-             findSystemLibrary(LIBM_SO)});
-  auto library = MemoryBuffer::getFile(output);
-  orFail(library.getError(), "read the linked library");
-  return (*library)->getBuffer().str();
+             findSystemLibrary(LIBM_SO),
+             findSystemLibrary(LIBDL_SO)});
+  return folder.read("library.so");
 }
 
 } // namespace sluice

@@ -7,7 +7,8 @@
 
 namespace sluice {
 
-std::string linkStaticLibrary(llvm::StringRef object);
-std::string linkSharedLibrary(llvm::StringRef object, llvm::StringRef fileName);
+std::string linkStaticLibrary(llvm::StringRef object, llvm::StringRef runtime);
+std::string linkSharedLibrary(llvm::StringRef object, llvm::StringRef runtime,
+                              llvm::StringRef fileName);
 
 } // namespace sluice

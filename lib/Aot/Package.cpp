@@ -1,3 +1,4 @@
+#include "Aot/Embedded.h"
 #include "Aot/Header.h"
 #include "Aot/Link.h"
 #include "Compile/Artifact.h"
@@ -26,7 +27,7 @@ add_library({0}::static STATIC IMPORTED)
 set_target_properties({0}::static PROPERTIES
   IMPORTED_LOCATION "${{CMAKE_CURRENT_LIST_DIR}/lib{1}.a"
   INTERFACE_INCLUDE_DIRECTORIES "${{CMAKE_CURRENT_LIST_DIR}"
-  INTERFACE_LINK_LIBRARIES "Threads::Threads;m")
+  INTERFACE_LINK_LIBRARIES "Threads::Threads;m;${{CMAKE_DL_LIBS}")
 
 add_library({0}::shared SHARED IMPORTED)
 set_target_properties({0}::shared PROPERTIES
@@ -41,11 +42,13 @@ std::vector<std::string> compileToDirectory(const Graph &graph, const std::strin
                                             const CompileOptions &options) {
   Artifact artifact(graph, options);
   std::string stem = stemOf(graph), sharedName = "lib" + stem + ".so";
-  std::string object = artifact.generate(CodeGenFileType::ObjectFile);
+  std::string object = artifact.generateObject(/*assemblesPtx=*/true);
+  bool isCuda = artifact.target() == Target::Cuda;
+  StringRef runtime = isCuda ? cudaRuntimeObject() : cpuRuntimeObject();
   const std::pair<std::string, std::string> contents[] = {
-      {stem + ".h", writeHeader(stem, artifact.entries())},
-      {"lib" + stem + ".a", linkStaticLibrary(object)},
-      {sharedName, linkSharedLibrary(object, sharedName)},
+      {stem + ".h", writeHeader(stem, artifact.entries(), artifact.target())},
+      {"lib" + stem + ".a", linkStaticLibrary(object, runtime)},
+      {sharedName, linkSharedLibrary(object, runtime, sharedName)},
       {stem + "Config.cmake", writeCMakeConfig(stem)}};
 
   orFail(sys::fs::create_directories(directory), "create the folder " + directory);

@@ -1,5 +1,4 @@
 #include "Compile/Artifact.h"
-#include "Compile/Description.h"
 #include "Compile/Session.h"
 #include "Fail.h"
 
@@ -34,12 +33,15 @@ std::vector<EntryInfo> readEntries(const Graph &graph, const CompileOptions &opt
 }
 
 void checkOptions(const CompileOptions &options) {
-  if (options.target != "cpu")
-    fail("the target '" + options.target + "' is not available; this build has: cpu");
+  if (options.target != "cpu" && options.target != "cuda")
+    fail("the target '" + options.target + "' is not available; this build has: cpu, cuda");
   if (options.threads < 0 || options.threads > SLUICE_MAX_THREADS)
     fail("the thread count must be in [0, " + Twine(SLUICE_MAX_THREADS) + "], but is " +
          Twine(options.threads));
-  resolveCpuArchs(options);
+  if (options.target == "cuda")
+    resolveCudaArchs(options);
+  else
+    resolveCpuArchs(options);
 }
 
 std::string stemOf(const Graph &graph) {
@@ -48,40 +50,87 @@ std::string stemOf(const Graph &graph) {
 }
 
 Artifact::Artifact(const Graph &graph, const CompileOptions &options)
-    : module(std::make_unique<llvm::Module>(stemOf(graph), context)) {
+    : module(std::make_unique<llvm::Module>(stemOf(graph), context)),
+      defaultThreads(options.threads) {
   checkOptions(options);
   backend.adopt(*module);
   Session session(graph, options);
   OwningOpRef<ModuleOp> linalg = session.lowerToLinalg();
   entryInfos = entriesOf(*linalg);
   assignSymbols(entryInfos, stemOf(graph));
-
-  std::vector<VariantInfo> variants;
-  for (const CpuArch &arch : resolveCpuArchs(options)) {
-    OwningOpRef<ModuleOp> lowered = linalg->clone();
-    PipelineOptions pipeline = session.pipelineOptions();
-    pipeline.vectorBits = arch.vectorBits;
-    session.runPipeline(*lowered,
-                        [&](OpPassManager &pm) { buildCpuBackendPipeline(pm, pipeline); });
-    variants.push_back(describeVariant(*lowered, arch));
-
-    lowered->getOperation()->setAttr(
-        LLVM::LLVMDialect::getDataLayoutAttrName(),
-        StringAttr::get(lowered->getContext(), module->getDataLayoutStr()));
-    std::unique_ptr<llvm::Module> code = translateModuleToLLVMIR(
-        *lowered, context, stemOf(graph), /*disableVerification=*/!options.verifyEach);
-    session.orThrow(success(code != nullptr));
-    backend.adopt(*code);
-    for (llvm::Function &function : *code)
-      if (!function.isDeclaration()) {
-        function.setName(function.getName().str() + variants.back().suffix);
-        buildForArch(function, arch);
-      }
-    if (llvm::Linker::linkModules(*module, std::move(code)))
-      fail("cannot merge the code of several architectures");
-  }
+  if (options.target == "cuda")
+    addCudaVariant(session, *linalg);
+  else
+    for (const CpuArch &arch : resolveCpuArchs(options))
+      addCpuVariant(session, *linalg, arch);
   backend.optimize(*module);
-  addDescription(*module, entryInfos, variants, options.threads);
+}
+
+void Artifact::addCpuVariant(Session &session, ModuleOp linalg, const CpuArch &arch) {
+  OwningOpRef<ModuleOp> lowered = linalg.clone();
+  PipelineOptions pipeline = session.pipelineOptions();
+  pipeline.vectorBits = arch.vectorBits;
+  session.runPipeline(*lowered, [&](OpPassManager &pm) { buildCpuBackendPipeline(pm, pipeline); });
+  addHostCode(session, *lowered, arch);
+}
+
+void Artifact::addCudaVariant(Session &session, ModuleOp linalg) {
+  PipelineOptions pipeline = session.pipelineOptions();
+  session.runPipeline(linalg, [&](OpPassManager &pm) { buildCudaBackendPipeline(pm, pipeline); });
+  const CudaBackend &cuda = deviceBackend.emplace(resolveCudaArchs(session.options));
+  gpu::GPUModuleOp kernels = *linalg.getOps<gpu::GPUModuleOp>().begin();
+  device = translate(session, kernels, cuda);
+  cuda.optimize(*device);
+  kernels.erase();
+  addHostCode(session, linalg, {.level = 3, .vectorBits = 256, .tuning = "generic"});
+}
+
+std::unique_ptr<llvm::Module> Artifact::translate(Session &session, Operation *lowered,
+                                                  const Backend &target) {
+  llvm::Module empty("", context);
+  target.adopt(empty);
+  lowered->setAttr(LLVM::LLVMDialect::getDataLayoutAttrName(),
+                   StringAttr::get(lowered->getContext(), empty.getDataLayoutStr()));
+  std::unique_ptr<llvm::Module> code = translateModuleToLLVMIR(
+      lowered, context, module->getName(), /*disableVerification=*/!session.options.verifyEach);
+  session.orThrow(success(code != nullptr));
+  target.adopt(*code);
+  return code;
+}
+
+void Artifact::addHostCode(Session &session, ModuleOp lowered, const CpuArch &arch) {
+  variants.push_back(describeVariant(lowered, arch));
+  std::unique_ptr<llvm::Module> code = translate(session, lowered, backend);
+  for (llvm::Function &function : *code)
+    if (!function.isDeclaration()) {
+      function.setName(function.getName().str() + variants.back().suffix);
+      buildForArch(function, arch);
+    }
+  if (llvm::Linker::linkModules(*module, std::move(code)))
+    fail("cannot merge the code of several architectures");
+}
+
+std::string Artifact::generateObject(bool assemblesPtx) {
+  std::vector<DeviceImage> images;
+  if (deviceBackend)
+    images = deviceBackend->generateImages(*device, assemblesPtx);
+  addDescription(*module, entryInfos, variants, images, defaultThreads);
+  return backend.generate(*module, llvm::CodeGenFileType::ObjectFile);
+}
+
+std::string Artifact::generateLlvmText() {
+  if (!device)
+    addDescription(*module, entryInfos, variants, {}, defaultThreads);
+  std::string text;
+  llvm::raw_string_ostream(text) << (device ? *device : *module);
+  return text;
+}
+
+std::string Artifact::generateAssembly() {
+  if (deviceBackend)
+    return deviceBackend->generatePtx(*device);
+  addDescription(*module, entryInfos, variants, {}, defaultThreads);
+  return backend.generate(*module, llvm::CodeGenFileType::AssemblyFile);
 }
 
 } // namespace sluice

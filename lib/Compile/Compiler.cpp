@@ -15,16 +15,16 @@ Graph Graph::fromFile(const std::string &path) {
 }
 
 std::string emit(const Graph &graph, Stage stage, const CompileOptions &options) {
-  if (stage == Stage::Assembly)
-    return Artifact(graph, options).generate(llvm::CodeGenFileType::AssemblyFile);
+  if (stage == Stage::Ptx && options.target == "cpu")
+    fail("PTX is for the target 'cuda', but the target is 'cpu'");
+  if (stage == Stage::Assembly || stage == Stage::Ptx)
+    return Artifact(graph, options).generateAssembly();
+  if (stage == Stage::Llvm)
+    return Artifact(graph, options).generateLlvmText();
+  checkOptions(options);
   std::string text;
   llvm::raw_string_ostream out(text);
-  if (stage == Stage::Llvm) {
-    out << Artifact(graph, options).llvmModule();
-  } else {
-    checkOptions(options);
-    Session(graph, options).lowerToLinalg()->print(out);
-  }
+  Session(graph, options).lowerToLinalg()->print(out);
   return text;
 }
 

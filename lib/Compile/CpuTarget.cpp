@@ -2,9 +2,6 @@
 #include "Fail.h"
 #include "Machine.h"
 
-#include "llvm/IR/LegacyPassManager.h"
-#include "llvm/MC/TargetRegistry.h"
-#include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/TargetParser/Host.h"
 
@@ -24,11 +21,15 @@ constexpr StringLiteral cleanupPipeline =
 std::vector<CpuArch> resolveCpuArchs(const CompileOptions &options) {
   if (options.vectorBits != 0 && options.vectorBits != 256 && options.vectorBits != 512)
     fail("the vector width must be 256 or 512 bits, but is " + Twine(options.vectorBits));
+  if (!options.schedule.empty())
+    fail("--schedule is for the target 'cuda'");
   std::map<int, std::string, std::greater<>> tunings;
   for (const std::string &name :
        options.archs.empty() ? std::vector<std::string>{"native"} : options.archs) {
     if (name == "x86-64-v3" || name == "x86-64-v4")
       tunings.try_emplace(name.back() - '0', "generic");
+    else if (StringRef(name).starts_with("sm_"))
+      fail("'" + name + "' is a GPU architecture; add --target cuda");
     else if (name != "native")
       fail("unknown CPU architecture '" + name + "'; use native, x86-64-v3 or x86-64-v4");
     else if (runtime::cpuLevel() < 3)
@@ -54,40 +55,16 @@ void buildForArch(Function &function, const CpuArch &arch) {
   function.setUWTableKind(UWTableKind::Default);
 }
 
-CpuBackend::CpuBackend() {
-  static const bool initialized = !InitializeNativeTarget() && !InitializeNativeTargetAsmPrinter();
-  Triple triple("x86_64-unknown-linux-gnu");
-  std::string reason = "LLVM has no x86 back end";
-  const Target *target = initialized ? TargetRegistry::lookupTarget(triple, reason) : nullptr;
-  if (!target)
-    fail(reason);
-  TargetOptions options;
-  // A fused multiply-add appears only where the lowering wrote one, so all widths round alike.
-  options.AllowFPOpFusion = FPOpFusion::Strict;
-  machine.reset(target->createTargetMachine(triple, "x86-64", "", options, Reloc::PIC_,
-                                            CodeModel::Small, CodeGenOptLevel::Default));
+static StringRef initializedTriple() {
+  [[maybe_unused]] static const bool once =
+      InitializeNativeTarget() || InitializeNativeTargetAsmPrinter();
+  return "x86_64-unknown-linux-gnu";
 }
 
-void CpuBackend::adopt(Module &module) const {
-  module.setTargetTriple(machine->getTargetTriple());
-  module.setDataLayout(machine->createDataLayout());
-}
+CpuBackend::CpuBackend() : Backend(initializedTriple(), "x86-64", "") {}
 
 void CpuBackend::optimize(Module &module) const {
-  LoopAnalysisManager loops;
-  FunctionAnalysisManager functions;
-  CGSCCAnalysisManager components;
-  ModuleAnalysisManager modules;
-  PassBuilder builder(machine.get());
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(components);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, components, modules);
-  ModulePassManager passes;
-  orFail(builder.parsePassPipeline(passes, cleanupPipeline), "build LLVM's pipeline");
-  passes.run(module, modules);
-
+  runPasses(module, cleanupPipeline);
   // Instruction selection is quadratic in a block's length, and the plan of a thousand tensors with
   // `?` sizes is one long block. The quick selector is linear.
   constexpr size_t maxOptimizedBlock = 4000;
@@ -96,19 +73,6 @@ void CpuBackend::optimize(Module &module) const {
       function.addFnAttr(Attribute::NoInline);
       function.addFnAttr(Attribute::OptimizeNone);
     }
-}
-
-std::string CpuBackend::generate(Module &module, CodeGenFileType type) const {
-  SmallString<0> bytes;
-  raw_svector_ostream stream(bytes);
-  {
-    // Assembly is flushed only when the passes are destroyed.
-    legacy::PassManager passes;
-    if (machine->addPassesToEmitFile(passes, stream, nullptr, type))
-      fail("LLVM cannot write this kind of file");
-    passes.run(module);
-  }
-  return std::string(bytes);
 }
 
 } // namespace sluice

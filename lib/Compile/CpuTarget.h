@@ -1,11 +1,9 @@
 // The x86-64 back end: which instruction sets to build, and LLVM IR to machine code.
 #pragma once
 
-#include "sluice/compiler.h"
+#include "Compile/Backend.h"
 
-#include "llvm/IR/Module.h"
-#include "llvm/Support/CodeGen.h"
-#include "llvm/Target/TargetMachine.h"
+#include "sluice/compiler.h"
 
 namespace sluice {
 
@@ -21,16 +19,11 @@ std::vector<CpuArch> resolveCpuArchs(const CompileOptions &options);
 /// Sets the instruction set of one function. Code that is given none runs on any x86-64.
 void buildForArch(llvm::Function &function, const CpuArch &arch);
 
-class CpuBackend {
+class CpuBackend : public Backend {
 public:
   CpuBackend();
 
-  void adopt(llvm::Module &module) const;
   void optimize(llvm::Module &module) const;
-  std::string generate(llvm::Module &module, llvm::CodeGenFileType type) const;
-
-private:
-  std::unique_ptr<llvm::TargetMachine> machine;
 };
 
 } // namespace sluice

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "Compile/CudaTarget.h"
 #include "Compile/Entries.h"
 #include "Llvm/Frame.h"
 
@@ -26,18 +27,18 @@ struct EntryFunction {
   llvm::StringLiteral name;
   /// The last parameter of a query. `call` has none.
   llvm::StringLiteral answer;
+  llvm::StringLiteral runtimeSymbol;
   void *implementation;
-
-  std::string runtimeSymbol() const { return ("sluice_runtime1_" + name).str(); }
 };
-llvm::ArrayRef<EntryFunction> entryFunctions();
+llvm::ArrayRef<EntryFunction> entryFunctions(Target target);
 
 /// The `SluiceLibrary` of an artifact.
 constexpr llvm::StringLiteral librarySymbol = "sluice_library";
 
 /// Adds the structures of `abi.h` and `Program.h`, and the exported functions, to the module that
-/// holds the variants' code.
+/// holds the variants' code. With `images`, the kernels are a GPU's.
 void addDescription(llvm::Module &module, llvm::ArrayRef<EntryInfo> entries,
-                    llvm::ArrayRef<VariantInfo> variants, int defaultThreads);
+                    llvm::ArrayRef<VariantInfo> variants, llvm::ArrayRef<DeviceImage> images,
+                    int defaultThreads);
 
 } // namespace sluice

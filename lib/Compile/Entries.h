@@ -14,6 +14,8 @@ class Operation;
 
 namespace sluice {
 
+enum class Target : uint8_t { Cpu = kDLCPU, Cuda = kDLCUDA };
+
 struct ArgumentInfo {
   std::string name;
   DLDataType dtype;

@@ -3,7 +3,9 @@
 #include "Fail.h"
 
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 
 using namespace mlir;
 
@@ -14,7 +16,9 @@ DialectRegistry makeRegistry() {
   DialectRegistry registry;
   registerDialects(registry);
   registerBuiltinDialectTranslation(registry);
+  registerGPUDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
+  registerNVVMDialectTranslation(registry);
   return registry;
 }
 
@@ -43,6 +47,24 @@ void keepOnlyEntry(ModuleOp module, StringRef name, StringRef path) {
     fail(path + " has no entry '" + name + "'; it has: " + llvm::join(entries, ", "));
 }
 
+GpuSchedulePassOptions parseSchedule(ArrayRef<std::string> settings) {
+  GpuSchedulePassOptions schedule;
+  for (StringRef setting : settings) {
+    auto [name, number] = setting.split('=');
+    int64_t *field = llvm::StringSwitch<int64_t *>(name)
+                         .Case("lanes", &schedule.lanes)
+                         .Case("vectors", &schedule.vectors)
+                         .Case("in-flight", &schedule.inFlight)
+                         .Case("registers", &schedule.registers)
+                         .Case("block", &schedule.block)
+                         .Default(nullptr);
+    if (!field || number.getAsInteger(10, *field))
+      fail("the schedule takes lanes=N, vectors=N, in-flight=N, registers=N or block=N, but got '" +
+           setting + "'");
+  }
+  return schedule;
+}
+
 } // namespace
 
 Session::Session(const Graph &graph, const CompileOptions &options)
@@ -60,7 +82,9 @@ void Session::orThrow(LogicalResult result) {
 }
 
 PipelineOptions Session::pipelineOptions() const {
-  return {.shapes = {options.shapes.begin(), options.shapes.end()}, .plain = options.plain};
+  return {.shapes = {options.shapes.begin(), options.shapes.end()},
+          .plain = options.plain,
+          .gpuSchedule = parseSchedule(options.schedule)};
 }
 
 void Session::runPipeline(ModuleOp module, function_ref<void(OpPassManager &)> build) {

@@ -1,6 +1,8 @@
 #include "Run/Invocation.h"
 #include "Fail.h"
 
+#include "sluice/device.h"
+
 namespace sluice {
 
 Invocation::Invocation(const SluiceEntry &entry, std::vector<Tensor> inputs, int threads)
@@ -18,6 +20,20 @@ Invocation::Invocation(const SluiceEntry &entry, std::vector<Tensor> inputs, int
   for (auto [result, shape] : llvm::zip(results, shapes))
     tensors.push_back(Tensor::allocate(result.dtype, shape));
   refreshViews();
+  if (entry.device_type == kDLCUDA)
+    moveToDevice();
+}
+
+void Invocation::moveToDevice() {
+  gpu = std::make_unique<Device>(entry.name);
+  for (auto [position, tensor, view] : llvm::enumerate(tensors, views)) {
+    if (entry.arguments[position].kind == SLUICE_SCALAR)
+      continue;
+    bool isInput = std::cmp_less(position, entry.num_inputs);
+    view.data =
+        std::bit_cast<void *>(isInput ? gpu->upload(tensor) : gpu->allocate(tensor.byteSize()));
+    view.device = {kDLCUDA, 0};
+  }
 }
 
 void Invocation::refreshViews() {
@@ -34,14 +50,19 @@ void Invocation::orThrow(SluiceStatus status) const {
     fail(context.message);
 }
 
-void Invocation::run() {
+void Invocation::finish() { orThrow(sluice_context_synchronize(&context)); }
+
+void Invocation::start() {
   orThrow(entry.call(&context, arguments.data(), static_cast<int32_t>(arguments.size())));
 }
 
 std::vector<NamedTensor> Invocation::outputs() const {
   std::vector<NamedTensor> named;
-  for (size_t position = entry.num_inputs; position < tensors.size(); ++position)
+  for (size_t position = entry.num_inputs; position < tensors.size(); ++position) {
+    if (gpu)
+      gpu->download(reinterpret_cast<Device::Address>(views[position].data), tensors[position]);
     named.push_back({entry.arguments[position].name, tensors[position]});
+  }
   return named;
 }
 

@@ -1,10 +1,11 @@
 #pragma once
 
-#include "Files/Tensor.h"
+#include "Run/Device.h"
 
 namespace sluice {
 
-/// A call of an entry on host tensors, ready to be made any number of times.
+/// A call of an entry on host tensors, ready to be made any number of times. For a GPU, it works on
+/// copies there.
 class Invocation {
 public:
   /// Checks the inputs' shapes and allocates the outputs.
@@ -12,15 +13,22 @@ public:
   Invocation(const Invocation &) = delete;
   ~Invocation() { sluice_context_release(&context); }
 
-  void run();
+  /// On a GPU the call may still be running when this returns.
+  void start();
+  /// Waits for the calls that were started, and throws what they found.
+  void finish();
   std::vector<NamedTensor> outputs() const;
+  /// Null for the CPU.
+  Device *device() const { return gpu.get(); }
   size_t bytesMoved();
 
 private:
   void orThrow(SluiceStatus status) const;
   void refreshViews();
+  void moveToDevice();
 
   const SluiceEntry &entry;
+  std::unique_ptr<Device> gpu;
   SluiceContext context = SLUICE_CONTEXT_INIT;
   std::vector<Tensor> tensors;
   std::vector<DLTensor> views;

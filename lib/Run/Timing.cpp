@@ -8,16 +8,19 @@
 namespace sluice {
 namespace {
 
-/// Sorted seconds for one call.
-std::vector<double> sample(llvm::function_ref<void()> call, double seconds) {
+/// Reading the clock, or waiting for a GPU, must be a small part of a sample.
+constexpr double cpuSampleSeconds = 2e-6, gpuSampleSeconds = 1e-3;
+
+/// Sorted seconds for one call. `finish` ends each sample.
+std::vector<double> sample(llvm::function_ref<void()> call, llvm::function_ref<void()> finish,
+                           double minSampleSeconds, double seconds) {
   auto time = [&](int64_t calls) {
     auto start = std::chrono::steady_clock::now();
     for (int64_t count = 0; count < calls; ++count)
       call();
+    finish();
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   };
-  // Reading the clock must be a small part of a sample.
-  constexpr double minSampleSeconds = 2e-6;
   constexpr size_t minSamples = 5;
   time(2);
   int64_t calls = 1;
@@ -51,7 +54,15 @@ double timeCopy(size_t bytesMoved, int threads, double seconds) {
         runtime::launch(context, copy, {size, 2 * size, 0}, threads, nullptr,
                         reinterpret_cast<char *>(buffers), nullptr);
       },
-      seconds);
+      [] {}, cpuSampleSeconds, seconds);
+  return samples[samples.size() / 2];
+}
+
+double timeDeviceCopy(Device &device, size_t bytesMoved, double seconds) {
+  size_t size = std::max<size_t>(bytesMoved / 2, 1);
+  Device::Address source = device.allocate(size), target = device.allocate(size);
+  std::vector<double> samples = sample([&] { device.copy(target, source, size); },
+                                       [&] { device.wait(); }, gpuSampleSeconds, seconds);
   return samples[samples.size() / 2];
 }
 
@@ -60,10 +71,13 @@ double timeCopy(size_t bytesMoved, int threads, double seconds) {
 int machineThreads() { return runtime::defaultThreadCount(); }
 
 Timing measure(Invocation &invocation, int threads, double seconds) {
-  std::vector<double> samples = sample([&] { invocation.run(); }, seconds / 2);
+  Device *device = invocation.device();
+  std::vector<double> samples = sample([&] { invocation.start(); }, [&] { invocation.finish(); },
+                                       device ? gpuSampleSeconds : cpuSampleSeconds, seconds / 2);
   size_t bytes = invocation.bytesMoved();
   return {samples.size(), samples[samples.size() / 2], samples[samples.size() * 99 / 100], bytes,
-          timeCopy(bytes, threads, seconds / 2)};
+          device ? timeDeviceCopy(*device, bytes, seconds / 2)
+                 : timeCopy(bytes, threads, seconds / 2)};
 }
 
 } // namespace sluice

@@ -9,7 +9,7 @@ struct Timing {
   double medianSeconds;
   double p99Seconds;
   size_t bytesMoved;
-  /// The median of a `memcpy` that reads and writes as many bytes, on as many threads.
+  /// The median of a copy that reads and writes as many bytes, on as many threads or on the GPU.
   double copySeconds;
 };
 

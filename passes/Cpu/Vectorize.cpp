@@ -27,11 +27,8 @@ public:
   SweepVectorizer(linalg::GenericOp sweep, const LaneAnalysis &analysis, const Totals &totals,
                   CpuScheduleAttr schedule)
       : b(sweep.getLoc(), sweep), sweep(sweep), analysis(analysis), totals(totals),
-        schedule(schedule), lanes(schedule.getVectorBits() / 8 / analysis.widestBytes()) {
-    auto isRow = [](Value operand) { return rankOf(operand) == 1; };
-    length = Index(
-        b, memref::getMixedSize(b, b.getLoc(), *llvm::find_if(sweep.getOperands(), isRow), 0));
-  }
+        schedule(schedule), lanes(schedule.getVectorBits() / 8 / analysis.widestBytes()),
+        length(b, lengthOf(b, sweep)) {}
 
   void run() {
     if (!totals.empty())
@@ -64,16 +61,57 @@ private:
     return done + (length - done) / columns * columns;
   }
 
+  void store(const Place &place, Value value) {
+    auto write = vector::StoreOp::create(b, value, place.buffer, place.indices(b));
+    if (!sweep->hasAttr(streamingAttrName))
+      return;
+    auto type = cast<VectorType>(value.getType());
+    write.setNontemporal(true);
+    write.setAlignment(
+        std::min(type.getNumElements() * elementBytes(type.getElementType()), cacheLineBytes));
+  }
+
+  /// `partials` holds a vector for each piece of each reduction in turn. Returns their next values.
+  Values emitStep(Index column, const Pieces &pieces, ValueRange partials) {
+    auto load = [&](memref::LoadOp, size_t piece, const Place &place) -> Value {
+      auto type = VectorType::get(pieces[piece].lanes, elementTypeOf(place.buffer));
+      return vector::LoadOp::create(b, type, place.buffer, place.indices(b));
+    };
+    SmallVector<Values> arguments(sweep->getNumOperands());
+    for (auto [operand, argument, values] :
+         llvm::zip(sweep.getOperands(), sweep.getBody()->getArguments(), arguments)) {
+      if (rankOf(operand) == 0) {
+        values = partials.take_front(pieces.size());
+        partials = partials.drop_front(pieces.size());
+      } else if (!argument.use_empty()) {
+        Place first = Place::startOf(b, operand) + column;
+        for (auto [number, piece] : llvm::enumerate(pieces))
+          values.push_back(load(nullptr, number, first + piece.offset));
+      }
+    }
+    Values results = widenBody(b, sweep, analysis, column, pieces, arguments, load), nextPartials;
+    for (auto [number, destination] : llvm::enumerate(sweep.getOutputs())) {
+      ValueRange values = ValueRange(results).slice(number * pieces.size(), pieces.size());
+      if (rankOf(destination) == 0) {
+        llvm::append_range(nextPartials, values);
+        continue;
+      }
+      Place first = Place::startOf(b, destination) + column;
+      for (auto [piece, value] : llvm::zip(pieces, values))
+        store(first + piece.offset, value);
+    }
+    return nextPartials;
+  }
+
   Values emitLoop(Index begin, Index end, const Pieces &pieces, ValueRange partials) {
-    return emitFor(b, begin, end, pieces.back().offset + pieces.back().lanes, partials,
-                   [&](Index column, ValueRange carried) {
-                     return emitWideStep(b, sweep, analysis, column, pieces, carried);
-                   });
+    return emitFor(
+        b, begin, end, columnsOf(pieces), partials,
+        [&](Index column, ValueRange carried) { return emitStep(column, pieces, carried); });
   }
 
   /// Takes as many steps of this shape as still fit.
   Values emitSteps(const Pieces &pieces, ValueRange partials) {
-    Index end = endOfWholeSteps(pieces.back().offset + pieces.back().lanes);
+    Index end = endOfWholeSteps(columnsOf(pieces));
     return emitLoop(std::exchange(done, end), end, pieces, partials);
   }
 

@@ -69,8 +69,8 @@ Value roundToOdd(Emitter &b, Value wide) {
   return bitcast(b, bits, b.getF32Type());
 }
 
-/// By hand, since LLVM calls a library for each element, and the AVX-512 instruction flushes
-/// subnormal numbers.
+/// For a CPU. By hand, since LLVM calls a library for each element, and the AVX-512 instruction
+/// flushes subnormal numbers.
 Value roundToBfloatBits(Emitter &b, Value single) {
   Value bits = bitcast(b, single, b.getI32Type());
   auto constant = [&](int64_t number) { return emitInteger(b, bits.getType(), number); };
@@ -97,7 +97,7 @@ Value widenBits(Emitter &b, Value operand, Type half) {
 Value roundToBits(Emitter &b, Value operand, Type half) {
   if (getElementTypeOrSelf(operand).isF64())
     operand = roundToOdd(b, operand);
-  if (half.isF16())
+  if (half.isF16() || b.getInsertionBlock()->getParentOp()->getParentOfType<gpu::GPUModuleOp>())
     return bitcast(b, convertFloat(b, operand, half), b.getI16Type());
   return roundToBfloatBits(b, operand);
 }

@@ -32,6 +32,8 @@ struct ExpandMathPass : impl::ExpandMathPassBase<ExpandMathPass> {
     // missing.
     ConversionTarget target(getContext());
     target.markUnknownOpDynamicallyLegal([](Operation *) { return true; });
+    target.addLegalOp<gpu::GPUModuleOp>();
+    target.markOpRecursivelyLegal<gpu::GPUModuleOp>();
     target.addIllegalOp<math::AcoshOp, math::AsinhOp, math::AtanhOp, math::CbrtOp, math::ErfOp,
                         math::ErfcOp, math::ExpM1Op, math::Log1pOp>();
     RewritePatternSet calls(&getContext());

@@ -23,7 +23,7 @@ std::optional<FrameLayout> FrameLayout::of(Operation *function) {
                      .argumentSlots = slots("arguments"),
                      .temporarySlots = slots("temporaries"),
                      .kernelSlots = slots("kernel_sizes"),
-                     .kernelNames = llvm::to_vector(
+                     .kernelNames = llvm::to_vector_of<std::string>(
                          fields.getAs<ArrayAttr>("kernels").getAsValueRange<StringAttr>())};
 }
 
@@ -31,13 +31,14 @@ void FrameLayout::recordOn(Operation *function) const {
   Builder b(function);
   function->setAttr(
       layoutAttrName,
-      b.getDictionaryAttr({{"entry", b.getStringAttr(entryName)},
-                           {"words", b.getI64IntegerAttr(numWords)},
-                           {"temporary_bytes", b.getI64IntegerAttr(temporaryBytesSlot)},
-                           {"arguments", b.getDenseI64ArrayAttr(argumentSlots)},
-                           {"temporaries", b.getDenseI64ArrayAttr(temporarySlots)},
-                           {"kernel_sizes", b.getDenseI64ArrayAttr(kernelSlots)},
-                           {"kernels", b.getStrArrayAttr(kernelNames)}}));
+      b.getDictionaryAttr(
+          {{"entry", b.getStringAttr(entryName)},
+           {"words", b.getI64IntegerAttr(numWords)},
+           {"temporary_bytes", b.getI64IntegerAttr(temporaryBytesSlot)},
+           {"arguments", b.getDenseI64ArrayAttr(argumentSlots)},
+           {"temporaries", b.getDenseI64ArrayAttr(temporarySlots)},
+           {"kernel_sizes", b.getDenseI64ArrayAttr(kernelSlots)},
+           {"kernels", b.getStrArrayAttr(llvm::to_vector_of<StringRef>(kernelNames))}}));
 }
 
 int64_t FrameLayout::allocateFor(Type type) {
@@ -64,7 +65,7 @@ Value Words::loadScalar(Index slot, Type type) const {
   return arith::CmpIOp::create(b, arith::CmpIPredicate::ne, byte, emitZero(b, byte.getType()));
 }
 
-void Words::storeScalar(int64_t slot, Value value) const {
+void Words::storeScalar(Index slot, Value value) const {
   if (value.getType().isIndex())
     value = toWord(b, {b, value});
   else if (value.getType().isInteger(1))

@@ -26,9 +26,9 @@ struct FrameLayout {
   int64_t temporaryBytesSlot = 0;
   llvm::SmallVector<int64_t> argumentSlots;
   llvm::SmallVector<int64_t> temporarySlots;
-  /// Each holds the kernel's rows, bytes moved and scratch bytes.
+  /// Each holds the sizes that the runtime needs to launch a kernel.
   llvm::SmallVector<int64_t> kernelSlots;
-  llvm::SmallVector<llvm::StringRef> kernelNames;
+  llvm::SmallVector<std::string> kernelNames;
 };
 
 /// Reads and writes an array of words inside one function.
@@ -40,7 +40,7 @@ public:
   Index loadIndex(Index slot) const { return {b, loadScalar(slot, b.getIndexType())}; }
   mlir::Value loadBuffer(int64_t slot, mlir::MemRefType type) const;
 
-  void storeScalar(int64_t slot, mlir::Value value) const;
+  void storeScalar(Index slot, mlir::Value value) const;
   void storeIndices(int64_t firstSlot, llvm::ArrayRef<Index> indices) const;
 
 private:

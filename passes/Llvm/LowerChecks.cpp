@@ -1,7 +1,6 @@
 #include "Passes.h"
+#include "Llvm/Checks.h"
 #include "Llvm/Frame.h"
-
-#include "llvm/Support/Path.h"
 
 using namespace mlir;
 
@@ -11,29 +10,13 @@ namespace sluice {
 
 namespace {
 
-/// Adds the place in the graph. The folder is left out, since the text ships in libraries.
-std::string messageOf(RequireOp op) {
-  auto place = op.getLoc()->findInstanceOf<FileLineColLoc>();
-  if (!place)
-    return op.getMessage().str();
-  std::string file = llvm::sys::path::filename(place.getFilename().strref()).str();
-  llvm::replace(file, '{', '_');
-  return (op.getMessage() + " (" + file + ":" + Twine(place.getLine()) + ")").str();
-}
-
 void lowerCheck(RequireOp op, int64_t number) {
-  Block *before = op->getBlock();
-  Block *after = before->splitBlock(op);
-  Emitter b(op.getLoc(), op.getContext());
-  Block *failure = b.createBlock(before->getParent(), before->getParent()->end());
-  Words shown(b, op->getParentOfType<func::FuncOp>().getArgument(1));
-  for (auto [slot, value] : llvm::enumerate(op.getValues()))
-    shown.storeScalar(static_cast<int64_t>(slot), value);
-  func::ReturnOp::create(b, emitInteger(b, b.getI32Type(), number));
-
-  b.setInsertionPointToEnd(before);
-  cf::CondBranchOp::create(b, op.getCondition(), after, failure).setWeights({1 << 20, 1});
-  op.erase();
+  branchOnFailure(op, [&](Emitter &b) {
+    Words shown(b, op->getParentOfType<func::FuncOp>().getArgument(1));
+    for (auto [slot, value] : llvm::enumerate(op.getValues()))
+      shown.storeScalar(static_cast<int64_t>(slot), value);
+    func::ReturnOp::create(b, emitInteger(b, b.getI32Type(), number));
+  });
 }
 
 struct LowerChecksPass : impl::LowerChecksPassBase<LowerChecksPass> {

@@ -163,7 +163,8 @@ void PlanBuilder::lowerPickRow(PickRowOp op, const Words &frame) {
   op.erase();
 }
 
-void PlanBuilder::moveKernelInto(KernelOp kernel, func::FuncOp function, ArrayRef<Index> sizes) {
+void PlanBuilder::moveKernelInto(KernelOp kernel, FunctionOpInterface function,
+                                 ArrayRef<Index> sizes) {
   b.setInsertionPoint(kernel);
   Words frame(b, function.getArgument(0));
   kernel.walk([&](PickOp op) { lowerPick(op, frame); });
@@ -174,7 +175,7 @@ void PlanBuilder::moveKernelInto(KernelOp kernel, func::FuncOp function, ArrayRe
   kernel.getRegion().walk([&](Operation *op) {
     for (OpOperand &use : op->getOpOperands()) {
       Region *home = use.get().getParentRegion();
-      if (kernel.getRegion().isAncestor(home) || home == &function.getBody())
+      if (kernel.getRegion().isAncestor(home) || home == &function.getFunctionBody())
         continue;
       Value &local = passed[use.get()];
       if (!local)
@@ -185,7 +186,7 @@ void PlanBuilder::moveKernelInto(KernelOp kernel, func::FuncOp function, ArrayRe
   function.front().getOperations().splice(function.front().getTerminator()->getIterator(),
                                           kernel.getBody()->getOperations());
 
-  layout.kernelNames.push_back(function.getName());
+  layout.kernelNames.emplace_back(function.getName());
   layout.kernelSlots.push_back(layout.allocate(std::ssize(sizes)));
   planFrame.storeIndices(layout.kernelSlots.back(), sizes);
   kernel.erase();

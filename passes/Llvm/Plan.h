@@ -19,8 +19,10 @@ public:
 
   /// Moves a kernel's body into `function`, and passes it through the frame all that it uses.
   /// `sizes` are what the runtime needs to launch it.
-  void moveKernelInto(KernelOp kernel, mlir::func::FuncOp function, llvm::ArrayRef<Index> sizes);
+  void moveKernelInto(KernelOp kernel, mlir::FunctionOpInterface function,
+                      llvm::ArrayRef<Index> sizes);
 
+  int64_t frameWords() const { return layout.numWords; }
   llvm::LogicalResult finish();
 
   /// Computes at the plan's top level.

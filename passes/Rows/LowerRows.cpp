@@ -24,7 +24,7 @@ class KernelEmitter {
 public:
   KernelEmitter(Emitter &b, GraphShapes &shapes, RowBuilder::Buffers &buffers, GroupOp group)
       : b(b), buffers(buffers), group(group),
-        kernel(KernelOp::create(b, Index(0).toValue(b), nullptr)),
+        kernel(KernelOp::create(b, Index(0).toValue(b), ValueRange(), nullptr)),
         rows(b, shapes, buffers, kernel) {}
 
   void emit() {

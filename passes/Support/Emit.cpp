@@ -8,12 +8,12 @@ using namespace mlir;
 
 namespace sluice {
 
-Values emitFor(Emitter &b, Index begin, Index end, int64_t step, ValueRange initial,
+Values emitFor(Emitter &b, Index begin, Index end, Index step, ValueRange initial,
                function_ref<Values(Index, ValueRange)> body) {
   if (std::optional<int64_t> first = begin.constant(), last = end.constant(); first && last) {
     if (*last <= *first)
       return initial;
-    if (*last - *first <= step)
+    if (*last - *first <= step.constant().value_or(1))
       return body(begin, initial);
   }
   Values bounds = toValues(b, {begin, end, step});
@@ -68,11 +68,19 @@ void emitBranches(Emitter &b, Condition condition, function_ref<void()> ifTrue,
   emitIf(b, condition, yieldingNothing(ifTrue), yieldingNothing(ifFalse));
 }
 
+void guardWith(Emitter &b, Condition condition, Operation *op) {
+  b.setInsertionPointAfter(op);
+  if (condition.is(true))
+    return;
+  auto branch = scf::IfOp::create(b, condition.toValue(b), /*withElseRegion=*/false);
+  op->moveBefore(branch.thenYield());
+}
+
 void emitRequire(Emitter &b, Condition condition, const Twine &message, ArrayRef<Index> values) {
   if (condition.is(true))
     return;
   Values shown = toValues(b, values);
-  RequireOp::create(b, condition.toValue(b), message.str(), shown);
+  RequireOp::create(b, condition.toValue(b), message.str(), shown, ValueRange());
 }
 
 void emitDivisionGuard(Emitter &b, Operation *op, ValueRange operands) {

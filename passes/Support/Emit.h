@@ -9,7 +9,7 @@ using Emitter = mlir::ImplicitLocOpBuilder;
 using Values = llvm::SmallVector<mlir::Value>;
 
 /// A loop that carries values. `body` returns them for the next step.
-Values emitFor(Emitter &b, Index begin, Index end, int64_t step, mlir::ValueRange initial,
+Values emitFor(Emitter &b, Index begin, Index end, Index step, mlir::ValueRange initial,
                llvm::function_ref<Values(Index, mlir::ValueRange)> body);
 void emitFor(Emitter &b, Index begin, Index end, llvm::function_ref<void(Index)> body);
 
@@ -17,6 +17,8 @@ Values emitIf(Emitter &b, Condition condition, llvm::function_ref<Values()> ifTr
               llvm::function_ref<Values()> ifFalse);
 void emitBranches(Emitter &b, Condition condition, llvm::function_ref<void()> ifTrue,
                   llvm::function_ref<void()> ifFalse);
+/// Makes an op without results run only if `condition` holds. Leaves `b` after it.
+void guardWith(Emitter &b, Condition condition, mlir::Operation *op);
 
 void emitRequire(Emitter &b, Condition condition, const llvm::Twine &message,
                  llvm::ArrayRef<Index> values = {});

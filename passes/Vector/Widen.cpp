@@ -1,6 +1,5 @@
 #include "Vector/Widen.h"
 
-#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -10,54 +9,18 @@ using namespace mlir;
 namespace sluice {
 namespace {
 
-/// Where a sweep's operand starts.
-struct Origin {
-  Value buffer;
-  Values position;
-  Index column;
-};
-
-/// Looks through the view itself, since upstream's folding of views drops a store's alignment.
-Origin originOf(Emitter &b, Value operand) {
-  auto view = operand.getDefiningOp<memref::SubViewOp>();
-  if (!view || !view.hasUnitStride() || !view.getSourceType().isLastDimUnitStride() ||
-      !llvm::all_of(ArrayRef(view.getMixedSizes()).drop_back(), isOneInteger))
-    return {operand, {}, 0};
-  SmallVector<OpFoldResult> offsets = view.getMixedOffsets();
-  Index column(b, offsets.pop_back_val());
-  return {view.getSource(), getValueOrCreateConstantIndexOp(b, b.getLoc(), offsets), column};
-}
-
 /// A varying value becomes one vector for each piece. A uniform one stays a scalar, and a rising or
 /// falling one becomes its scalar at the first column.
 class Widener {
 public:
-  Widener(Emitter &b, const LaneAnalysis &analysis, Index column, ArrayRef<Piece> pieces)
-      : b(b), analysis(analysis), column(column), pieces(pieces) {}
+  Widener(Emitter &b, const LaneAnalysis &analysis, Index column, ArrayRef<Piece> pieces,
+          PieceLoader loadPiece)
+      : b(b), analysis(analysis), column(column), pieces(pieces), loadPiece(loadPiece) {}
 
-  Values run(linalg::GenericOp sweep, ValueRange totals) {
-    for (OpOperand &operand : sweep->getOpOperands()) {
-      BlockArgument argument = sweep.getMatchingBlockArgument(&operand);
-      if (rankOf(operand.get()) == 0) {
-        vectors[argument] = totals.take_front(pieces.size());
-        totals = totals.drop_front(pieces.size());
-      } else if (!argument.use_empty()) {
-        Origin origin = originOf(b, operand.get());
-        vectors[argument] =
-            load(origin.buffer, origin.position, column + origin.column, Lanes::Rising);
-      }
-    }
-    widenBlock(*sweep.getBody());
-    Values nextTotals;
-    for (auto [destination, yielded] :
-         llvm::zip(sweep.getOutputs(), sweep.getBody()->getTerminator()->getOperands())) {
-      Values values = vectorsOf(yielded);
-      if (rankOf(destination) == 0)
-        nextTotals.append(values);
-      else
-        store(originOf(b, destination), values, sweep->hasAttr(streamingAttrName));
-    }
-    return nextTotals;
+  Values run(linalg::GenericOp sweep, ArrayRef<Values> arguments) {
+    for (auto [argument, values] : llvm::zip_equal(sweep.getBody()->getArguments(), arguments))
+      vectors[argument] = values;
+    return widenBlockAndYield(*sweep.getBody());
   }
 
 private:
@@ -74,14 +37,19 @@ private:
     Values result;
     for (Piece piece : pieces) {
       auto type = VectorType::get(piece.lanes, value.getType());
-      Value wide = vector::BroadcastOp::create(b, type, scalarOf(value));
-      if (kind != Lanes::Uniform) {
-        SmallVector<int64_t> steps;
-        for (int64_t lane = piece.offset; lane < piece.offset + piece.lanes; ++lane)
-          steps.push_back(kind == Lanes::Rising ? lane : -lane);
-        wide = arith::AddIOp::create(b, wide,
-                                     arith::ConstantOp::create(b, b.getIndexVectorAttr(steps)));
+      Value first = scalarOf(value);
+      if (kind == Lanes::Uniform) {
+        result.push_back(vector::BroadcastOp::create(b, type, first));
+        continue;
       }
+      bool rises = kind == Lanes::Rising;
+      first = (rises ? Index(b, first) + piece.offset : Index(b, first) - piece.offset).toValue(b);
+      SmallVector<int64_t> steps;
+      for (int64_t lane = 0; lane < piece.lanes; ++lane)
+        steps.push_back(rises ? lane : -lane);
+      Value wide = vector::BroadcastOp::create(b, type, first);
+      wide =
+          arith::AddIOp::create(b, wide, arith::ConstantOp::create(b, b.getIndexVectorAttr(steps)));
       result.push_back(wide);
     }
     return result;
@@ -99,33 +67,18 @@ private:
       vectors[value] = flat.slice(number * pieces.size(), pieces.size());
   }
 
-  Values load(Value buffer, ValueRange position, Index first, Lanes direction) {
-    Values result;
-    for (Piece piece : pieces) {
-      bool falls = direction == Lanes::Falling;
-      Values indices = position;
-      indices.push_back(
-          (first + (falls ? 1 - piece.offset - piece.lanes : piece.offset)).toValue(b));
-      Value value = vector::LoadOp::create(b, VectorType::get(piece.lanes, elementTypeOf(buffer)),
-                                           buffer, indices);
+  void widenLoad(memref::LoadOp read) {
+    ValueRange indices = read.getIndices();
+    Place first{scalarOf(read.getMemRef()), scalarsOf(indices.drop_back()),
+                Index(b, scalarOf(indices.back()))};
+    bool falls = analysis.of(indices.back()) == Lanes::Falling;
+    for (auto [number, piece] : llvm::enumerate(pieces)) {
+      Value value =
+          loadPiece(read, number, first + (falls ? 1 - piece.lanes - piece.offset : piece.offset));
       if (falls)
         value = vector::ShuffleOp::create(
             b, value, value, llvm::to_vector(llvm::reverse(llvm::seq<int64_t>(piece.lanes))));
-      result.push_back(value);
-    }
-    return result;
-  }
-
-  void store(const Origin &origin, ValueRange values, bool isStreaming) {
-    for (auto [piece, value] : llvm::zip(pieces, values)) {
-      Values indices = origin.position;
-      indices.push_back((column + origin.column + piece.offset).toValue(b));
-      auto write = vector::StoreOp::create(b, value, origin.buffer, indices);
-      if (!isStreaming)
-        continue;
-      write.setNontemporal(true);
-      write.setAlignment(
-          std::min(piece.lanes * elementBytes(elementTypeOf(value)), cacheLineBytes));
+      vectors[read].push_back(value);
     }
   }
 
@@ -133,7 +86,7 @@ private:
   void widenPrefetch(memref::PrefetchOp op) {
     if (analysis.of(op.getIndices().back()) != Lanes::Rising)
       return;
-    int64_t columns = pieces.back().offset + pieces.back().lanes;
+    int64_t columns = columnsOf(pieces);
     int64_t perLine = cacheLineBytes / elementBytes(elementTypeOf(op.getMemref()));
     Values indices = scalarsOf(op.getIndices());
     Index first(b, indices.back());
@@ -166,7 +119,7 @@ private:
     auto wide =
         scf::ForOp::create(b, bounds[0], bounds[1], bounds[2], flatVectorsOf(loop.getInitArgs()),
                            [](OpBuilder &, Location, Value, ValueRange) {});
-    wide.setUnsignedCmp(loop.getUnsignedCmp());
+    wide->setAttrs(loop->getAttrDictionary());
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToStart(wide.getBody());
     scalars.map(loop.getInductionVar(), wide.getInductionVar());
@@ -209,11 +162,7 @@ private:
       return;
     }
     llvm::TypeSwitch<Operation *>(&op)
-        .Case([&](memref::LoadOp read) {
-          ValueRange indices = read.getIndices();
-          vectors[read] = load(scalarOf(read.getMemRef()), scalarsOf(indices.drop_back()),
-                               Index(b, scalarOf(indices.back())), analysis.of(indices.back()));
-        })
+        .Case([&](memref::LoadOp read) { widenLoad(read); })
         .Case([&](memref::PrefetchOp prefetch) { widenPrefetch(prefetch); })
         .Case([&](scf::ForOp loop) { widenLoop(loop); })
         .Case([&](scf::IfOp branch) { widenBranch(branch); })
@@ -229,6 +178,7 @@ private:
   const LaneAnalysis &analysis;
   Index column;
   ArrayRef<Piece> pieces;
+  PieceLoader loadPiece;
   IRMapping scalars;
   DenseMap<Value, Values> vectors;
 };
@@ -245,9 +195,13 @@ Pieces cutIntoPieces(int64_t columns, int64_t lanes) {
   return pieces;
 }
 
-Values emitWideStep(Emitter &b, linalg::GenericOp sweep, const LaneAnalysis &analysis, Index column,
-                    ArrayRef<Piece> pieces, ValueRange totals) {
-  return Widener(b, analysis, column, pieces).run(sweep, totals);
+int64_t columnsOf(ArrayRef<Piece> pieces) {
+  return llvm::sum_of(llvm::map_range(pieces, std::mem_fn(&Piece::lanes)));
+}
+
+Values widenBody(Emitter &b, linalg::GenericOp sweep, const LaneAnalysis &analysis, Index column,
+                 ArrayRef<Piece> pieces, ArrayRef<Values> arguments, PieceLoader loadPiece) {
+  return Widener(b, analysis, column, pieces, loadPiece).run(sweep, arguments);
 }
 
 } // namespace sluice

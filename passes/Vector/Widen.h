@@ -1,7 +1,7 @@
 #pragma once
 
-#include "Support/Emit.h"
 #include "Vector/Lanes.h"
+#include "Vector/Place.h"
 
 namespace sluice {
 
@@ -12,7 +12,7 @@ constexpr llvm::StringLiteral streamingAttrName = "sluice.streaming";
 
 /// One vector of a step: `lanes` columns, starting `offset` after the step's first.
 struct Piece {
-  int64_t offset;
+  Index offset;
   int64_t lanes;
 };
 using Pieces = llvm::SmallVector<Piece>;
@@ -21,9 +21,16 @@ using Pieces = llvm::SmallVector<Piece>;
 /// scalarise a vector of any other size wherever a loop carries it.
 Pieces cutIntoPieces(int64_t columns, int64_t lanes);
 
-/// Emits the body of `sweep` once for these pieces, the first at `column`. `totals` holds a vector
-/// for each piece of each reduction in turn; their next values are returned.
-Values emitWideStep(Emitter &b, mlir::linalg::GenericOp sweep, const LaneAnalysis &analysis,
-                    Index column, llvm::ArrayRef<Piece> pieces, mlir::ValueRange totals);
+int64_t columnsOf(llvm::ArrayRef<Piece> pieces);
+
+/// Gives the vector of one piece, whose lowest column is at `place`, for a load in a sweep's body.
+using PieceLoader =
+    llvm::function_ref<mlir::Value(mlir::memref::LoadOp read, size_t piece, const Place &place)>;
+
+/// Emits the body of `sweep` once for these pieces, the first at `column`. Each argument that the
+/// body uses has a vector for each piece. Returns the same for each result in turn.
+Values widenBody(Emitter &b, mlir::linalg::GenericOp sweep, const LaneAnalysis &analysis,
+                 Index column, llvm::ArrayRef<Piece> pieces, llvm::ArrayRef<Values> arguments,
+                 PieceLoader loadPiece);
 
 } // namespace sluice

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from device import CudaTarget
 from harness import Target
 
 HAS_AVX512 = {"avx512f", "avx512bw", "avx512dq", "avx512vl"} <= set(
@@ -17,6 +18,7 @@ TARGETS = {
         else Target("--arch", "x86-64-v3", "--vector-bits", "512")
     ),
     "plain": Target("--plain"),
+    "cuda": CudaTarget(),
 }
 
 
@@ -28,6 +30,17 @@ def target(request):
 @pytest.fixture(scope="session")
 def native():
     return Target()
+
+
+@pytest.fixture(scope="session")
+def cuda():
+    return CudaTarget()
+
+
+@pytest.fixture(params=["native", "cuda"])
+def tuned(request):
+    """Each target as users get it, for tests that are too large or too strict for the plain path."""
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture

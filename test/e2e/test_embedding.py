@@ -180,10 +180,8 @@ def test_bad_ids_and_offsets(target, ids, offsets, has_last, message):
     assert message in bag_error(target, W, ids, offsets, include_last_offset=has_last)
 
 
-def test_padding_idx_is_checked_against_the_table_at_launch(native):
-    assert "padding_idx is -5, but 'table' has 4 rows" in bag_error(
-        native, W, [[0]], padding_idx=-5
-    )
+def test_padding_idx_is_checked_against_the_table_at_launch(tuned):
+    assert "padding_idx is -5, but 'table' has 4 rows" in bag_error(tuned, W, [[0]], padding_idx=-5)
 
 
 def test_lookup_in_an_empty_table(target):
@@ -193,7 +191,7 @@ def test_lookup_in_an_empty_table(target):
 
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
-def test_the_lowest_bad_position_is_named(native, threads):
+def test_the_lowest_bad_position_is_named(tuned, threads):
     ids = random_ids((4000, 10), 5000)
     ids[1999, 9], ids[2000:] = 5001, 6000
-    assert "ids[1999, 9] is 5001" in bag_error(native, random((5000, 64)), ids, threads=threads)
+    assert "ids[1999, 9] is 5001" in bag_error(tuned, random((5000, 64)), ids, threads=threads)

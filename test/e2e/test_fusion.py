@@ -55,8 +55,8 @@ def test_add_rms_norm_rounds_the_sum_first(target, rows):
         ("add_rms_norm", add_rms_inputs),
     ],
 )
-def test_workspace_does_not_grow_with_the_batch(native, name, make_inputs):
-    function = example(native, name)
+def test_workspace_does_not_grow_with_the_batch(tuned, name, make_inputs):
+    function = example(tuned, name)
     small, large = (function.workspace_size(*make_inputs(n), num_threads=2) for n in (200, 2000))
     assert small == large < 4096
 
@@ -72,7 +72,7 @@ def test_pad_and_mask_with_their_neighbours(target):
     target.check(graph, {"x": x, "z": z}, {"y": y})
 
 
-def test_a_deep_stencil_stays_small(native):
+def test_a_deep_stencil_stays_small(tuned):
     """Each level reads the one before at two columns; without a kept row that would be 2^40."""
     x = y = np.ones((2, 60), f64)
     graph, source = "", "%x"
@@ -84,4 +84,4 @@ def test_a_deep_stencil_stays_small(native):
         source = "%y" if level == 39 else f"%level{level}"
         graph += f"{source} = arith.addf %s0_{level}, %s1_{level} : {after}\n"
         y = y[:, :-1] + y[:, 1:]
-    native.check(graph, {"x": x}, {"y": y}, forms=[False])
+    tuned.check(graph, {"x": x}, {"y": y}, forms=[False])

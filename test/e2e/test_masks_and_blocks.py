@@ -67,5 +67,5 @@ def test_empty_blocks_take_their_rows(target):
     check_block_diag(target, blocks, [[1, 2, 0], [0, 0, 0], [0, 0, 3], [0, 0, 4]])
 
 
-def test_a_thousand_blocks(native):
-    check_block_diag(native, [random((2, 2), seed=n) for n in range(1000)])
+def test_a_thousand_blocks(tuned):
+    check_block_diag(tuned, [random((2, 2), seed=n) for n in range(1000)])

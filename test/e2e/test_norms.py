@@ -98,15 +98,15 @@ def test_a_spread_of_one_ulp(target):
     check_layer_norm(target, {"x": x})
 
 
-def test_an_outlier_in_first_place(native):
+def test_an_outlier_in_first_place(tuned):
     x = random((2, 4096))
     x[:, 0] = 1e6
     y = Near(reference.layer_norm(x)[0], f32, slack=0.25)
-    native.check(norm_graph("layer_norm", ["x"], ["y"]), {"x": x}, {"y": y})
+    tuned.check(norm_graph("layer_norm", ["x"], ["y"]), {"x": x}, {"y": y})
 
 
-def test_one_huge_row(native):
-    check_layer_norm(native, {"x": 100 + random((1, 3_000_001))}, slack=4)
+def test_one_huge_row(tuned):
+    check_layer_norm(tuned, {"x": 100 + random((1, 3_000_001))}, slack=4)
 
 
 def test_special_rows(target):
@@ -143,9 +143,9 @@ def test_a_row_does_not_depend_on_its_batch(target):
     assert_same_bits(alone[0], whole[1234])
 
 
-def test_scale_is_checked_at_launch(native):
+def test_scale_is_checked_at_launch(tuned):
     inputs = {"x": random((2, 3, 4)), "scale": random((4, 3))}
     graph = norm_graph("layer_norm", inputs, ["y"], "axis = 1")
     message = "dimension 0 of 'scale' is 4, but must equal dimension 1 of 'x', which is 3"
     with pytest.raises(CallError, match=message):
-        native.function(graph, inputs, {"y": inputs["x"]})(*inputs.values())
+        tuned.function(graph, inputs, {"y": inputs["x"]})(*inputs.values())

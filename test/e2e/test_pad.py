@@ -93,9 +93,9 @@ def test_many_rows(target):
     check_pad(target, "reflect", np.tile(P, (70000, 1)), [0, 2], [0, 1], expected)
 
 
-def test_huge_amounts_are_refused(native):
+def test_huge_amounts_are_refused(tuned):
     graph = "%y = sluice.pad constant %x low [%n] high [%n] : $x -> $y"
-    function = native.function(graph, {"x": P, "n": 0}, {"y": P})
+    function = tuned.function(graph, {"x": P, "n": 0}, {"y": P})
     for amount in (2**63 - 1, -(2**63), 2**48 + 1):
         with pytest.raises(CallError, match=r"an amount must be within 2\^48"):
             function(P, amount)

@@ -27,5 +27,5 @@ def test_random_graphs(target, first_seed):
 
 @pytest.mark.full
 @pytest.mark.parametrize("first_seed", range(200, 3000, GRAPHS_PER_TEST))
-def test_many_random_graphs(native, first_seed):
-    check_graphs(native, first_seed)
+def test_many_random_graphs(tuned, first_seed):
+    check_graphs(tuned, first_seed)

@@ -76,7 +76,7 @@ FUNCTIONS = {
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 @pytest.mark.parametrize("dtype", [f32, f64, bf16], ids=str)
-def test_math_functions(native, dtype, name):
+def test_math_functions(tuned, dtype, name):
     special = [
         0,
         -0.0,
@@ -94,7 +94,7 @@ def test_math_functions(native, dtype, name):
         -1e30,
     ]
     x = np.concatenate([special, 4 * random(500), np.logspace(-8, 2, 200)]).astype(dtype)
-    (y,) = native.function(f"%y = math.{name} %x : $x", {"x": x}, {"y": x})(x)
+    (y,) = tuned.function(f"%y = math.{name} %x : $x", {"x": x}, {"y": x})(x)
     with np.errstate(all="ignore"):
         expected = FUNCTIONS[name](x.astype(f64)).astype(dtype).astype(f64)
     tolerance = {f32: 1e-6, f64: 2e-15, bf16: 2**-7}[dtype]
@@ -163,10 +163,10 @@ def test_reshapes(target):
     target.check(graph, {"x": x}, outputs, forms=[False])
 
 
-def test_reshape_by_sizes_known_at_launch(native):
+def test_reshape_by_sizes_known_at_launch(tuned):
     graph = """%sizes = tensor.from_elements %m, %n : tensor<2xindex>
         %y = tensor.reshape %x(%sizes) : ($x, tensor<2xindex>) -> $y"""
-    function = native.function(graph, {"x": X, "m": 0, "n": 0}, {"y": X})
+    function = tuned.function(graph, {"x": X, "m": 0, "n": 0}, {"y": X})
     assert_matches(function(X, 37, 3, gap=2)[0], X.reshape(37, 3))
     for sizes in ((5, 5), (-37, -3), (2**32, 2**32)):
         with pytest.raises(CallError, match=r"is 111, but is split into sizes|must be in"):
@@ -194,8 +194,8 @@ def test_tensors_made_in_the_graph(target):
     target.check(graph, {"s": np.float32(7)}, outputs, forms=[False])
 
 
-def test_arguments_scalars_and_repeats_as_results(native):
-    function = native.compile("""
+def test_arguments_scalars_and_repeats_as_results(tuned):
+    function = tuned.compile("""
         func.func private @twice(%x: tensor<?xf32>) -> tensor<?xf32> {
           %y = arith.addf %x, %x : tensor<?xf32>
           return %y : tensor<?xf32>
@@ -285,7 +285,7 @@ def test_a_large_integer_rounds_once(target):
     target.check("%y = arith.sitofp %x : $x to $y", {"x": x}, {"y": y.astype(f64).astype(bf16)})
 
 
-def test_a_loop_in_a_body_cannot_stand_still(native):
+def test_a_loop_in_a_body_cannot_stand_still(tuned):
     graph = """%y = linalg.map ins(%x : $x) outs(%x : $x) (%v: f32, %unused: f32) {
           %c0 = arith.constant 0 : index
           %c4 = arith.constant 4 : index
@@ -294,7 +294,7 @@ def test_a_loop_in_a_body_cannot_stand_still(native):
             scf.yield %twice : f32
           }
           linalg.yield %r : f32 }"""
-    function = native.function(graph, {"x": X, "k": 0}, {"y": X})
+    function = tuned.function(graph, {"x": X, "k": 0}, {"y": X})
     assert_matches(function(X, 2)[0], 4 * X)
     with pytest.raises(CallError, match="the step of a loop is 0"):
         function(X, 0)

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 INT, UINT, FLOAT, BFLOAT, BOOL = 0, 1, 2, 4, 6
+CPU, CUDA = 1, 2
+SCALAR = 1
+OUT_OF_RANGE, DEVICE_ERROR = 6, 10
 TYPE_CODES = {"bfloat": BFLOAT, "bool": BOOL, "float": FLOAT, "int": INT, "uint": UINT}
 
 
@@ -25,6 +28,13 @@ class DLTensor(ct.Structure):
     )
 
 
+class DeviceState(ct.Structure):
+    _fields_ = (
+        ("runtime_version", ct.c_int64),
+        ("synchronize", ct.CFUNCTYPE(ct.c_int, ct.c_void_p)),
+    )
+
+
 class Context(ct.Structure):
     _fields_ = (
         ("num_threads", ct.c_int32),
@@ -35,8 +45,14 @@ class Context(ct.Structure):
         ("workspace_size", ct.c_size_t),
         ("message", ct.c_char * 512),
         ("release", ct.CFUNCTYPE(None, ct.c_void_p)),
-        ("private", ct.c_uint64 * 18),
+        ("own_workspace", ct.c_uint64 * 2),
+        ("device_state", ct.POINTER(DeviceState)),
+        ("reserved", ct.c_uint64 * 15),
     )
+
+    def synchronize(self) -> int:
+        state = self.device_state
+        return int(state.contents.synchronize(ct.addressof(self))) if state else 0
 
     def close(self) -> None:
         if self.release:
@@ -93,7 +109,7 @@ def describe(
     """`type_name` is NumPy's, such as `float32`. Strides count elements."""
     extents = ct.c_int64 * len(shape)
     dtype = DataType(TYPE_CODES[type_name.rstrip("0123456789")], 8 * item_bytes, 1)
-    return DLTensor(address, 1, 0, len(shape), dtype, extents(*shape), extents(*strides), 0)
+    return DLTensor(address, CPU, 0, len(shape), dtype, extents(*shape), extents(*strides), 0)
 
 
 def pack(tensors: Sequence[DLTensor]) -> "ct.Array[ct._Pointer[DLTensor]]":

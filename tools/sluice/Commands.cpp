@@ -54,10 +54,14 @@ Job prepareJob(const Request &request) {
   Inputs flags(request.inputs);
   Graph file = Graph::fromFile(request.file);
   if (isCompiled(file)) {
-    if (!options.shapes.empty() || !options.archs.empty() || options.plain || options.vectorBits)
-      fail(request.file + " is compiled already, so --shape, --arch, --plain and --vector-bits "
-                          "cannot apply");
+    if (!options.shapes.empty() || !options.archs.empty() || options.plain || options.vectorBits ||
+        !options.schedule.empty())
+      fail(request.file + " is compiled already, so --shape, --arch, --plain, --vector-bits and "
+                          "--schedule cannot apply");
     Library library = Library::load(request.file);
+    StringRef built = library.entry(options.entry).device_type == kDLCUDA ? "cuda" : "cpu";
+    if (request.namesTarget && options.target != built)
+      fail(request.file + " is compiled for '" + built + "', not '" + options.target + "'");
     return {library, flags.bind(EntryInfo::of(library.entry(options.entry)))};
   }
   std::vector<EntryInfo> entries = readEntries(file, options);
@@ -69,12 +73,15 @@ Job prepareJob(const Request &request) {
   return {compile(file, options), inputs};
 }
 
-void printTiming(StringRef name, int threads, const Timing &timing, bool asJson) {
+void printTiming(const SluiceEntry &entry, int threads, const Timing &timing, bool asJson) {
+  StringRef name = entry.name;
+  bool isCuda = entry.device_type == kDLCUDA;
   double median = timing.medianSeconds * 1e6, p99 = timing.p99Seconds * 1e6;
   double rate = static_cast<double>(timing.bytesMoved) / timing.medianSeconds / 1e9;
   double share = timing.copySeconds / timing.medianSeconds;
   if (asJson) {
     outs() << json::Value(json::Object{{"entry", json::fixUTF8(name)},
+                                       {"target", isCuda ? "cuda" : "cpu"},
                                        {"threads", threads},
                                        {"samples", timing.samples},
                                        {"median_us", median},
@@ -87,8 +94,9 @@ void printTiming(StringRef name, int threads, const Timing &timing, bool asJson)
     return;
   }
   outs() << formatv("{0}: median {1:F2} us, p99 {2:F2} us, {3:F1} GB/s, {4:P0} of a bare copy "
-                    "(threads: {5}, samples: {6})\n",
-                    name, median, p99, rate, share, threads, timing.samples);
+                    "({5}, samples: {6})\n",
+                    name, median, p99, rate, share,
+                    isCuda ? "on the GPU" : "threads: " + std::to_string(threads), timing.samples);
 }
 
 } // namespace
@@ -102,7 +110,8 @@ void runCommand(const Request &request) {
   const SluiceEntry &entry = job.library.entry(request.options.entry);
   Outputs outputs(request.outputs, entry);
   Invocation invocation(entry, job.inputs, request.options.threads);
-  invocation.run();
+  invocation.start();
+  invocation.finish();
   outputs.write(invocation.outputs());
 }
 
@@ -113,7 +122,7 @@ void benchCommand(const Request &request) {
   const SluiceEntry &entry = job.library.entry(request.options.entry);
   int threads = request.options.threads ? request.options.threads : machineThreads();
   Invocation invocation(entry, job.inputs, threads);
-  printTiming(entry.name, threads, measure(invocation, threads, request.seconds), request.json);
+  printTiming(entry, threads, measure(invocation, threads, request.seconds), request.json);
 }
 
 void compileCommand(const Request &request) {

@@ -10,6 +10,8 @@ namespace sluice {
 struct Request {
   std::string file;
   CompileOptions options;
+  /// False if the target is only the default.
+  bool namesTarget;
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::string directory;

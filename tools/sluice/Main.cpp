@@ -24,16 +24,21 @@ cl::opt<std::string> entry("entry", cl::desc("The function to use"), cl::value_d
                            everywhere);
 cl::list<std::string> shapes("shape", cl::desc("Fix the ? sizes of an argument, as in table=?x128"),
                              cl::value_desc("NAME=DIMS"), ours, everywhere);
-cl::opt<std::string> target("target", cl::desc("What to compile for"), cl::value_desc("cpu"),
+cl::opt<std::string> target("target", cl::desc("What to compile for"), cl::value_desc("cpu|cuda"),
                             cl::init("cpu"), ours, everywhere);
-cl::list<std::string> archs("arch", cl::CommaSeparated,
-                            cl::desc("native (the default), x86-64-v3 or x86-64-v4; with several, "
-                                     "the best one that the machine has runs"),
-                            cl::value_desc("LIST"), ours, everywhere);
+cl::list<std::string> archs(
+    "arch", cl::CommaSeparated,
+    cl::desc("native (the default), x86-64-v3, x86-64-v4, or sm_80, sm_90 and so on; with several, "
+             "the best one that the machine has runs"),
+    cl::value_desc("LIST"), ours, everywhere);
 cl::opt<int> threads("threads", cl::desc("Threads to use, or a library's default (0: all cores)"),
                      cl::value_desc("N"), ours, everywhere);
 cl::opt<int> vectorBits("vector-bits", cl::desc("Schedule for this width, not the architecture's"),
                         cl::value_desc("256|512"), ours, everywhere);
+cl::list<std::string>
+    schedule("schedule", cl::CommaSeparated,
+             cl::desc("Override the GPU schedule's lanes, vectors, in-flight or block"),
+             cl::value_desc("NAME=N"), ours, everywhere);
 cl::opt<bool> plain("plain", cl::desc("No fusion and no vectors"), ours, everywhere);
 cl::opt<bool> verifyEach("verify-each", cl::desc("Verify the IR after every pass"), ours,
                          everywhere);
@@ -57,20 +62,25 @@ cl::opt<sluice::Stage>
     stage("emit", cl::desc("Print one stage instead"),
           cl::values(clEnumValN(sluice::Stage::Linalg, "linalg", "fused kernels in linalg and scf"),
                      clEnumValN(sluice::Stage::Llvm, "llvm", "optimised LLVM IR"),
-                     clEnumValN(sluice::Stage::Assembly, "asm", "x86-64 assembly")),
+                     clEnumValN(sluice::Stage::Assembly, "asm", "the target's assembly"),
+                     clEnumValN(sluice::Stage::Ptx, "ptx", "PTX, which implies --target cuda")),
           ours, cl::sub(compile));
 
 /// Copies the flags, which the linker would otherwise reset.
 sluice::Request readRequest() {
+  bool namesTarget = target.getNumOccurrences() > 0;
+  bool impliesCuda = !namesTarget && stage.getNumOccurrences() && stage == sluice::Stage::Ptx;
   return {.file = file,
-          .options = {.target = target,
+          .options = {.target = impliesCuda ? "cuda" : target.getValue(),
                       .archs = {archs.begin(), archs.end()},
                       .threads = threads,
                       .entry = entry,
                       .shapes = {shapes.begin(), shapes.end()},
                       .vectorBits = vectorBits,
                       .plain = plain,
-                      .verifyEach = verifyEach},
+                      .verifyEach = verifyEach,
+                      .schedule = {schedule.begin(), schedule.end()}},
+          .namesTarget = namesTarget,
           .inputs = {inputs.begin(), inputs.end()},
           .outputs = {outputs.begin(), outputs.end()},
           .directory = directory,

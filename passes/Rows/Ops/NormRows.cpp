@@ -81,20 +81,16 @@ struct LayerNormLowering : NormLowering<LayerNormLowering, LayerNormOp> {
 
   /// Sums the distances from the first element, which are small even if the mean is large.
   Mean findMean(const Row &x) const {
-    Value zero = emitZero(b, wideType());
-    Values parts = emitIf(
-        b, width() > 0,
-        [&]() -> Values {
-          Value first = widen(x.at(0)), share = inverseWidth();
-          // A multiply-add, since the subtraction already keeps the adders busy.
-          Value shift = reduceRow(b, x, wideType(), [&](Value total, Value element) -> Value {
-            return math::FmaOp::create(b, subtract(widen(element), first), share, total);
-          });
-          Value rounded = arith::AddFOp::create(b, first, shift);
-          return {rounded, subtract(shift, subtract(rounded, first))};
-        },
-        [&]() -> Values { return {zero, zero}; });
-    return {parts[0], parts[1]};
+    Value first = emitIf(
+        b, width() > 0, [&] { return Values{widen(x.at(0))}; },
+        [&] { return Values{emitZero(b, wideType())}; })[0];
+    Value share = inverseWidth();
+    // A multiply-add, since the subtraction already keeps the adders busy.
+    Value shift = reduceRow(b, x, wideType(), [&](Value total, Value element) -> Value {
+      return math::FmaOp::create(b, subtract(widen(element), first), share, total);
+    });
+    Value rounded = arith::AddFOp::create(b, first, shift);
+    return {rounded, subtract(shift, subtract(rounded, first))};
   }
 
   Rows emitRows(ArrayRef<Index> position) {

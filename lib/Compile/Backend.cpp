@@ -1,0 +1,58 @@
+#include "Compile/Backend.h"
+#include "Fail.h"
+
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+
+using namespace llvm;
+
+namespace sluice {
+
+Backend::Backend(StringRef triple, StringRef cpu, StringRef features) {
+  std::string reason;
+  const llvm::Target *target = TargetRegistry::lookupTarget(Triple(triple), reason);
+  if (!target)
+    fail(reason);
+  TargetOptions options;
+  // A fused multiply-add appears only where the lowering wrote one, so all schedules round alike.
+  options.AllowFPOpFusion = FPOpFusion::Strict;
+  machine.reset(target->createTargetMachine(Triple(triple), cpu, features, options, Reloc::PIC_,
+                                            CodeModel::Small, CodeGenOptLevel::Default));
+}
+
+void Backend::adopt(Module &module) const {
+  module.setTargetTriple(machine->getTargetTriple());
+  module.setDataLayout(machine->createDataLayout());
+}
+
+void Backend::runPasses(Module &module, StringRef pipeline) const {
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager components;
+  ModuleAnalysisManager modules;
+  PassBuilder builder(machine.get());
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+  ModulePassManager passes;
+  orFail(builder.parsePassPipeline(passes, pipeline), "build LLVM's pipeline");
+  passes.run(module, modules);
+}
+
+std::string Backend::generate(Module &module, CodeGenFileType type) const {
+  SmallString<0> bytes;
+  raw_svector_ostream stream(bytes);
+  {
+    // Assembly is flushed only when the passes are destroyed.
+    legacy::PassManager passes;
+    if (machine->addPassesToEmitFile(passes, stream, nullptr, type))
+      fail("LLVM cannot write this kind of file");
+    passes.run(module);
+  }
+  return std::string(bytes);
+}
+
+} // namespace sluice

@@ -1,0 +1,100 @@
+#include "Gpu/Accesses.h"
+#include "Vector/Lanes.h"
+
+using namespace mlir;
+
+namespace sluice {
+
+Value rootOf(Value view) {
+  while (auto op = view.getDefiningOp<ViewLikeOpInterface>())
+    view = op.getViewSource();
+  return view;
+}
+
+static bool readsFirstElement(Operation *op, Value view) {
+  auto load = dyn_cast<memref::LoadOp>(op);
+  if (!load || !isa<FloatType>(load.getType()))
+    return false;
+  if (load.getMemRef() == view)
+    return isZeroInteger(load.getIndices().front());
+  auto part = view.getDefiningOp<memref::SubViewOp>();
+  return part && part.getSource() == load.getMemRef() &&
+         isEqualConstantIntOrValueArray(part.getMixedOffsets(),
+                                        getAsOpFoldResult(load.getIndices()));
+}
+
+Accesses::Accesses(KernelOp kernel) {
+  auto add = [&](Value buffer, Access access) {
+    // Each thread has its own copy of a total.
+    if (rankOf(buffer) > 0 || !buffer.getDefiningOp<memref::AllocaOp>())
+      buffers[rootOf(buffer)].push_back(access);
+  };
+  kernel.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (auto sweep = dyn_cast<linalg::GenericOp>(op)) {
+      reduces |= sweep.getNumReductionLoops() > 0;
+      bool inVectors = LaneAnalysis::run(sweep).has_value();
+      for (OpOperand &operand : sweep->getOpOperands())
+        add(operand.get(), {op, inVectors ? operand.get() : nullptr, sweep.isDpsInit(&operand)});
+    } else if (auto load = dyn_cast<memref::LoadOp>(op)) {
+      auto enclosing = op->getParentOfType<linalg::GenericOp>();
+      add(load.getMemRef(), {enclosing ? enclosing.getOperation() : op, nullptr, false});
+    } else if (auto store = dyn_cast<memref::StoreOp>(op)) {
+      add(store.getMemRef(), {op, nullptr, true});
+    }
+  });
+  for (auto &[root, accesses] : buffers)
+    if (checkForwarded(root))
+      forwarded[root] = accesses.front().view;
+}
+
+ArrayRef<Accesses::Access> Accesses::of(Value root) const {
+  const auto *found = buffers.find(root);
+  return found == buffers.end() ? ArrayRef<Access>() : found->second;
+}
+
+bool Accesses::isReadBack(Value root) const {
+  return !llvm::all_equal(llvm::map_range(of(root), std::mem_fn(&Access::writes)));
+}
+
+bool Accesses::checkForwarded(Value root) const {
+  Access writer = of(root).front();
+  if (!writer.writes || !writer.view || of(root).size() == 1)
+    return false;
+  return llvm::all_of(of(root).drop_front(), [&](Access access) {
+    return !access.writes && writer.op->getBlock()->findAncestorOpInBlock(*access.op) &&
+           (access.view == writer.view || readsFirstElement(access.op, writer.view));
+  });
+}
+
+bool Accesses::needsCooperation() const {
+  return reduces || llvm::any_of(llvm::make_first_range(buffers), [&](Value root) {
+           return isReadBack(root) || root.getDefiningOp<memref::AllocaOp>();
+         });
+}
+
+bool Accesses::isForwarded(Value root) const { return forwarded.contains(root); }
+
+bool Accesses::isSharedBetweenThreads(Value root) const {
+  bool hasOneView = llvm::all_of(
+      of(root), [&](Access access) { return access.view && access.view == of(root).front().view; });
+  return isReadBack(root) && !isForwarded(root) && !hasOneView;
+}
+
+bool Accesses::sharesRow(linalg::GenericOp sweep) const {
+  return llvm::any_of(sweep.getOperands(), [&](Value view) {
+    Value root = rootOf(view);
+    return isForwarded(root) || llvm::any_of(of(root), [&](Access access) {
+             return access.view == view && access.op != sweep;
+           });
+  });
+}
+
+bool Accesses::isStable(Value view) const {
+  return llvm::count_if(of(rootOf(view)), std::mem_fn(&Access::writes)) <= 1;
+}
+
+Value Accesses::findForwardedView(memref::LoadOp load) const {
+  return forwarded.lookup(rootOf(load.getMemRef()));
+}
+
+} // namespace sluice

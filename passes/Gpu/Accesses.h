@@ -1,0 +1,56 @@
+#pragma once
+
+#include "Ops.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+namespace sluice {
+
+/// The buffer under any views and casts.
+mlir::Value rootOf(mlir::Value view);
+
+/// Who reads and writes each buffer in a kernel, and what follows for the threads of a team. Sweeps
+/// over one and the same view give each column to the same thread, so they can pass a row on in
+/// registers, and need no barrier.
+class Accesses {
+public:
+  struct Access {
+    /// A sweep, or a load or store outside any sweep.
+    mlir::Operation *op;
+    /// The operand through which a sweep walks it in vectors. Null for any other access.
+    mlir::Value view;
+    bool writes;
+  };
+
+  explicit Accesses(KernelOp kernel);
+
+  /// True if a row's threads must wait for each other, or merge what they found.
+  bool needsCooperation() const;
+  /// True if a thread may read what another wrote to this buffer.
+  bool isSharedBetweenThreads(mlir::Value root) const;
+  /// True if all that is read of this buffer comes from the registers of its one writer.
+  bool isForwarded(mlir::Value root) const;
+  /// True if a sweep other than `sweep` walks one of its views.
+  bool sharesRow(mlir::linalg::GenericOp sweep) const;
+  /// True if what a thread read or wrote through `view` stays its contents.
+  bool isStable(mlir::Value view) const;
+  /// The view whose first element `load` reads from a forwarded buffer, or null.
+  mlir::Value findForwardedView(mlir::memref::LoadOp load) const;
+
+  const llvm::MapVector<mlir::Value, llvm::SmallVector<Access>> &byBuffer() const {
+    return buffers;
+  }
+
+private:
+  llvm::ArrayRef<Access> of(mlir::Value root) const;
+  bool isReadBack(mlir::Value root) const;
+  bool checkForwarded(mlir::Value root) const;
+
+  llvm::MapVector<mlir::Value, llvm::SmallVector<Access>> buffers;
+  /// The view that the writer of each forwarded buffer walks.
+  llvm::DenseMap<mlir::Value, mlir::Value> forwarded;
+  bool reduces = false;
+};
+
+} // namespace sluice

@@ -1,0 +1,137 @@
+#include "Gpu/Barriers.h"
+#include "Gpu/SweepDistributor.h"
+#include "Passes.h"
+
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+
+namespace sluice {
+#define GEN_PASS_DEF_GPUDISTRIBUTEPASS
+#include "Passes.h.inc"
+
+namespace {
+
+/// Checks in a row are ordered by sweep, then by column. No row in memory has more columns.
+constexpr int64_t positionsPerSweep = int64_t(1) << 44;
+
+/// Other warps hide the latency, and `sluice-gpu-batch-loads` puts several rows in flight.
+void dropPrefetches(KernelOp kernel) {
+  kernel.walk([](memref::PrefetchOp op) { op.erase(); });
+  IRRewriter rewriter(kernel.getContext());
+  (void)runRegionDCE(rewriter, kernel.getRegion());
+}
+
+class KernelDistributor {
+public:
+  KernelDistributor(KernelOp kernel, GpuScheduleAttr schedule)
+      : kernel(kernel), accesses(kernel),
+        b(Emitter::atBlockBegin(kernel.getLoc(), kernel.getBody())), team(b, kernel),
+        state{b, team, accesses, schedule} {}
+
+  LogicalResult run() {
+    SetVector<Operation *> barriers = findBarriers(kernel, accesses);
+    SmallVector<Operation *> ops, replaced;
+    kernel.getRegion().walk<WalkOrder::PreOrder>([&](Operation *op) {
+      ops.push_back(op);
+      return isa<linalg::GenericOp>(op) ? WalkResult::skip() : WalkResult::advance();
+    });
+    for (Operation *op : ops) {
+      b.setInsertionPoint(op);
+      b.setLoc(op->getLoc());
+      if (barriers.contains(op))
+        team.emitBarrier();
+      if (auto sweep = dyn_cast<linalg::GenericOp>(op)) {
+        if (failed(distribute(sweep)))
+          return failure();
+        replaced.push_back(op);
+      } else if (isa<RequireOp>(op)) {
+        placeChecks(op, position);
+      } else if (auto store = dyn_cast<memref::StoreOp>(op)) {
+        leaveToFirstMember(store);
+      } else if (auto load = dyn_cast<memref::LoadOp>(op)) {
+        if (Value view = accesses.findForwardedView(load)) {
+          load.replaceAllUsesWith(team.emitFromFirst(state.held.at(view).firstElement));
+          replaced.push_back(op);
+        }
+      }
+    }
+    for (Operation *op : replaced)
+      op->erase();
+    return success();
+  }
+
+private:
+  void placeChecks(Operation *root, Index where) {
+    root->walk([&](RequireOp check) { check.getPositionMutable().assign(where.toValue(b)); });
+  }
+
+  void leaveToFirstMember(memref::StoreOp store) {
+    bool isOwnTotal = !accesses.byBuffer().contains(rootOf(store.getMemRef()));
+    if (!isOwnTotal)
+      guardWith(b, equal(team.member(), 0), store);
+  }
+
+  LogicalResult distribute(linalg::GenericOp sweep) {
+    std::optional<LaneAnalysis> analysis = LaneAnalysis::run(sweep);
+    std::optional<Totals> totals = Totals::of(sweep);
+    if (!totals || (!analysis && !totals->empty()) || sweep.getNumLoops() != 1)
+      return sweep.emitOpError("is not a sweep that a GPU can share out");
+    if (analysis) {
+      placeChecks(sweep, position);
+      SweepDistributor(state, sweep, *analysis, *totals).run();
+    } else {
+      distributeByColumns(sweep);
+    }
+    position = position + positionsPerSweep;
+    return success();
+  }
+
+  /// For a sweep whose reads are scattered, or whose columns branch differently.
+  void distributeByColumns(linalg::GenericOp sweep) {
+    Index length(b, lengthOf(b, sweep));
+    emitFor(b, team.member(), length, team.size(), {}, [&](Index column, ValueRange) {
+      Value at = column.toValue(b);
+      sweep.walk([&](linalg::IndexOp index) {
+        index.replaceAllUsesWith(at);
+        index.erase();
+      });
+      placeChecks(sweep, position + column);
+      IRMapping mapping;
+      for (auto [view, argument] : llvm::zip(sweep.getOperands(), sweep.getBody()->getArguments()))
+        if (!argument.use_empty())
+          mapping.map(argument, memref::LoadOp::create(b, view, at));
+      for (Operation &op : sweep.getBody()->without_terminator())
+        b.clone(op, mapping);
+      for (auto [view, result] :
+           llvm::zip(sweep.getOutputs(), sweep.getBody()->getTerminator()->getOperands()))
+        memref::StoreOp::create(b, mapping.lookupOrDefault(result), view, at);
+      return Values();
+    });
+  }
+
+  KernelOp kernel;
+  Accesses accesses;
+  Emitter b;
+  Team team;
+  TeamState state;
+  Index position = 0;
+};
+
+struct GpuDistributePass : impl::GpuDistributePassBase<GpuDistributePass> {
+  void runOnOperation() override {
+    for (auto kernel : getOperation().getOps<KernelOp>()) {
+      auto schedule = dyn_cast_if_present<GpuScheduleAttr>(kernel.getScheduleAttr());
+      if (!schedule || kernel.getThreads().size() != 2) {
+        kernel.emitOpError("has no GPU schedule; run sluice-gpu-schedule first");
+        return signalPassFailure();
+      }
+      dropPrefetches(kernel);
+      if (failed(KernelDistributor(kernel, schedule).run()))
+        return signalPassFailure();
+    }
+  }
+};
+
+} // namespace
+} // namespace sluice

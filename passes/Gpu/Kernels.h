@@ -1,0 +1,24 @@
+// What the outlined kernels have in common. `runtime/Cuda/Program.h` is the other side.
+#pragma once
+
+#include "llvm/ADT/StringRef.h"
+
+#include <cstdint>
+
+namespace sluice::gpu_kernel {
+
+enum Argument : uint8_t { Frame, ErrorRecord, Scratch, LaunchNumber };
+
+/// The words of an error record.
+enum RecordSlot : uint8_t { Lock, Launch, RowRank, ColumnRank, Flag, Values, Text = Values + 36 };
+constexpr int64_t textWords = 64;
+
+/// A larger frame does not fit among a kernel's parameters, and is stored in the workspace.
+constexpr int64_t maxFrameWords = 4064;
+/// The kernel that stores that many words of one.
+constexpr llvm::StringLiteral frameStorerName = "sluice_store_frame";
+
+/// On a kernel: the name of its entry.
+constexpr llvm::StringLiteral entryAttrName = "sluice.entry";
+
+} // namespace sluice::gpu_kernel

@@ -1,0 +1,289 @@
+#include "Gpu/Kernels.h"
+#include "Gpu/Team.h"
+#include "Passes.h"
+#include "Llvm/Plan.h"
+
+using namespace mlir;
+
+namespace sluice {
+#define GEN_PASS_DEF_GPUOUTLINEPASS
+#include "Passes.h.inc"
+
+namespace {
+
+constexpr unsigned sharedAddressSpace = 3;
+/// Any card gives a block 48 KB. The rest is for merging totals.
+constexpr int64_t maxSharedScratchBytes = 40 << 10;
+/// With scratch in the workspace, the grid is no larger than it takes to fill a card.
+constexpr int64_t maxScratchBlocks = 2048, maxScratchBytes = 256 << 20;
+
+/// The `gpu.module` that all entries share.
+class DeviceModule {
+public:
+  explicit DeviceModule(ModuleOp host)
+      : b(Emitter::atBlockEnd(host.getLoc(), host.getBody())),
+        module(gpu::GPUModuleOp::create(b, "sluice.kernels")), symbols(module) {
+    b.clearInsertionPoint();
+  }
+
+  LLVM::LLVMFuncOp addKernel(StringRef name, ArrayRef<Type> arguments, int64_t mostThreads) {
+    std::string identifier = llvm::isAlpha(name.front()) ? name.str() : ("k" + name).str();
+    for (char &character : identifier)
+      character = llvm::isAlnum(character) ? character : '_';
+    auto kernel = LLVM::LLVMFuncOp::create(
+        b, identifier,
+        LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(b.getContext()), arguments));
+    kernel->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), b.getUnitAttr());
+    kernel->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
+                    b.getDenseI32ArrayAttr(static_cast<int32_t>(mostThreads)));
+    symbols.insert(kernel);
+    auto inside = Emitter::atBlockEnd(b.getLoc(), kernel.addEntryBlock(b));
+    LLVM::ReturnOp::create(inside, ValueRange());
+    return kernel;
+  }
+
+  /// A generic pointer to new shared memory.
+  Value emitShared(Emitter &inside, int64_t bytes) {
+    auto global = LLVM::GlobalOp::create(b, LLVM::LLVMArrayType::get(b.getI8Type(), bytes),
+                                         /*isConstant=*/false, LLVM::Linkage::Internal, "shared",
+                                         Attribute(), /*alignment=*/16, sharedAddressSpace);
+    symbols.insert(global, module.getBody()->begin());
+    return LLVM::AddrSpaceCastOp::create(inside, pointerType(),
+                                         LLVM::AddressOfOp::create(inside, global));
+  }
+
+  void passFrameByValue(LLVM::LLVMFuncOp kernel, int64_t words) {
+    kernel.setArgAttr(gpu_kernel::Frame, LLVM::LLVMDialect::getByValAttrName(),
+                      TypeAttr::get(LLVM::LLVMArrayType::get(b.getI64Type(), words)));
+    kernel.setArgAttr(gpu_kernel::Frame, LLVM::LLVMDialect::getAlignAttrName(),
+                      b.getI64IntegerAttr(8));
+  }
+
+  /// Unlike a copy from the host's stack, a launch can be captured in a CUDA graph.
+  void addFrameStorer() {
+    constexpr int64_t threads = maxBlockThreads;
+    if (symbols.lookup(gpu_kernel::frameStorerName))
+      return;
+    LLVM::LLVMFuncOp kernel =
+        addKernel(gpu_kernel::frameStorerName, {pointerType(), pointerType()}, threads);
+    passFrameByValue(kernel, gpu_kernel::maxFrameWords);
+    auto inside = Emitter::atBlockBegin(b.getLoc(), &kernel.front());
+    Index first(inside, gpu::ThreadIdOp::create(inside, gpu::Dimension::x).getResult());
+    Index step(inside, gpu::BlockDimOp::create(inside, gpu::Dimension::x).getResult());
+    emitFor(inside, first, gpu_kernel::maxFrameWords, step, {}, [&](Index slot, ValueRange) {
+      Value word = Words(inside, kernel.getArgument(0)).loadScalar(slot, b.getI64Type());
+      Words(inside, kernel.getArgument(1)).storeScalar(slot, word);
+      return Values();
+    });
+  }
+
+  /// Takes over the constants and tables that the kernels name.
+  void takeGlobals(SymbolTable &host) {
+    module.walk([&](Operation *op) {
+      if (!isa<memref::GetGlobalOp, LLVM::AddressOfOp>(op))
+        return;
+      op->getAttrDictionary().walk([&](FlatSymbolRefAttr name) {
+        if (Operation *global =
+                symbols.lookup(name.getAttr()) ? nullptr : host.lookup(name.getAttr())) {
+          host.remove(global);
+          global->remove();
+          symbols.insert(global, module.getBody()->begin());
+        }
+      });
+    });
+  }
+
+  Type pointerType() { return LLVM::LLVMPointerType::get(b.getContext()); }
+
+private:
+  Emitter b;
+  gpu::GPUModuleOp module;
+  SymbolTable symbols;
+};
+
+class KernelOutliner {
+public:
+  KernelOutliner(PlanBuilder &plan, DeviceModule &device, KernelOp kernel,
+                 LLVM::LLVMFuncOp function)
+      : plan(plan), device(device), b(plan.emitter()), kernel(kernel), function(function),
+        members(b, kernel.getThreads()[0]), blockThreads(b, kernel.getThreads()[1]) {}
+
+  void run() {
+    b.setLoc(kernel.getLoc());
+    b.setInsertionPointToStart(kernel.getBody());
+    Team team(b, kernel);
+    Index number = team.emitNumber(), count = team.emitCount();
+    Index scratchBytes = placeScratch(number);
+
+    Index rows = 1;
+    if (auto loops = kernel.getOps<scf::ForallOp>(); !loops.empty())
+      rows = takeRows(*loops.begin(), number, scratchBytes.is(0) ? Index() : count);
+    else
+      placeChecks(kernel, 0);
+
+    b.setInsertionPoint(kernel);
+    Index teamsInBlock = max(blockThreads / members, 1);
+    Index blocks = (saturatingProduct({rows, members}) + (blockThreads - 1)) / blockThreads;
+    Index blockScratch = saturatingProduct({scratchBytes, teamsInBlock});
+    if (!blockScratch.is(0)) {
+      Index most = clamp(maxScratchBytes / blockScratch, 1, maxScratchBlocks);
+      blocks = select(blockScratch > 0, min(blocks, most), blocks);
+    }
+    // A kernel with no rows still runs, for the checks that it makes before them.
+    blocks = max(blocks, 1);
+    plan.moveKernelInto(kernel, function,
+                        {blocks, Index(b, kernel.getBytes()),
+                         saturatingProduct({blocks, blockScratch}), blockThreads});
+  }
+
+private:
+  /// Puts the row in front of each check's position.
+  void placeChecks(Operation *root, Index row) {
+    root->walk([&](RequireOp check) {
+      OpBuilder::InsertionGuard guard(b);
+      b.setInsertionPoint(check);
+      Index inRow = check.getPosition().empty() ? 0 : Index(b, check.getPosition().back());
+      check.getPositionMutable().assign(toValues(b, {row, inRow}));
+    });
+  }
+
+  /// Returns the bytes of workspace that one team needs.
+  Index placeScratch(Index teamNumber) {
+    SmallVector<memref::AllocaOp> all;
+    kernel.walk([&](memref::AllocaOp scratch) { all.push_back(scratch); });
+    SmallVector<std::pair<memref::AllocaOp, Index>> inWorkspace;
+    int64_t sharedBytes = 0;
+    Index workspaceBytes = 0;
+    for (memref::AllocaOp scratch : all) {
+      MemRefType type = scratch.getType();
+      if (type.getRank() == 0) {
+        scratch->moveBefore(&kernel.getBody()->front());
+        continue;
+      }
+      b.setInsertionPoint(kernel);
+      Index bytes =
+          paddedBytes(extentsOf(b, type, scratch.getDynamicSizes()), type.getElementType());
+      bool isOfBlock = static_cast<bool>(type.getMemorySpace());
+      Index teams = isOfBlock ? 1 : blockThreads / members;
+      int64_t known = saturatingProduct({bytes, teams}).constant().value_or(sizeLimit);
+      if (!isOfBlock && sharedBytes + known > maxSharedScratchBytes) {
+        inWorkspace.emplace_back(
+            scratch, std::exchange(workspaceBytes, saturatingSum({workspaceBytes, bytes})));
+        continue;
+      }
+      sharedBytes += isOfBlock ? 0 : known;
+      b.setInsertionPoint(scratch);
+      Value block = device.emitShared(b, std::max<int64_t>(known, 1));
+      replaceScratch(scratch, emitByteOffset(b, block, teamNumber % teams * bytes));
+    }
+    for (auto [scratch, offset] : inWorkspace) {
+      b.setInsertionPoint(scratch);
+      replaceScratch(scratch, emitByteOffset(b, function.getArgument(gpu_kernel::Scratch),
+                                             teamNumber * workspaceBytes + offset));
+    }
+    return workspaceBytes;
+  }
+
+  void replaceScratch(memref::AllocaOp scratch, Value address) {
+    MemRefType type = MemRefType::Builder(scratch.getType()).setMemorySpace(nullptr);
+    Indices extents = extentsOf(b, type, scratch.getDynamicSizes());
+    scratch.replaceAllUsesWith(emitBuffer(b, type, address, denseStrides(extents), extents));
+    scratch.erase();
+  }
+
+  /// One block makes the checks that come before the rows, so that the others need not wait.
+  void confinePrologue(scf::ForallOp loop) {
+    for (Operation &op : llvm::make_early_inc_range(
+             llvm::make_range(kernel.getBody()->begin(), loop->getIterator()))) {
+      if (!isa<RequireOp, scf::IfOp>(op) || op.getNumResults() > 0)
+        continue;
+      b.setInsertionPoint(&op);
+      guardWith(b, equal(emitBlockNumber(b), 0), &op);
+    }
+  }
+
+  /// Gives a team row `first`, and if `step` is known every `step`th after it. Returns the number
+  /// of rows.
+  Index takeRows(scf::ForallOp loop, Index first, Index step) {
+    placeChecks(kernel, -1);
+    confinePrologue(loop);
+    Indices extents = toIndices(b, loop.getMixedUpperBound());
+    b.setInsertionPoint(kernel);
+    Index rows = select(Index(b, kernel.getBytes()) > 0, saturatingProduct(extents), 0);
+
+    b.setInsertionPoint(loop);
+    auto emitRow = [&](Index row) {
+      Values position = toValues(b, delinearize(row, extents));
+      placeChecks(loop, row);
+      loop.getTerminator().erase();
+      IRRewriter(b).inlineBlockBefore(loop.getBody(), b.getInsertionBlock(), b.getInsertionPoint(),
+                                      position);
+    };
+    if (step.isUnknown()) {
+      emitBranches(b, first < rows, [&] { emitRow(first); }, [] {});
+    } else {
+      // The minimum changes nothing, but keeps LLVM from giving each address a running register.
+      emitFor(b, first, rows, step, {}, [&](Index row, ValueRange) {
+        emitRow(min(row, rows - 1));
+        return Values();
+      });
+    }
+    loop.erase();
+    return rows;
+  }
+
+  PlanBuilder &plan;
+  DeviceModule &device;
+  Emitter &b;
+  KernelOp kernel;
+  LLVM::LLVMFuncOp function;
+  Index members, blockThreads;
+};
+
+LogicalResult outlineEntry(func::FuncOp entry, SymbolTable &symbols, DeviceModule &device) {
+  StringAttr name = entry.getNameAttr();
+  PlanBuilder plan(entry, symbols);
+  Type pointer = device.pointerType();
+  SmallVector<LLVM::LLVMFuncOp> functions;
+  for (KernelOp kernel : plan.kernels()) {
+    if (kernel.getThreads().size() != 2 ||
+        kernel.walk([](linalg::GenericOp) { return WalkResult::interrupt(); }).wasInterrupted())
+      return kernel.emitOpError("is not distributed; run sluice-gpu-distribute first");
+    LLVM::LLVMFuncOp function =
+        device.addKernel((name.strref() + "_kernel" + Twine(functions.size())).str(),
+                         {pointer, pointer, pointer, plan.emitter().getI64Type()},
+                         getConstantIntValue(kernel.getThreads()[1]).value_or(maxBlockThreads));
+    function->setAttr(gpu_kernel::entryAttrName, name);
+    if (auto schedule = dyn_cast_if_present<GpuScheduleAttr>(kernel.getScheduleAttr());
+        schedule && schedule.getRegisters())
+      function->setAttr(
+          NVVM::NVVMDialect::getMinctasmAttrName(),
+          plan.emitter().getI32IntegerAttr(std::clamp<int64_t>(
+              65536 / schedule.getRegisters() /
+                  std::max<int64_t>(
+                      getConstantIntValue(kernel.getThreads()[1]).value_or(maxBlockThreads), 32),
+              1, 32)));
+    functions.push_back(function);
+    KernelOutliner(plan, device, kernel, function).run();
+  }
+  if (plan.frameWords() > gpu_kernel::maxFrameWords)
+    device.addFrameStorer();
+  else
+    for (LLVM::LLVMFuncOp function : functions)
+      device.passFrameByValue(function, plan.frameWords());
+  return plan.finish();
+}
+
+struct GpuOutlinePass : impl::GpuOutlinePassBase<GpuOutlinePass> {
+  void runOnOperation() override {
+    SymbolTable symbols(getOperation());
+    DeviceModule device(getOperation());
+    for (auto entry : llvm::to_vector(getOperation().getOps<func::FuncOp>()))
+      if (!entry.isExternal() && failed(outlineEntry(entry, symbols, device)))
+        return signalPassFailure();
+    device.takeGlobals(symbols);
+  }
+};
+
+} // namespace
+} // namespace sluice

@@ -1,0 +1,155 @@
+// Every tuned number of the GPU target that may differ between kernels is chosen here.
+#include "Gpu/Accesses.h"
+#include "Gpu/Slices.h"
+#include "Gpu/Team.h"
+#include "Passes.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace sluice {
+#define GEN_PASS_DEF_GPUSCHEDULEPASS
+#include "Passes.h.inc"
+
+namespace {
+
+/// Enough bytes in flight to cover the latency of memory at half occupancy.
+constexpr int64_t streamVectors = 4;
+/// A gather gets its bytes in flight from several rows, so a thread takes little of each.
+constexpr int64_t gatherVectors = 1, gatherInFlight = 8;
+constexpr int64_t defaultBlockThreads = 128;
+/// Eight vectors are one cache line.
+constexpr int64_t minTeam = 8;
+
+/// For a value of 0 or more.
+Index ceilToPowerOfTwo(Emitter &b, Index value) {
+  if (std::optional<int64_t> known = value.constant())
+    return static_cast<int64_t>(llvm::bit_ceil<uint64_t>(*known));
+  Value below = arith::IndexCastOp::create(b, b.getI64Type(), (max(value, 1) - 1).toValue(b));
+  Index bits = 64 - integerToIndex(b, math::CountLeadingZerosOp::create(b, below));
+  Values operands = toValues(b, {1, bits});
+  return {b, arith::ShLIOp::create(b, operands[0], operands[1]).getResult()};
+}
+
+/// What the sweeps of a kernel are like.
+class Profile {
+public:
+  Profile(Emitter &b, KernelOp kernel) : b(b), kernel(kernel) {
+    kernel.walk([&](linalg::GenericOp sweep) { add(sweep); });
+  }
+
+  /// A reduction's own length decides, so that the order of its sum follows from nothing else.
+  Index width() const { return reduces ? reducedWidth : mappedWidth; }
+
+  /// Results are written in whole accesses, and nothing is read in more than two.
+  int64_t lanes() const {
+    if (hasPlainLoops && !reduces)
+      return 1;
+    int64_t most = std::min(accessBytes / (widestWritten ? widestWritten : widestRead),
+                            2 * accessBytes / widestRead);
+    // A table of such rows is aligned to narrower vectors only.
+    return gathers && !reduces ? std::gcd(most, width().constant().value_or(most)) : most;
+  }
+
+  bool reduces = false, gathers = false, hasPlainLoops = false;
+
+private:
+  void add(linalg::GenericOp sweep) {
+    std::optional<LaneAnalysis> analysis = LaneAnalysis::run(sweep);
+    hasPlainLoops |= !analysis;
+    gathers |= analysis && analysis->hasInnerLoop();
+    bool isReduction = sweep.getNumReductionLoops() > 0;
+    reduces |= isReduction;
+    Index &widest = isReduction ? reducedWidth : mappedWidth;
+    Index length = lengthAtLaunch(isReduction ? sweep->getOperand(0) : sweep.getOutputs().front());
+    widest = widest.is(0) ? length : max(widest, length);
+
+    for (OpOperand &operand : sweep->getOpOperands()) {
+      if (rankOf(operand.get()) == 0)
+        continue;
+      bool isResult =
+          sweep.isDpsInit(&operand) && !rootOf(operand.get()).getDefiningOp<memref::AllocaOp>();
+      int64_t &bytes = isResult ? widestWritten : widestRead;
+      bytes = std::max(bytes, elementBytes(elementTypeOf(operand.get())));
+    }
+  }
+
+  bool isKnownAtLaunch(OpFoldResult size) {
+    return getConstantIntValue(size) ||
+           !kernel.getRegion().isAncestor(cast<Value>(size).getParentRegion());
+  }
+
+  /// The length of a view, or of its buffer's rows if that differs from row to row.
+  Index lengthAtLaunch(Value view) {
+    if (rankOf(view) == 0)
+      return 0;
+    if (auto part = view.getDefiningOp<memref::SubViewOp>();
+        part && isKnownAtLaunch(part.getMixedSizes().back()))
+      return {b, part.getMixedSizes().back()};
+    Value root = rootOf(view);
+    int64_t width = cast<MemRefType>(root.getType()).getShape().back();
+    if (ShapedType::isStatic(width))
+      return width;
+    if (auto scratch = root.getDefiningOp<memref::AllocaOp>())
+      return {b, scratch.getDynamicSizes().back()};
+    return isKnownAtLaunch(root)
+               ? Index(b, memref::getMixedSize(b, b.getLoc(), root, rankOf(root) - 1))
+               : 0;
+  }
+
+  Emitter &b;
+  KernelOp kernel;
+  Index reducedWidth = 0, mappedWidth = 0;
+  int64_t widestWritten = 0, widestRead = 1;
+};
+
+struct GpuSchedulePass : impl::GpuSchedulePassBase<GpuSchedulePass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (block != 0 &&
+        (block < warpThreads || block > maxBlockThreads || !llvm::isPowerOf2_64(block))) {
+      emitError(getOperation().getLoc(), "expects block to be a power of two in [")
+          << warpThreads << ", " << maxBlockThreads << "], but got " << block;
+      return signalPassFailure();
+    }
+    for (auto kernel : getOperation().getOps<KernelOp>())
+      if (!kernel.getSchedule() && failed(schedule(kernel)))
+        return signalPassFailure();
+  }
+
+  LogicalResult schedule(KernelOp kernel) {
+    Emitter b(kernel.getLoc(), kernel);
+    Profile profile(b, kernel);
+    auto orDefault = [](int64_t given, int64_t chosen) { return given ? given : chosen; };
+    bool isHeavy = profile.gathers || (profile.hasPlainLoops && !profile.reduces);
+    auto schedule = GpuScheduleAttr::getChecked(
+        [&] { return emitError(kernel.getLoc()); }, &getContext(),
+        std::min(orDefault(lanes, accessBytes), profile.lanes()),
+        orDefault(vectors, isHeavy ? gatherVectors : streamVectors),
+        orDefault(inFlight, gatherInFlight), registers < 0 ? 0 : orDefault(registers, 256));
+    if (!schedule)
+      return failure();
+
+    bool cooperates = Accesses(kernel).needsCooperation();
+    Index width = profile.width(), rowVectors = width / schedule.getLanes();
+    Index wanted = (rowVectors + (schedule.getVectors() - 1)) / schedule.getVectors();
+    Index fewest = min(rowVectors + width % schedule.getLanes(), minTeam);
+    Index team =
+        ceilToPowerOfTwo(b, min(max(wanted, fewest), cooperates ? maxBlockThreads : sizeLimit));
+
+    Index threads = orDefault(block, defaultBlockThreads);
+    // A kernel without a loop has one row, and so one team.
+    if (kernel.getOps<scf::ForallOp>().empty())
+      threads = min(team, threads);
+    if (cooperates)
+      threads = select(team > warpThreads, team, threads);
+    kernel.getThreadsMutable().assign(toValues(b, {team, threads}));
+    kernel.setScheduleAttr(schedule);
+    return success();
+  }
+};
+
+} // namespace
+} // namespace sluice

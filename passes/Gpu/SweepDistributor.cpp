@@ -1,0 +1,282 @@
+#include "Gpu/SweepDistributor.h"
+#include "Rows/Row.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+
+namespace sluice {
+
+/// What a thread may keep of one row without spilling, in the largest block.
+constexpr int64_t maxHeldColumns = 32, maxHeldVectors = 8;
+constexpr int64_t restVectors = 2;
+
+static std::optional<int64_t> widthOf(Value buffer) {
+  int64_t width = cast<MemRefType>(buffer.getType()).getShape().back();
+  return ShapedType::isStatic(width) ? std::optional(width) : std::nullopt;
+}
+
+static bool isForwardedScratch(const Accesses &accesses, Value view) {
+  return rootOf(view).getDefiningOp<memref::AllocaOp>() && accesses.isForwarded(rootOf(view));
+}
+
+SweepDistributor::SweepDistributor(TeamState &state, linalg::GenericOp sweep,
+                                   const LaneAnalysis &analysis, const Totals &totals)
+    : state(state), b(state.b), sweep(sweep), analysis(analysis), totals(totals),
+      isHeld(state.accesses.sharesRow(sweep)), lanes(state.schedule.getLanes()),
+      length(b, lengthOf(b, sweep)) {}
+
+/// Rows of a whole number of vectors are taken to be aligned, and go by elements if they are not.
+bool SweepDistributor::shouldAlignDestination() {
+  if (isHeld || !totals.empty() || analysis.hasInnerLoop() || lanes == 1)
+    return false;
+  Place start = Place::startOf(b, sweep.getOutputs().front());
+  return !start.column.constant() || !(start.column % lanes).is(0) ||
+         widthOf(start.buffer).value_or(1) % lanes != 0;
+}
+
+void SweepDistributor::cutRow() {
+  std::optional<int64_t> longest = length.constant();
+  if (!isHeld && totals.empty()) {
+    if (!longest)
+      longest = widthOf(rootOf(sweep.getOutputs().front()));
+    if (longest && *longest < 2 * lanes && *longest % lanes != 0)
+      lanes = 1;
+  }
+  alignsDestination = shouldAlignDestination();
+  if (alignsDestination) {
+    Place start = Place::startOf(b, sweep.getOutputs().front());
+    head = min(emitColumnsToAlignment(b, start, lanes), length);
+  }
+  vectors = (length - head) / lanes;
+  edges = lanes == 1 ? 0 : length - vectors * lanes;
+
+  stepVectors = state.schedule.getVectors();
+  std::optional<int64_t> members = state.team.size().constant();
+  if (!longest || !members)
+    return;
+  int64_t needed = llvm::divideCeilSigned(*longest / lanes, *members);
+  int64_t most = isHeld ? std::min(maxHeldColumns / lanes, maxHeldVectors) : 0;
+  if (needed > std::max(most, stepVectors))
+    return;
+  stepVectors = needed;
+  isOneStep = edges.constant().value_or((alignsDestination ? 2 : 1) * (lanes - 1)) <= *members;
+}
+
+void SweepDistributor::markGathers() {
+  sweep.walk([&](memref::LoadOp load) {
+    if (analysis.isUniform(load.getOperation()))
+      return;
+    if (load.getIndices().back().getDefiningOp<linalg::IndexOp>() &&
+        !sweep.getRegion().isAncestor(load.getMemRef().getParentRegion()))
+      gathers.push_back(load);
+    int64_t batch = state.schedule.getInFlight() / std::max<int64_t>(stepVectors, 1);
+    auto loop = load->getParentOfType<scf::ForOp>();
+    if (loop && sweep->isAncestor(loop) && batch > 1)
+      loop->setAttr(batchAttrName, b.getI64IntegerAttr(llvm::bit_floor<uint64_t>(batch)));
+  });
+}
+
+/// Scratch needs no memory while its row fits into the first step.
+void SweepDistributor::dropHeldScratch(Value view) {
+  auto scratch = rootOf(view).getDefiningOp<memref::AllocaOp>();
+  if (scratch.getDynamicSizes().empty())
+    return;
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPoint(scratch->getParentOfType<KernelOp>());
+  Index width(b, scratch.getDynamicSizes().front()), members = state.team.size();
+  Condition fits = (width <= members * (stepVectors * lanes)) & (min(width, lanes - 1) <= members);
+  scratch.getDynamicSizesMutable().assign(select(fits, 0, width).toValue(b));
+}
+
+void SweepDistributor::run() {
+  cutRow();
+  if (length.is(0))
+    return;
+  markGathers();
+  Values partials = totals.emitIdentities(b, Piece{0, lanes});
+  partials.append(totals.emitIdentities(b, Piece{0, 1}));
+
+  Index members = state.team.size(), vector = state.team.member(), edge = vector;
+  if (isHeld || isOneStep) {
+    partials = emitStep(slicesAt(vector, edge), partials, isHeld);
+    vector = vector + members * stepVectors;
+    edge = edge + members;
+    // The held step leaves fewer registers for the rest.
+    stepVectors = std::min(stepVectors, restVectors);
+  }
+  if (!isOneStep) {
+    int64_t spread = std::max<int64_t>(stepVectors, 1);
+    Index end = edges.is(0) ? vectors : max(vectors, vector + (edges - edge) * spread);
+    partials =
+        emitFor(b, vector, end, members * spread, partials, [&](Index next, ValueRange carried) {
+          return emitStep(slicesAt(next, edge + (next - vector) / spread), carried,
+                          /*holds=*/false);
+        });
+  }
+  if (!totals.empty())
+    storeTotals(partials);
+}
+
+SweepDistributor::Slices SweepDistributor::slicesAt(Index vector, Index edge) const {
+  Slices slices;
+  for (int64_t number = 0; number < stepVectors; ++number) {
+    Index index = vector + state.team.size() * number;
+    bool isCovered = isOneStep && (state.team.size() * (number + 1) <= vectors).is(true);
+    slices.push_back({{head + index * lanes, lanes}, isCovered ? true : index < vectors});
+  }
+  if (!edges.is(0)) {
+    Index column = edge + vectors * lanes;
+    slices.push_back({{head.is(0) ? column : select(edge < head, edge, column), 1}, edge < edges});
+  }
+  return slices;
+}
+
+Values SweepDistributor::emitStep(const Slices &slices, ValueRange partials, bool holds) {
+  if (slices.empty())
+    return partials;
+  SmallVector<Values> operands = readOperands(slices, holds);
+  if (!totals.empty())
+    return accumulate(slices, operands, partials);
+  Values results = compute(slices, operands);
+  for (auto [number, view] : llvm::enumerate(sweep.getOutputs()))
+    write(view, slices, ValueRange(results).slice(number * slices.size(), slices.size()), holds);
+  return {};
+}
+
+SmallVector<Values> SweepDistributor::readOperands(const Slices &slices, bool holds) {
+  SmallVector<Values> operands(sweep->getNumOperands());
+  SmallVector<std::pair<size_t, Place>> unread;
+  Condition isAligned = true;
+  for (auto [number, view] : llvm::enumerate(sweep.getOperands())) {
+    if (rankOf(view) == 0 || sweep.getBody()->getArgument(number).use_empty())
+      continue;
+    if (auto row = state.held.find(view);
+        holds && row != state.held.end() && isInScope(b, row->second.block)) {
+      operands[number] = row->second.vectors;
+      continue;
+    }
+    unread.emplace_back(number, Place::startOf(b, view));
+    isAligned = isAligned & emitIsAligned(b, unread.back().second + head, lanes);
+  }
+  if (unread.empty())
+    return operands;
+
+  auto loadAll = [&](bool aligned) {
+    Values all;
+    for (const Place &start : llvm::make_second_range(unread))
+      for (const Slice &slice : slices)
+        all.push_back(loadSlice(b, slice, start + slice.piece.offset, aligned));
+    return all;
+  };
+  Values loaded = emitIf(
+      b, stepVectors > 0 ? isAligned : false, [&] { return loadAll(true); },
+      [&] { return loadAll(false); });
+  for (auto [order, number] : llvm::enumerate(llvm::make_first_range(unread))) {
+    operands[number] = ValueRange(loaded).slice(order * slices.size(), slices.size());
+    if (holds)
+      hold(sweep->getOperand(number), operands[number]);
+  }
+  return operands;
+}
+
+Values SweepDistributor::compute(Slices slices, ArrayRef<Values> arguments) {
+  Pieces pieces = llvm::map_to_vector<2>(slices, std::mem_fn(&Slice::piece));
+  auto emitBody = [&](const Slices &own, bool isAligned) {
+    return widenBody(b, sweep, analysis, 0, pieces, arguments,
+                     [&](memref::LoadOp read, size_t piece, const Place &place) {
+                       return loadSlice(b, own[piece], place,
+                                        isAligned && llvm::is_contained(gathers, read));
+                     });
+  };
+  auto emitForms = [&] {
+    Condition isAligned = !gathers.empty() && slices.front().piece.lanes > 1;
+    for (memref::LoadOp read : gathers)
+      isAligned = isAligned & emitRowsAreAligned(b, read.getMemRef(), head, lanes);
+    // Aligned rows seldom have an edge, so the fast form need not look for one.
+    Slices fast = slices;
+    if (!edges.constant() && slices.size() > 1 && !isAligned.is(false)) {
+      isAligned = isAligned & equal(edges, 0);
+      fast.back().isActive = false;
+    }
+    return emitIf(
+        b, isAligned, [&] { return emitBody(fast, true); },
+        [&] { return emitBody(slices, false); });
+  };
+  if (llvm::all_of(sweep.getBody()->without_terminator(),
+                   [](Operation &op) { return isPure(&op); }))
+    return emitForms();
+
+  // Loads and checks that are the same for all columns are valid only if there is a column.
+  return emitIf(b, slices.front().isActive | slices.back().isActive, emitForms, [&] {
+    Values zeros;
+    for (Value output : sweep.getOutputs())
+      for (Piece piece : pieces)
+        zeros.push_back(emitZero(b, VectorType::get(piece.lanes, elementTypeOf(output))));
+    return zeros;
+  });
+}
+
+void SweepDistributor::hold(Value view, ValueRange values) {
+  if (!state.accesses.isStable(view))
+    return;
+  Value firstElement;
+  if (isa<FloatType>(elementTypeOf(view))) {
+    Value ofVector = vector::ExtractOp::create(b, values.front(), 0);
+    Value ofEdge = vector::ExtractOp::create(b, values.back(), 0);
+    firstElement =
+        edges.is(0) ? ofVector
+                    : b.createOrFold<arith::SelectOp>((vectors > 0).toValue(b), ofVector, ofEdge);
+  }
+  state.held[view] = {values, b.getInsertionBlock(), firstElement};
+}
+
+void SweepDistributor::write(Value view, const Slices &slices, ValueRange values, bool holds) {
+  if (holds)
+    hold(view, values);
+  if (holds && isForwardedScratch(state.accesses, view))
+    return dropHeldScratch(view);
+  Place start = Place::startOf(b, view);
+  auto storeAll = [&](bool aligned) {
+    for (auto [slice, value] : llvm::zip(slices, values))
+      storeSlice(b, slice, start + slice.piece.offset, value, aligned);
+  };
+  bool isSettled = stepVectors == 0 || (alignsDestination && view == sweep.getOutputs().front());
+  emitBranches(
+      b, isSettled ? true : emitIsAligned(b, start + head, lanes), [&] { storeAll(true); },
+      [&] { storeAll(false); });
+}
+
+/// `partials` are a vector for each reduction, then an edge total for each.
+Values SweepDistributor::accumulate(const Slices &slices, ArrayRef<Values> operands,
+                                    Values partials) {
+  size_t count = partials.size() / 2;
+  for (auto [number, slice] : llvm::enumerate(slices)) {
+    auto own =
+        MutableArrayRef(partials).slice(std::cmp_less(number, stepVectors) ? 0 : count, count);
+    SmallVector<Values> arguments;
+    for (const Values &operand : operands.drop_back(count))
+      arguments.push_back(operand.empty() ? Values() : Values{operand[number]});
+    for (Value partial : own)
+      arguments.push_back({partial});
+    for (auto [partial, next] : llvm::zip(own, compute({slice}, arguments)))
+      partial = b.createOrFold<arith::SelectOp>(slice.isActive.toValue(b), next, partial);
+  }
+  return partials;
+}
+
+void SweepDistributor::storeTotals(ValueRange partials) {
+  size_t count = partials.size() / 2;
+  Values own = totals.emitMerge(b, totals.emitFold(b, partials.take_front(count), 1),
+                                partials.take_back(count));
+  for (Value &total : own)
+    total = vector::ExtractOp::create(b, total, 0);
+  Values merged = state.team.emitMerge(
+      own, [&](ValueRange lhs, ValueRange rhs) { return totals.emitMerge(b, lhs, rhs); });
+  for (Value &total : merged)
+    total = vector::BroadcastOp::create(b, VectorType::get(1, total.getType()), total);
+  totals.emitStore(b, merged);
+}
+
+} // namespace sluice

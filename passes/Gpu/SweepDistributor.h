@@ -1,0 +1,74 @@
+#pragma once
+
+#include "Gpu/Accesses.h"
+#include "Gpu/Slices.h"
+#include "Gpu/Team.h"
+#include "Vector/Totals.h"
+
+namespace sluice {
+
+/// What the sweeps of one kernel have in common.
+struct TeamState {
+  /// A thread's part of the first step of a row.
+  struct HeldRow {
+    Values vectors;
+    mlir::Block *block;
+    /// Only the first member's is the row's first element. Null unless that is a float.
+    mlir::Value firstElement;
+  };
+
+  Emitter &b;
+  const Team &team;
+  const Accesses &accesses;
+  GpuScheduleAttr schedule;
+  /// By view.
+  llvm::DenseMap<mlir::Value, HeldRow> held{0};
+};
+
+/// Emits one thread's part of a sweep. The row is cut into whole vectors, which the members take in
+/// turn, and edge columns before and after them, which they take singly. A step is a few vectors
+/// and one edge column, whose loads are all in flight together.
+///
+/// A thread adds up its vectors in order, and its edge columns apart from them. So the bits of a
+/// reduction depend on the team and the lanes, but not on steps or alignment.
+class SweepDistributor {
+public:
+  SweepDistributor(TeamState &state, mlir::linalg::GenericOp sweep, const LaneAnalysis &analysis,
+                   const Totals &totals);
+  void run();
+
+private:
+  using Slices = llvm::SmallVector<Slice>;
+
+  void cutRow();
+  bool shouldAlignDestination();
+  void markGathers();
+  void dropHeldScratch(mlir::Value view);
+
+  Slices slicesAt(Index vector, Index edge) const;
+  Values emitStep(const Slices &slices, mlir::ValueRange partials, bool holds);
+  llvm::SmallVector<Values> readOperands(const Slices &slices, bool holds);
+  Values compute(Slices slices, llvm::ArrayRef<Values> arguments);
+  void write(mlir::Value view, const Slices &slices, mlir::ValueRange values, bool holds);
+  void hold(mlir::Value view, mlir::ValueRange values);
+  Values accumulate(const Slices &slices, llvm::ArrayRef<Values> operands, Values partials);
+  void storeTotals(mlir::ValueRange partials);
+
+  TeamState &state;
+  Emitter &b;
+  mlir::linalg::GenericOp sweep;
+  const LaneAnalysis &analysis;
+  const Totals &totals;
+  /// The first step stays in registers for other sweeps, or comes from theirs.
+  bool isHeld;
+  bool alignsDestination = false;
+  int64_t lanes;
+  /// In one step. 0 if the row is known to have no whole vector.
+  int64_t stepVectors = 0;
+  bool isOneStep = false;
+  Index length, head = 0, vectors, edges;
+  /// Loads in the body that read the sweep's own columns of some row.
+  llvm::SmallVector<mlir::memref::LoadOp> gathers;
+};
+
+} // namespace sluice

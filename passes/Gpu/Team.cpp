@@ -1,0 +1,159 @@
+#include "Gpu/Team.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+using namespace mlir;
+
+namespace sluice {
+
+Index lowBits(Emitter &b, Index value, Index powerOfTwo) {
+  Values operands = toValues(b, {value, powerOfTwo - 1});
+  return {b, b.createOrFold<arith::AndIOp>(operands[0], operands[1])};
+}
+
+template <typename Op>
+static Index read(Emitter &b, gpu::Dimension dimension) {
+  return {b, Op::create(b, dimension).getResult()};
+}
+
+Index emitBlockNumber(Emitter &b) {
+  Index row = read<gpu::BlockIdOp>(b, gpu::Dimension::y);
+  Index first = row * read<gpu::GridDimOp>(b, gpu::Dimension::x);
+  return first + read<gpu::BlockIdOp>(b, gpu::Dimension::x);
+}
+
+static Value toI32(Emitter &b, Index index) {
+  return b.createOrFold<arith::IndexCastOp>(b.getI32Type(), index.toValue(b));
+}
+
+Team::Team(Emitter &b, KernelOp kernel)
+    : b(b), threads(b, kernel.getThreads()[0]), blockThreads(b, kernel.getThreads()[1]),
+      threadInBlock(read<gpu::ThreadIdOp>(b, gpu::Dimension::x)) {
+  bool fitsBlock = (threads <= blockThreads).is(true);
+  place = lowBits(b, fitsBlock ? threadInBlock : emitThreadInGrid(), threads);
+}
+
+Index Team::emitThreadInGrid() const { return emitBlockNumber(b) * blockThreads + threadInBlock; }
+
+Index Team::divideBySize(Index count) const {
+  if (threads.constant())
+    return count / threads;
+  Value size = arith::IndexCastOp::create(b, b.getI64Type(), threads.toValue(b));
+  Value shift = integerToIndex(b, math::CountTrailingZerosOp::create(b, size)).toValue(b);
+  return {b, arith::ShRUIOp::create(b, count.toValue(b), shift).getResult()};
+}
+
+Index Team::emitNumber() const { return divideBySize(emitThreadInGrid()); }
+
+Index Team::emitCount() const {
+  Index blocks =
+      read<gpu::GridDimOp>(b, gpu::Dimension::x) * read<gpu::GridDimOp>(b, gpu::Dimension::y);
+  return divideBySize(blocks * blockThreads);
+}
+
+/// The members that are in this thread's warp.
+Value Team::emitWarpMask() const {
+  auto shiftLeft = [&](Index bits, Index distance) {
+    Values operands = toValues(b, {bits, distance});
+    return Index(b, b.createOrFold<arith::ShLIOp>(operands[0], operands[1]));
+  };
+  Index inWarp = min(threads, warpThreads);
+  if (inWarp.is(warpThreads))
+    return emitInteger(b, b.getI32Type(), -1);
+  Index firstLane = lowBits(b, threadInBlock, warpThreads) - lowBits(b, threadInBlock, inWarp);
+  return toI32(b, shiftLeft(shiftLeft(1, inWarp) - 1, firstLane));
+}
+
+void Team::emitBarrier() const {
+  if (threads.is(1))
+    return;
+  emitBranches(
+      b, threads > warpThreads, [&] { gpu::BarrierOp::create(b); },
+      [&] { NVVM::SyncWarpOp::create(b, emitWarpMask()); });
+}
+
+/// `gpu.shuffle` cannot name a part of a warp other than its first lanes.
+Value Team::emitShuffle(Value value, Index lane, bool isButterfly) const {
+  Type word = b.getI32Type(), type = value.getType();
+  Value mask = emitWarpMask(), source = toI32(b, lane);
+  auto move = [&](Value bits) -> Value {
+    return NVVM::ShflOp::create(b, word, mask, bits, source, emitInteger(b, word, warpThreads - 1),
+                                isButterfly ? NVVM::ShflKind::bfly : NVVM::ShflKind::idx, nullptr);
+  };
+  Type integer = b.getIntegerType(bitWidthOf(type));
+  Value bits = arith::BitcastOp::create(b, integer, value);
+  if (integer == word) {
+    bits = move(bits);
+  } else if (bitWidthOf(type) < 32) {
+    bits = arith::TruncIOp::create(b, integer, move(arith::ExtUIOp::create(b, word, bits)));
+  } else {
+    auto moveLow = [&](Value wide) -> Value {
+      return arith::ExtUIOp::create(b, integer, move(arith::TruncIOp::create(b, word, wide)));
+    };
+    Value half = emitInteger(b, integer, 32), low = moveLow(bits);
+    Value high = moveLow(arith::ShRUIOp::create(b, bits, half));
+    bits = arith::OrIOp::create(b, low, arith::ShLIOp::create(b, high, half));
+  }
+  return arith::BitcastOp::create(b, type, bits);
+}
+
+/// Merges within each run of `count` lanes, or over the warp if that is less.
+Values Team::emitButterfly(Values partials, Index count, Merge merge) const {
+  for (int64_t distance = 1; distance < warpThreads; distance *= 2)
+    partials = emitIf(
+        b, count > distance,
+        [&] {
+          return merge(partials, llvm::map_to_vector(partials, [&](Value partial) {
+                         return emitShuffle(partial, distance, /*isButterfly=*/true);
+                       }));
+        },
+        [&] { return partials; });
+  return partials;
+}
+
+/// What the first lane of another warp of the block has for `value`.
+Value Team::emitExchange(Value value, Index sourceWarp) const {
+  auto shared = gpu::AddressSpaceAttr::get(b.getContext(), gpu::AddressSpace::Workgroup);
+  int64_t warps = threads.constant().value_or(maxBlockThreads) / warpThreads;
+  Value slots = memref::AllocaOp::create(
+      b, MemRefType::get(warps, value.getType(), MemRefLayoutAttrInterface(), shared));
+  emitBranches(
+      b, equal(lowBits(b, threadInBlock, warpThreads), 0),
+      [&] { memref::StoreOp::create(b, value, slots, (threadInBlock / warpThreads).toValue(b)); },
+      [] {});
+  gpu::BarrierOp::create(b);
+  Value result = memref::LoadOp::create(b, slots, sourceWarp.toValue(b));
+  // The next row may write the slots again.
+  gpu::BarrierOp::create(b);
+  return result;
+}
+
+Values Team::emitMerge(ValueRange partials, Merge merge) const {
+  Values inWarp = emitButterfly(partials, threads, merge);
+  return emitIf(
+      b, threads > warpThreads,
+      [&] {
+        Index warps = threads / warpThreads;
+        Values ofWarps = llvm::map_to_vector<6>(inWarp, [&](Value total) {
+          return emitExchange(total, lowBits(b, threadInBlock, warps));
+        });
+        return emitButterfly(ofWarps, warps, merge);
+      },
+      [&] { return inWarp; });
+}
+
+Value Team::emitFromFirst(Value value) const {
+  if (threads.is(1))
+    return value;
+  return emitIf(
+      b, threads > warpThreads, [&] { return Values{emitExchange(value, 0)}; },
+      [&] {
+        Index first = lowBits(b, threadInBlock, warpThreads) - place;
+        return Values{emitShuffle(value, first, /*isButterfly=*/false)};
+      })[0];
+}
+
+} // namespace sluice

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "Support/Emit.h"
+
+namespace sluice {
+
+constexpr int64_t warpThreads = 32;
+/// The largest team whose threads wait for each other. It leaves 128 registers to each.
+constexpr int64_t maxBlockThreads = 512;
+/// On a loop: how many of its steps to take at once.
+constexpr llvm::StringLiteral batchAttrName = "sluice.batch";
+
+/// The threads that share a row, as one of them sees it. Their number is a power of two. They all
+/// run the row's scalar code, so they branch alike outside sweeps. A team that is larger than a
+/// warp and has barriers or merges is a whole block.
+class Team {
+public:
+  using Merge = llvm::function_ref<Values(mlir::ValueRange, mlir::ValueRange)>;
+
+  /// For a scheduled kernel. Emits what every later use needs, so `b` must be at the kernel's top.
+  Team(Emitter &b, KernelOp kernel);
+
+  Index size() const { return threads; }
+  /// This thread's place in the team.
+  Index member() const { return place; }
+  /// This team's place in the grid, and how many teams the grid has.
+  Index emitNumber() const;
+  Index emitCount() const;
+
+  /// Afterwards each member sees what the others wrote.
+  void emitBarrier() const;
+  /// Merges floats over the team, neighbours first. Every member gets the same bits.
+  Values emitMerge(mlir::ValueRange partials, Merge merge) const;
+  /// The first member's value of a float.
+  mlir::Value emitFromFirst(mlir::Value value) const;
+
+private:
+  Index emitThreadInGrid() const;
+  Index divideBySize(Index count) const;
+  mlir::Value emitWarpMask() const;
+  mlir::Value emitShuffle(mlir::Value value, Index lane, bool isButterfly) const;
+  Values emitButterfly(Values partials, Index count, Merge merge) const;
+  mlir::Value emitExchange(mlir::Value value, Index sourceWarp) const;
+
+  Emitter &b;
+  Index threads, blockThreads, threadInBlock, place;
+};
+
+/// The grid has a second dimension when its first cannot hold all the blocks.
+Index emitBlockNumber(Emitter &b);
+
+/// `value % powerOfTwo`, also for a negative value.
+Index lowBits(Emitter &b, Index value, Index powerOfTwo);
+
+} // namespace sluice

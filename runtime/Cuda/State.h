@@ -1,0 +1,42 @@
+#pragma once
+
+#include "Cuda/Driver.h"
+#include "Errors.h"
+
+#include "sluice/device.h"
+
+namespace sluice::runtime::cuda {
+
+/// What a `SluiceContext` keeps for the one CUDA context that it serves. Libraries of one
+/// `runtimeVersion` share it.
+struct State {
+  /// Finds the state of `context`, and makes it on first use. That is for `current`, or if that is
+  /// null for the primary context of `fallbackDevice`.
+  static SluiceStatus acquire(const Errors &errors, SluiceContext &context, Context current,
+                              int fallbackDevice, State *&state);
+
+  /// True if a kernel has recorded a failed check. It does not wait.
+  bool hasFailure() const { return *static_cast<volatile int64_t *>(flag) != 0; }
+  /// Waits for the stream, then reports and clears any record.
+  SluiceStatus report(const Errors &errors, Stream stream) const;
+
+  /// Finds `bytes` of device memory: the caller's workspace, else the context's own.
+  SluiceStatus acquireWorkspace(const Errors &errors, const SluiceContext &context, int64_t bytes,
+                                Address &memory);
+
+  SluiceDeviceState header;
+  void (*earlierRelease)(SluiceContext *);
+  Context cudaContext;
+  int device;
+  int capability;
+  bool retainsPrimary;
+  Address record;
+  int64_t *flag;
+  int64_t launches;
+  /// Each is at least twice the one before. The older ones stay, as a captured graph may use them.
+  Address workspaces[64];
+  int numWorkspaces;
+  size_t workspaceSize;
+};
+
+} // namespace sluice::runtime::cuda

@@ -1,0 +1,204 @@
+"""The CUDA target for the end-to-end tests: on the stand-in driver of `test/simulator`, or on a
+real card if SLUICE_TEST_GPU is 1."""
+
+import atexit
+import ctypes as ct
+import functools
+import os
+import shlex
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import capi
+from harness import (
+    POISON,
+    SLUICE,
+    CallError,
+    Function,
+    Guarded,
+    Target,
+    assert_same_bits,
+    describe,
+    guarded_copy,
+    numpy_type,
+    sluice,
+    without_nans,
+)
+
+IS_REAL = os.environ.get("SLUICE_TEST_GPU") == "1"
+STAND_IN = SLUICE.parents[1] / "test/simulator/libcuda.so.1"
+simulator_only = pytest.mark.skipif(IS_REAL, reason="it asks the simulator, and this is a real GPU")
+
+
+class Direction(ct.Structure):
+    _fields_ = tuple((name, ct.c_int64) for name in ("accesses", "bytes", "sectors"))
+
+
+class Counters(ct.Structure):
+    NUMBERS = "launches blocks block_threads allocations live_allocations waits live_libraries"
+    _fields_ = (
+        ("loads", Direction),
+        ("stores", Direction),
+        *((name, ct.c_int64) for name in NUMBERS.split()),
+    )
+
+
+@functools.cache
+def library():
+    if not IS_REAL and not STAND_IN.exists():
+        pytest.skip("the CUDA toolkit was missing at build time; ./dev test installs it")
+    # Once loaded, the stand-in is what the runtime's dlopen finds under the driver's name.
+    return ct.CDLL("libcuda.so.1" if IS_REAL else str(STAND_IN))
+
+
+def driver(name, *arguments):
+    words = [ct.c_uint64(each) if isinstance(each, int) else each for each in arguments]
+    assert getattr(library(), name)(*words) == 0, name
+
+
+@functools.cache
+def open_device():
+    context = ct.c_void_p()
+    driver("cuInit", 0)
+    driver("cuDevicePrimaryCtxRetain", ct.byref(context), 0)
+    driver("cuCtxPushCurrent_v2", context)
+
+
+def fresh_counters():
+    counters = Counters.in_dll(library(), "sluice_simulator_counters")
+    ct.memset(ct.addressof(counters), 0, ct.sizeof(counters))
+    return counters
+
+
+@functools.cache
+def scratch_folder():
+    folder = Path(tempfile.mkdtemp(prefix="sluice-tests-"))
+    atexit.register(shutil.rmtree, folder)
+    return folder
+
+
+def toolkit():
+    home = os.environ.get("CUDA_HOME")
+    return Path(
+        home or Path(shutil.which("ptxas") or "/usr/local/cuda/bin/ptxas").resolve().parents[1]
+    )
+
+
+@functools.cache
+def strict_toolkit():
+    """An environment in which the compiler's `ptxas` takes a spill for an error."""
+    if not (toolkit() / "bin/ptxas").exists():
+        pytest.skip("the CUDA toolkit is missing; ./dev test installs it")
+    home = scratch_folder() / "toolkit"
+    (home / "bin").mkdir(parents=True)
+    (home / "nvvm").symlink_to(toolkit() / "nvvm")
+    ptxas = shlex.quote(str(toolkit() / "bin/ptxas"))
+    (home / "bin/ptxas").write_text(f'#!/bin/sh\nexec {ptxas} --warn-on-spills -Werror "$@"\n')
+    (home / "bin/ptxas").chmod(0o755)
+    return os.environ | {"CUDA_HOME": str(home)}
+
+
+class OnDevice:
+    """A copy of a guarded array, in an allocation that ends where the array does. With a `lead`, it
+    starts that many elements into the allocation, and so is misaligned."""
+
+    def __init__(self, array, lead=0):
+        open_device()
+        self.array = array
+        first, end = (
+            np.lib.array_utils.byte_bounds(array) if array.size else (array.ctypes.data,) * 2
+        )
+        self.host, self.size = first - lead * array.itemsize, end - first + lead * array.itemsize
+        self.address = ct.c_uint64()
+        driver("cuMemAlloc_v2", ct.byref(self.address), max(self.size, 1))
+        driver("cuMemcpyHtoDAsync_v2", self.address, self.host, self.size, 0)
+        driver("cuStreamSynchronize", 0)
+        self.tensor = describe(array)
+        self.tensor.data = self.address.value + lead * array.itemsize
+        self.tensor.device_type = capi.CUDA
+
+    def fetch(self):
+        driver("cuMemcpyDtoHAsync_v2", self.host, self.address, self.size, 0)
+        driver("cuStreamSynchronize", 0)
+        return self.array
+
+    def __del__(self):
+        driver("cuMemFree_v2", self.address)
+
+
+class CudaFunction(Function):
+    def __init__(self, entry, ir):
+        super().__init__(entry)
+        self.ir = ir
+
+    def start(self, context, *tensors):
+        """Does not wait."""
+        os.environ["SLUICE_SIM_IR"] = str(self.ir)
+        tensors = [t.tensor if isinstance(t, OnDevice) else describe(t) for t in tensors]
+        if status := self.entry.call(ct.addressof(context), capi.pack(tensors), len(tensors)):
+            raise CallError(status, context)
+
+    def call(self, *tensors, **settings):
+        open_device()
+        context = capi.Context(**settings)
+        try:
+            self.start(context, *tensors)
+            if status := context.synchronize():
+                raise CallError(status, context)
+        finally:
+            context.close()
+
+    def run_once(self, inputs, gap):
+        inputs = [guarded_copy(each, gap) for each in inputs]
+        outputs = [
+            Guarded(shape, numpy_type(result.dtype), gap)
+            for shape, result in zip(self.output_shapes(*inputs), self.results, strict=True)
+        ]
+        size = self.workspace_size(*inputs)
+        workspace = OnDevice(np.full(size, POISON, np.uint8))
+        arguments = [
+            each if argument.kind == capi.SCALAR else OnDevice(each, gap)
+            for each, argument in zip(inputs, self.entry.arguments[: len(inputs)], strict=True)
+        ]
+        results = [OnDevice(output.array, gap) for output in outputs]
+        self.call(*arguments, *results, workspace=workspace.address.value, workspace_size=size)
+        for result in results:
+            result.fetch()
+        return [output.take() for output in outputs]
+
+    def __call__(self, *inputs, gap=0, threads=1):
+        """Runs with the threads in each order. Both must give the same bits, or the same error."""
+        outcomes = []
+        for is_reversed in "10":
+            os.environ["SLUICE_SIM_REVERSED"] = is_reversed
+            try:
+                outcomes.append(self.run_once(inputs, gap))
+            except CallError as error:
+                outcomes.append(error)
+        backward, forward = outcomes
+        if errors := [each for each in outcomes if isinstance(each, CallError)]:
+            assert errors[0].status == capi.DEVICE_ERROR or str(backward) == str(forward)
+            raise errors[0]
+        for one, other in zip(backward, forward, strict=True):
+            assert_same_bits(without_nans(one), without_nans(other))
+        return forward
+
+
+class CudaTarget(Target):
+    def __init__(self, *flags):
+        super().__init__("--target", "cuda", *flags)
+
+    def compile(self, text):
+        library()
+        folder = Path(tempfile.mkdtemp(dir=scratch_folder()))
+        graph, ir = folder / "test.mlir", folder / "test.ll"
+        graph.write_text(text)
+        sluice("compile", graph, "-o", folder, "--verify-each", *self.flags, env=strict_toolkit())
+        if not IS_REAL:
+            ir.write_text(sluice("compile", graph, "--emit", "llvm", *self.flags).stdout)
+        entries = capi.load(folder / "libtest.so")
+        return {name: CudaFunction(entry, ir) for name, entry in entries.items()}
