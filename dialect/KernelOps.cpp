@@ -21,11 +21,14 @@ LogicalResult CpuScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitErr
 }
 
 LogicalResult GpuScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError, int64_t lanes,
-                                      int64_t vectors, int64_t inFlight, int64_t registers) {
+                                      int64_t vectors, int64_t inFlight, int64_t maxThreads,
+                                      int64_t registers) {
   for (auto [name, value] :
        {std::pair{"lanes", lanes}, {"vectors", vectors}, {"in_flight", inFlight}})
     if (value > 16 || !llvm::isPowerOf2_64(value) || value < 0)
       return emitError() << "expects " << name << " to be 1, 2, 4, 8 or 16, but got " << value;
+  if (maxThreads < 1 || maxThreads > 1024)
+    return emitError() << "expects max_threads in [1, 1024], but got " << maxThreads;
   if (registers != 0 && (registers < 32 || registers > 256))
     return emitError() << "expects registers in [32, 256], but got " << registers;
   return success();

@@ -12,6 +12,7 @@ namespace sluice {
 namespace {
 
 constexpr unsigned sharedAddressSpace = 3;
+constexpr int64_t registersPerMultiprocessor = 65536;
 /// Any card gives a block 48 KB. The rest is for merging totals.
 constexpr int64_t maxSharedScratchBytes = 40 << 10;
 /// With scratch in the workspace, the grid is no larger than it takes to fill a card.
@@ -26,7 +27,8 @@ public:
     b.clearInsertionPoint();
   }
 
-  LLVM::LLVMFuncOp addKernel(StringRef name, ArrayRef<Type> arguments, int64_t mostThreads) {
+  LLVM::LLVMFuncOp addKernel(StringRef name, ArrayRef<Type> arguments, int64_t mostThreads,
+                             int64_t registers) {
     std::string identifier = llvm::isAlpha(name.front()) ? name.str() : ("k" + name).str();
     for (char &character : identifier)
       character = llvm::isAlnum(character) ? character : '_';
@@ -36,6 +38,13 @@ public:
     kernel->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), b.getUnitAttr());
     kernel->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
                     b.getDenseI32ArrayAttr(static_cast<int32_t>(mostThreads)));
+    // ptxas takes a limit on registers as the number of blocks that must fit on a multiprocessor.
+    if (registers > 0) {
+      int64_t blocks = registersPerMultiprocessor / registers / std::max(mostThreads, warpThreads);
+      kernel->setAttr(
+          NVVM::NVVMDialect::getMinctasmAttrName(),
+          b.getI32IntegerAttr(static_cast<int32_t>(std::clamp<int64_t>(blocks, 1, 16))));
+    }
     symbols.insert(kernel);
     auto inside = Emitter::atBlockEnd(b.getLoc(), kernel.addEntryBlock(b));
     LLVM::ReturnOp::create(inside, ValueRange());
@@ -61,11 +70,10 @@ public:
 
   /// Unlike a copy from the host's stack, a launch can be captured in a CUDA graph.
   void addFrameStorer() {
-    constexpr int64_t threads = maxBlockThreads;
     if (symbols.lookup(gpu_kernel::frameStorerName))
       return;
     LLVM::LLVMFuncOp kernel =
-        addKernel(gpu_kernel::frameStorerName, {pointerType(), pointerType()}, threads);
+        addKernel(gpu_kernel::frameStorerName, {pointerType(), pointerType()}, maxBlockThreads, 0);
     passFrameByValue(kernel, gpu_kernel::maxFrameWords);
     auto inside = Emitter::atBlockBegin(b.getLoc(), &kernel.front());
     Index first(inside, gpu::ThreadIdOp::create(inside, gpu::Dimension::x).getResult());
@@ -222,9 +230,8 @@ private:
     if (step.isUnknown()) {
       emitBranches(b, first < rows, [&] { emitRow(first); }, [] {});
     } else {
-      // The minimum changes nothing, but keeps LLVM from giving each address a running register.
       emitFor(b, first, rows, step, {}, [&](Index row, ValueRange) {
-        emitRow(min(row, rows - 1));
+        emitRow(row);
         return Values();
       });
     }
@@ -246,23 +253,15 @@ LogicalResult outlineEntry(func::FuncOp entry, SymbolTable &symbols, DeviceModul
   Type pointer = device.pointerType();
   SmallVector<LLVM::LLVMFuncOp> functions;
   for (KernelOp kernel : plan.kernels()) {
-    if (kernel.getThreads().size() != 2 ||
+    auto schedule = dyn_cast_if_present<GpuScheduleAttr>(kernel.getScheduleAttr());
+    if (!schedule || kernel.getThreads().size() != 2 ||
         kernel.walk([](linalg::GenericOp) { return WalkResult::interrupt(); }).wasInterrupted())
       return kernel.emitOpError("is not distributed; run sluice-gpu-distribute first");
     LLVM::LLVMFuncOp function =
         device.addKernel((name.strref() + "_kernel" + Twine(functions.size())).str(),
                          {pointer, pointer, pointer, plan.emitter().getI64Type()},
-                         getConstantIntValue(kernel.getThreads()[1]).value_or(maxBlockThreads));
+                         schedule.getMaxThreads(), schedule.getRegisters());
     function->setAttr(gpu_kernel::entryAttrName, name);
-    if (auto schedule = dyn_cast_if_present<GpuScheduleAttr>(kernel.getScheduleAttr());
-        schedule && schedule.getRegisters())
-      function->setAttr(
-          NVVM::NVVMDialect::getMinctasmAttrName(),
-          plan.emitter().getI32IntegerAttr(std::clamp<int64_t>(
-              65536 / schedule.getRegisters() /
-                  std::max<int64_t>(
-                      getConstantIntValue(kernel.getThreads()[1]).value_or(maxBlockThreads), 32),
-              1, 32)));
     functions.push_back(function);
     KernelOutliner(plan, device, kernel, function).run();
   }

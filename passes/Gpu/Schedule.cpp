@@ -15,7 +15,7 @@ namespace sluice {
 namespace {
 
 /// Enough bytes in flight to cover the latency of memory at half occupancy.
-constexpr int64_t streamVectors = 4;
+constexpr int64_t streamVectors = 4, streamColumns = 16;
 /// A gather gets its bytes in flight from several rows, so a thread takes little of each.
 constexpr int64_t gatherVectors = 1, gatherInFlight = 8;
 constexpr int64_t defaultBlockThreads = 128;
@@ -111,7 +111,7 @@ struct GpuSchedulePass : impl::GpuSchedulePassBase<GpuSchedulePass> {
     if (block != 0 &&
         (block < warpThreads || block > maxBlockThreads || !llvm::isPowerOf2_64(block))) {
       emitError(getOperation().getLoc(), "expects block to be a power of two in [")
-          << warpThreads << ", " << maxBlockThreads << "], but got " << block;
+          << warpThreads << ", " << maxBlockThreads << "], but got " << block.getValue();
       return signalPassFailure();
     }
     for (auto kernel : getOperation().getOps<KernelOp>())
@@ -124,27 +124,30 @@ struct GpuSchedulePass : impl::GpuSchedulePassBase<GpuSchedulePass> {
     Profile profile(b, kernel);
     auto orDefault = [](int64_t given, int64_t chosen) { return given ? given : chosen; };
     bool isHeavy = profile.gathers || (profile.hasPlainLoops && !profile.reduces);
-    auto schedule = GpuScheduleAttr::getChecked(
-        [&] { return emitError(kernel.getLoc()); }, &getContext(),
-        std::min(orDefault(lanes, accessBytes), profile.lanes()),
-        orDefault(vectors, isHeavy ? gatherVectors : streamVectors),
-        orDefault(inFlight, gatherInFlight), registers < 0 ? 0 : orDefault(registers, 256));
-    if (!schedule)
-      return failure();
+    int64_t vectorLanes = std::min(orDefault(lanes, accessBytes), profile.lanes());
+    int64_t stepVectors = orDefault(
+        vectors, isHeavy ? gatherVectors : std::min(streamVectors, streamColumns / vectorLanes));
 
     bool cooperates = Accesses(kernel).needsCooperation();
-    Index width = profile.width(), rowVectors = width / schedule.getLanes();
-    Index wanted = (rowVectors + (schedule.getVectors() - 1)) / schedule.getVectors();
-    Index fewest = min(rowVectors + width % schedule.getLanes(), minTeam);
+    Index width = profile.width(), rowVectors = width / vectorLanes;
+    Index wanted = (rowVectors + (stepVectors - 1)) / stepVectors;
+    Index fewest = min(rowVectors + width % vectorLanes, minTeam);
     Index team =
         ceilToPowerOfTwo(b, min(max(wanted, fewest), cooperates ? maxBlockThreads : sizeLimit));
 
-    Index threads = orDefault(block, defaultBlockThreads);
+    int64_t ordinary = orDefault(block, defaultBlockThreads);
     // A kernel without a loop has one row, and so one team.
-    if (kernel.getOps<scf::ForallOp>().empty())
-      threads = min(team, threads);
+    Index threads = kernel.getOps<scf::ForallOp>().empty() ? min(team, ordinary) : ordinary;
     if (cooperates)
       threads = select(team > warpThreads, team, threads);
+
+    auto schedule = GpuScheduleAttr::getChecked(
+        [&] { return emitError(kernel.getLoc()); }, &getContext(), vectorLanes, stepVectors,
+        orDefault(inFlight, gatherInFlight),
+        threads.constant().value_or(cooperates ? maxBlockThreads : ordinary),
+        registers < 0 ? 0 : orDefault(registers, 256));
+    if (!schedule)
+      return failure();
     kernel.getThreadsMutable().assign(toValues(b, {team, threads}));
     kernel.setScheduleAttr(schedule);
     return success();

@@ -135,11 +135,13 @@ class CudaFunction(Function):
         super().__init__(entry)
         self.ir = ir
 
+    def pack(self, tensors):
+        return capi.pack([t.tensor if isinstance(t, OnDevice) else describe(t) for t in tensors])
+
     def start(self, context, *tensors):
         """Does not wait."""
         os.environ["SLUICE_SIM_IR"] = str(self.ir)
-        tensors = [t.tensor if isinstance(t, OnDevice) else describe(t) for t in tensors]
-        if status := self.entry.call(ct.addressof(context), capi.pack(tensors), len(tensors)):
+        if status := self.entry.call(ct.addressof(context), self.pack(tensors), len(tensors)):
             raise CallError(status, context)
 
     def call(self, *tensors, **settings):

@@ -28,7 +28,10 @@ def repeat(call: Callable[..., Any], argument_sets: Sequence[Sequence[Any]]) -> 
 
 def describe(tensor: Tensor) -> capi.DLTensor:
     name = str(tensor.dtype).removeprefix("torch.")
-    return capi.describe(tensor.data_ptr(), name, tensor.itemsize, tensor.shape, tensor.stride())
+    view = capi.describe(tensor.data_ptr(), name, tensor.itemsize, tensor.shape, tensor.stride())
+    if tensor.is_cuda:
+        view.device_type, view.device_id = capi.CUDA, tensor.device.index
+    return view
 
 
 def as_list(results: Tensor | tuple[Tensor, ...]) -> list[Tensor]:

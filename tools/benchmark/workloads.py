@@ -9,7 +9,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 ID_SETS = 8
-MLIR_TYPES = {torch.float32: "f32", torch.bfloat16: "bf16", torch.int64: "i64"}
+MLIR_TYPES = {
+    torch.float64: "f64",
+    torch.float16: "f16",
+    torch.float32: "f32",
+    torch.bfloat16: "bf16",
+    torch.int64: "i64",
+}
 
 
 @dataclass
@@ -57,6 +63,26 @@ def bag(
         bags * length * table[0].nbytes,
         (table, ids),
     )
+
+
+def bag_norm(height: int, width: int, bags: int, length: int) -> Workload:
+    pooled, affine = bag("sum", height, width, bags, length), [torch.randn(width) for _ in range(2)]
+    # Rows of one sign would give a large mean, whose rounding the norm then magnifies.
+    pooled.input_sets[0][1].normal_()
+    rows, index, row = type_of(["?", width]), type_of("?", torch.int64), type_of([width])
+    graph = function(
+        {"ids": index, "table": rows, "offsets": index, "scale": row, "bias": row},
+        f"""%sum = sluice.embedding_bag sum %table[%ids] offsets %offsets
+            : ({rows}, {index}, {index}) -> {rows}
+        %y = sluice.layer_norm %sum scale %scale bias %bias : ({rows}, {row}, {row}) -> {rows}""",
+        {"y": rows},
+    )
+
+    def peer(*inputs: Tensor) -> Tensor:
+        return F.layer_norm(pooled.peer(*inputs[:3]), (width,), *inputs[3:])
+
+    input_sets = [each + affine for each in pooled.input_sets]
+    return Workload(graph, peer, input_sets, pooled.read_bytes, pooled.gathered)
 
 
 def bert_embed(batch: int, tokens: int, width: int) -> Workload:
@@ -123,11 +149,13 @@ def add_rms_norm(height: int, width: int, dtype: torch.dtype) -> Workload:
     return Workload(graph, peer, [inputs], 2 * inputs[0].nbytes)
 
 
-def pad(mode: str, shape: Sequence[int], axes: int, amount: int) -> Workload:
-    x = torch.randn(shape)
+def pad(
+    mode: str, shape: Sequence[int], axes: int, amount: int, dtype: torch.dtype = torch.float32
+) -> Workload:
+    x = torch.randn(shape, dtype=dtype)
     amounts = [0] * (len(shape) - axes) + [amount] * axes
-    before = any_batch(shape)
-    after = any_batch([extent + 2 * each for extent, each in zip(shape, amounts, strict=True)])
+    padded = [extent + 2 * each for extent, each in zip(shape, amounts, strict=True)]
+    before, after = any_batch(shape, dtype), any_batch(padded, dtype)
     body = f"%y = sluice.pad {mode} %x low {amounts} high {amounts} : {before} -> {after}"
     peer = partial(F.pad, pad=[amount] * 2 * axes, mode=mode)
     return Workload(function({"x": before}, body, {"y": after}), peer, [[x]], x.nbytes)
@@ -143,8 +171,8 @@ def block_diag(count: int, side: int) -> Workload:
     return Workload(graph, torch.block_diag, [blocks], count * blocks[0].nbytes)
 
 
-def tril(shape: Sequence[int]) -> Workload:
-    x, kind = torch.randn(shape), any_batch(shape)
+def tril(shape: Sequence[int], dtype: torch.dtype = torch.float32) -> Workload:
+    x, kind = torch.randn(shape, dtype=dtype), any_batch(shape, dtype)
     graph = function({"x": kind}, f"%y = sluice.tril %x : {kind}", {"y": kind})
     return Workload(graph, torch.tril, [[x]], x.nbytes // 2)
 

@@ -1,0 +1,119 @@
+"""What the device kit compiles, checks and races."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import torch
+
+from workloads import (
+    Workload,
+    add_rms_norm,
+    bag,
+    bag_norm,
+    bert_embed,
+    block_diag,
+    layer_norm,
+    pad,
+    tril,
+)
+
+f16, bf16, f32, f64 = torch.float16, torch.bfloat16, torch.float32, torch.float64
+
+# Beside the compiler's own choice. Each is a value of `--schedule`.
+STREAM = (
+    "vectors=2",
+    "vectors=4",
+    "vectors=8",
+    "block=256",
+    "registers=64",
+    "registers=-1",
+    "vectors=2,registers=-1",
+    "vectors=2,block=256",
+    "vectors=1,block=256",
+)
+GATHER = (
+    "in-flight=4",
+    "in-flight=16",
+    "vectors=2",
+    "block=256",
+    "block=64",
+    "registers=-1",
+    "in-flight=4,registers=-1",
+)
+
+
+@dataclass
+class Case:
+    make: Callable[[], Workload]
+    # A case without these is checked, but not raced.
+    schedules: tuple[str, ...] = ()
+
+
+def with_open_sizes(make: Callable[[], Workload]) -> Workload:
+    workload = make()
+    return replace(workload, graph=re.sub(r"(?<=[<x])\d+(?=x)", "?", workload.graph))
+
+
+def races(shrink: int) -> dict[str, Case]:
+    """Each moves 256 MB or more, unless its name says `small`. `shrink` divides the batches."""
+
+    def n(count: int) -> int:
+        return max(count // shrink, 2)
+
+    streams = {
+        "ln-128": partial(layer_norm, n(1 << 20), 128),
+        "ln-768": partial(layer_norm, n(131072), 768),
+        "ln-1024": partial(layer_norm, n(65536), 1024),
+        "ln-4096-bf16": partial(layer_norm, n(32768), 4096, bf16),
+        "ln-16384-bf16": partial(layer_norm, n(8192), 16384, bf16),
+        "ln-65536": partial(layer_norm, n(2048), 65536),
+        "ln-1031": partial(layer_norm, n(65536), 1031),
+        "ln-1024-open": partial(with_open_sizes, partial(layer_norm, n(65536), 1024)),
+        "add-rms-bf16": partial(add_rms_norm, n(16384), 4096, bf16),
+        "bert-embed": partial(bert_embed, n(256), 512, 768),
+        "bert-embed-small": partial(bert_embed, n(32), 128, 768),
+        "zeropad1d": partial(pad, "constant", (n(256), 256, 1000), 1, 3),
+        "zeropad1d-bf16": partial(pad, "constant", (n(512), 256, 1000), 1, 3, bf16),
+        "zeropad3d": partial(pad, "constant", (n(64), 32, 16, 56, 56), 3, 1),
+        "reflect2d": partial(pad, "reflect", (n(512), 64, 56, 56), 2, 3),
+        "tril": partial(tril, (n(256), 512, 512)),
+        "tril-bf16": partial(tril, (n(64), 2048, 2048), bf16),
+        "tril-open": partial(with_open_sizes, partial(tril, (n(256), 512, 512))),
+        "block-diag": partial(block_diag, 8, n(1536)),
+    }
+    gathers = {
+        "bag-dram": partial(bag, "sum", n(4_000_000), 128, n(32768), 40),
+        "bag-bf16": partial(bag, "sum", n(4_000_000), 128, n(65536), 40, bf16),
+        "bag-mean": partial(bag, "mean", n(4_000_000), 100, n(32768), 40),
+        "bag-max": partial(bag, "max", n(8_000_000), 64, n(131072), 20),
+        "bag-norm": partial(bag_norm, n(4_000_000), 128, n(32768), 40),
+        "bag-small": partial(bag, "sum", n(4_000_000), 128, n(2048), 40),
+    }
+    return {name: Case(make, STREAM) for name, make in streams.items()} | {
+        name: Case(make, GATHER) for name, make in gathers.items()
+    }
+
+
+def checks() -> dict[str, Case]:
+    """Every family at widths for part of a warp, a warp and a block, with fixed and open sizes."""
+    cases = {}
+    for width, dtype in ((3, f32), (40, f16), (100, f64), (263, bf16), (2048, f32), (20011, f32)):
+        families = {
+            "ln": partial(layer_norm, 37, width, dtype),
+            "add-rms": partial(add_rms_norm, 37, width, dtype),
+            "bag-max": partial(bag, "max", 50, width, 37, 11, dtype),
+            "bag-norm": partial(bag_norm, 50, width, 37, 11),
+            "circular": partial(pad, "circular", (3, 5, 7, width), 2, 2, dtype),
+            "tril": partial(tril, (2, 70, width), dtype),
+        }
+        for family, make in families.items():
+            cases[f"check-{family}-{width}"] = Case(make)
+            cases[f"check-{family}-{width}-open"] = Case(partial(with_open_sizes, make))
+    cases["check-block-diag"] = Case(partial(block_diag, 900, 3))
+    return cases
+
+
+def all_cases(shrink: int) -> dict[str, Case]:
+    return checks() | races(shrink)
