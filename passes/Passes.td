@@ -163,7 +163,8 @@ def GpuDistributePass : Pass<"sluice-gpu-distribute", "::mlir::func::FuncOp"> {
   let description = [{
     Neighbouring threads take neighbouring vectors, each one access where the address allows. A row
     that several sweeps use stays in registers. Reductions merge by shuffles, then through shared
-    memory. Barriers go wherever a thread reads what another wrote.
+    memory. Barriers go wherever a thread reads what another wrote. In a loop over short spans, parts
+    of the team take several at once.
   }];
   let dependentDialects = ["::mlir::gpu::GPUDialect", "::mlir::math::MathDialect",
                            "::mlir::memref::MemRefDialect", "::mlir::NVVM::NVVMDialect",

@@ -45,6 +45,30 @@ Accesses::Accesses(KernelOp kernel) {
   for (auto &[root, accesses] : buffers)
     if (checkForwarded(root))
       forwarded[root] = accesses.front().view;
+  kernel.walk<WalkOrder::PreOrder>([&](scf::ForOp loop) {
+    if (!isSpanLoop(loop))
+      return WalkResult::advance();
+    loop.walk([&](Operation *op) { spanLoops[op] = loop; });
+    return WalkResult::skip();
+  });
+}
+
+bool Accesses::isSpanLoop(scf::ForOp loop) const {
+  if (loop.getNumResults() > 0 || loop->getParentOfType<linalg::GenericOp>() ||
+      !isOneInteger(loop.getStep()))
+    return false;
+  for (const auto &[root, all] : buffers) {
+    auto inside =
+        llvm::filter_to_vector(all, [&](Access each) { return loop->isAncestor(each.op); });
+    if (!inside.empty() && (isForwarded(root) || !llvm::all_equal(llvm::map_range(
+                                                     inside, std::mem_fn(&Access::writes)))))
+      return false;
+  }
+  return !loop.walk([&](linalg::GenericOp sweep) {
+                bool needsTeam = sweep.getNumReductionLoops() > 0 || sharesRow(sweep);
+                return needsTeam ? WalkResult::interrupt() : WalkResult::advance();
+              })
+              .wasInterrupted();
 }
 
 ArrayRef<Accesses::Access> Accesses::of(Value root) const {

@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace sluice {
 
@@ -37,6 +38,9 @@ public:
   bool isStable(mlir::Value view) const;
   /// The view whose first element `load` reads from a forwarded buffer, or null.
   mlir::Value findForwardedView(mlir::memref::LoadOp load) const;
+  /// The outermost loop around `op`, or `op` itself, whose steps only write spans of their own.
+  /// Parts of a team can take those steps side by side.
+  mlir::scf::ForOp findSpanLoop(mlir::Operation *op) const { return spanLoops.lookup(op); }
 
   const llvm::MapVector<mlir::Value, llvm::SmallVector<Access>> &byBuffer() const {
     return buffers;
@@ -46,10 +50,12 @@ private:
   llvm::ArrayRef<Access> of(mlir::Value root) const;
   bool isReadBack(mlir::Value root) const;
   bool checkForwarded(mlir::Value root) const;
+  bool isSpanLoop(mlir::scf::ForOp loop) const;
 
   llvm::MapVector<mlir::Value, llvm::SmallVector<Access>> buffers;
   /// The view that the writer of each forwarded buffer walks.
   llvm::DenseMap<mlir::Value, mlir::Value> forwarded;
+  llvm::DenseMap<mlir::Operation *, mlir::scf::ForOp> spanLoops;
   bool reduces = false;
 };
 

@@ -14,16 +14,18 @@ using Pending = DenseSet<Touch>;
 
 class BarrierFinder {
 public:
-  explicit BarrierFinder(const Accesses &accesses) {
+  explicit BarrierFinder(const Accesses &accesses) : accesses(accesses) {
     for (const auto &[root, all] : accesses.byBuffer())
       if (accesses.isSharedBetweenThreads(root))
-        for (const Accesses::Access &access : all)
-          touches[access.op].emplace_back(root, access.writes);
+        for (const Accesses::Access &access : all) {
+          scf::ForOp loop = accesses.findSpanLoop(access.op);
+          touches[loop ? loop : access.op].emplace_back(root, access.writes);
+        }
   }
 
   Pending visit(Block &block, Pending pending) {
     for (Operation &op : block)
-      pending = op.getNumRegions() == 0 || isa<linalg::GenericOp>(op)
+      pending = op.getNumRegions() == 0 || isa<linalg::GenericOp>(op) || accesses.findSpanLoop(&op)
                     ? visitAccess(&op, std::move(pending))
                     : visitRegions(&op, std::move(pending));
     return pending;
@@ -58,6 +60,7 @@ private:
     return after;
   }
 
+  const Accesses &accesses;
   DenseMap<Operation *, SmallVector<Touch>> touches;
 };
 

@@ -27,7 +27,7 @@ public:
   KernelDistributor(KernelOp kernel, GpuScheduleAttr schedule)
       : kernel(kernel), accesses(kernel),
         b(Emitter::atBlockBegin(kernel.getLoc(), kernel.getBody())), team(b, kernel),
-        state{b, team, accesses, schedule} {}
+        state{b, &team, accesses, schedule} {}
 
   LogicalResult run() {
     SetVector<Operation *> barriers = findBarriers(kernel, accesses);
@@ -41,7 +41,11 @@ public:
       b.setLoc(op->getLoc());
       if (barriers.contains(op))
         team.emitBarrier();
-      if (auto sweep = dyn_cast<linalg::GenericOp>(op)) {
+      if (spanLoop && accesses.findSpanLoop(op) != spanLoop->loop)
+        leaveSpanLoop();
+      if (scf::ForOp loop = accesses.findSpanLoop(op); loop == op) {
+        enterSpanLoop(loop);
+      } else if (auto sweep = dyn_cast<linalg::GenericOp>(op)) {
         if (failed(distribute(sweep)))
           return failure();
         replaced.push_back(op);
@@ -66,10 +70,44 @@ private:
     root->walk([&](RequireOp check) { check.getPositionMutable().assign(where.toValue(b)); });
   }
 
+  /// The longest span, if all lengths are known before the loop.
+  std::optional<Index> findSpanLength(scf::ForOp loop) {
+    std::optional<Index> longest = 1;
+    loop.walk([&](linalg::GenericOp sweep) {
+      auto view = sweep.getOutputs().front().getDefiningOp<memref::SubViewOp>();
+      OpFoldResult length = view ? view.getMixedSizes().back() : nullptr;
+      bool isKnown = length && (getConstantIntValue(length) ||
+                                loop.isDefinedOutsideOfLoop(cast<Value>(length)));
+      longest = longest && isKnown ? std::optional(max(*longest, Index(b, length))) : std::nullopt;
+    });
+    return longest;
+  }
+
+  /// Splits the team into parts that fit a span, and deals the steps out to them.
+  void enterSpanLoop(scf::ForOp loop) {
+    int64_t lanes = state.schedule.getLanes(), vectors = state.schedule.getVectors();
+    Index length = findSpanLength(loop).value_or(warpThreads * lanes * vectors);
+    Index size = emitTeamSize(b, length, lanes, vectors, sizeLimit);
+    Team part = team.emitPart(min(size, team.size()));
+    Index begin(b, loop.getLowerBound());
+    loop.setLowerBound((begin + part.divideBySize(team.member())).toValue(b));
+    loop.setStep(part.divideBySize(team.size()).toValue(b));
+    spanLoop.emplace(SpanLoop{loop, part, position});
+    state.team = &spanLoop->part;
+    b.setInsertionPointToStart(loop.getBody());
+    position = position + (Index(b, loop.getInductionVar()) - begin) * length;
+  }
+
+  void leaveSpanLoop() {
+    position = spanLoop->firstPosition + positionsPerSweep;
+    state.team = &team;
+    spanLoop.reset();
+  }
+
   void leaveToFirstMember(memref::StoreOp store) {
     bool isOwnTotal = !accesses.byBuffer().contains(rootOf(store.getMemRef()));
     if (!isOwnTotal)
-      guardWith(b, equal(team.member(), 0), store);
+      guardWith(b, equal(state.team->member(), 0), store);
   }
 
   LogicalResult distribute(linalg::GenericOp sweep) {
@@ -83,14 +121,15 @@ private:
     } else {
       distributeByColumns(sweep);
     }
-    position = position + positionsPerSweep;
+    if (!spanLoop)
+      position = position + positionsPerSweep;
     return success();
   }
 
   /// For a sweep whose reads are scattered, or whose columns branch differently.
   void distributeByColumns(linalg::GenericOp sweep) {
     Index length(b, lengthOf(b, sweep));
-    emitFor(b, team.member(), length, team.size(), {}, [&](Index column, ValueRange) {
+    emitFor(b, state.team->member(), length, state.team->size(), {}, [&](Index column, ValueRange) {
       Value at = column.toValue(b);
       sweep.walk([&](linalg::IndexOp index) {
         index.replaceAllUsesWith(at);
@@ -110,11 +149,18 @@ private:
     });
   }
 
+  struct SpanLoop {
+    scf::ForOp loop;
+    Team part;
+    Index firstPosition;
+  };
+
   KernelOp kernel;
   Accesses accesses;
   Emitter b;
   Team team;
   TeamState state;
+  std::optional<SpanLoop> spanLoop;
   Index position = 0;
 };
 

@@ -13,8 +13,8 @@ namespace {
 
 constexpr unsigned sharedAddressSpace = 3;
 constexpr int64_t registersPerMultiprocessor = 65536;
-/// Any card gives a block 48 KB. The rest is for merging totals.
-constexpr int64_t maxSharedScratchBytes = 40 << 10;
+/// What any card gives a block.
+constexpr int64_t maxSharedBytes = 48 << 10;
 /// With scratch in the workspace, the grid is no larger than it takes to fill a card.
 constexpr int64_t maxScratchBlocks = 2048, maxScratchBytes = 256 << 20;
 
@@ -159,6 +159,8 @@ private:
   Index placeScratch(Index teamNumber) {
     SmallVector<memref::AllocaOp> all;
     kernel.walk([&](memref::AllocaOp scratch) { all.push_back(scratch); });
+    // What must be in shared memory comes first.
+    llvm::partition(all, [](memref::AllocaOp each) { return !!each.getType().getMemorySpace(); });
     SmallVector<std::pair<memref::AllocaOp, Index>> inWorkspace;
     int64_t sharedBytes = 0;
     Index workspaceBytes = 0;
@@ -174,12 +176,12 @@ private:
       bool isOfBlock = static_cast<bool>(type.getMemorySpace());
       Index teams = isOfBlock ? 1 : blockThreads / members;
       int64_t known = saturatingProduct({bytes, teams}).constant().value_or(sizeLimit);
-      if (!isOfBlock && sharedBytes + known > maxSharedScratchBytes) {
+      if (!isOfBlock && sharedBytes + known > maxSharedBytes) {
         inWorkspace.emplace_back(
             scratch, std::exchange(workspaceBytes, saturatingSum({workspaceBytes, bytes})));
         continue;
       }
-      sharedBytes += isOfBlock ? 0 : known;
+      sharedBytes += known;
       b.setInsertionPoint(scratch);
       Value block = device.emitShared(b, std::max<int64_t>(known, 1));
       replaceScratch(scratch, emitByteOffset(b, block, teamNumber % teams * bytes));

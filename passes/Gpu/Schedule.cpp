@@ -19,24 +19,16 @@ constexpr int64_t streamVectors = 4, streamColumns = 16;
 /// A gather gets its bytes in flight from several rows, so a thread takes little of each.
 constexpr int64_t gatherVectors = 1, gatherInFlight = 8;
 constexpr int64_t defaultBlockThreads = 128;
-/// Eight vectors are one cache line.
-constexpr int64_t minTeam = 8;
-
-/// For a value of 0 or more.
-Index ceilToPowerOfTwo(Emitter &b, Index value) {
-  if (std::optional<int64_t> known = value.constant())
-    return static_cast<int64_t>(llvm::bit_ceil<uint64_t>(*known));
-  Value below = arith::IndexCastOp::create(b, b.getI64Type(), (max(value, 1) - 1).toValue(b));
-  Index bits = 64 - integerToIndex(b, math::CountLeadingZerosOp::create(b, below));
-  Values operands = toValues(b, {1, bits});
-  return {b, arith::ShLIOp::create(b, operands[0], operands[1]).getResult()};
-}
 
 /// What the sweeps of a kernel are like.
 class Profile {
 public:
-  Profile(Emitter &b, KernelOp kernel) : b(b), kernel(kernel) {
+  Profile(Emitter &b, KernelOp kernel) : accesses(kernel), b(b), kernel(kernel) {
     kernel.walk([&](linalg::GenericOp sweep) { add(sweep); });
+    kernel.walk([&](memref::StoreOp store) {
+      if (accesses.findSpanLoop(store))
+        mappedWidth = max(mappedWidth, widthAtLaunch(store.getMemRef()));
+    });
   }
 
   /// A reduction's own length decides, so that the order of its sum follows from nothing else.
@@ -52,6 +44,7 @@ public:
     return gathers && !reduces ? std::gcd(most, width().constant().value_or(most)) : most;
   }
 
+  const Accesses accesses;
   bool reduces = false, gathers = false, hasPlainLoops = false;
 
 private:
@@ -62,7 +55,8 @@ private:
     bool isReduction = sweep.getNumReductionLoops() > 0;
     reduces |= isReduction;
     Index &widest = isReduction ? reducedWidth : mappedWidth;
-    Index length = lengthAtLaunch(isReduction ? sweep->getOperand(0) : sweep.getOutputs().front());
+    Value view = isReduction ? sweep->getOperand(0) : sweep.getOutputs().front();
+    Index length = accesses.findSpanLoop(sweep) ? widthAtLaunch(view) : lengthAtLaunch(view);
     widest = widest.is(0) ? length : max(widest, length);
 
     for (OpOperand &operand : sweep->getOpOperands()) {
@@ -82,12 +76,16 @@ private:
 
   /// The length of a view, or of its buffer's rows if that differs from row to row.
   Index lengthAtLaunch(Value view) {
-    if (rankOf(view) == 0)
-      return 0;
     if (auto part = view.getDefiningOp<memref::SubViewOp>();
         part && isKnownAtLaunch(part.getMixedSizes().back()))
       return {b, part.getMixedSizes().back()};
+    return widthAtLaunch(view);
+  }
+
+  Index widthAtLaunch(Value view) {
     Value root = rootOf(view);
+    if (rankOf(root) == 0)
+      return 1;
     int64_t width = cast<MemRefType>(root.getType()).getShape().back();
     if (ShapedType::isStatic(width))
       return width;
@@ -128,12 +126,9 @@ struct GpuSchedulePass : impl::GpuSchedulePassBase<GpuSchedulePass> {
     int64_t stepVectors = orDefault(
         vectors, isHeavy ? gatherVectors : std::min(streamVectors, streamColumns / vectorLanes));
 
-    bool cooperates = Accesses(kernel).needsCooperation();
-    Index width = profile.width(), rowVectors = width / vectorLanes;
-    Index wanted = (rowVectors + (stepVectors - 1)) / stepVectors;
-    Index fewest = min(rowVectors + width % vectorLanes, minTeam);
-    Index team =
-        ceilToPowerOfTwo(b, min(max(wanted, fewest), cooperates ? maxBlockThreads : sizeLimit));
+    bool cooperates = profile.accesses.needsCooperation();
+    Index team = emitTeamSize(b, profile.width(), vectorLanes, stepVectors,
+                              cooperates ? maxBlockThreads : sizeLimit);
 
     int64_t ordinary = orDefault(block, defaultBlockThreads);
     // A kernel without a loop has one row, and so one team.

@@ -53,7 +53,7 @@ void SweepDistributor::cutRow() {
   edges = lanes == 1 ? 0 : length - vectors * lanes;
 
   stepVectors = state.schedule.getVectors();
-  std::optional<int64_t> members = state.team.size().constant();
+  std::optional<int64_t> members = state.team->size().constant();
   if (!longest || !members)
     return;
   int64_t needed = llvm::divideCeilSigned(*longest / lanes, *members);
@@ -85,7 +85,7 @@ void SweepDistributor::dropHeldScratch(Value view) {
     return;
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPoint(scratch->getParentOfType<KernelOp>());
-  Index width(b, scratch.getDynamicSizes().front()), members = state.team.size();
+  Index width(b, scratch.getDynamicSizes().front()), members = state.team->size();
   Condition fits = (width <= members * (stepVectors * lanes)) & (min(width, lanes - 1) <= members);
   scratch.getDynamicSizesMutable().assign(select(fits, 0, width).toValue(b));
 }
@@ -98,7 +98,7 @@ void SweepDistributor::run() {
   Values partials = totals.emitIdentities(b, Piece{0, lanes});
   partials.append(totals.emitIdentities(b, Piece{0, 1}));
 
-  Index members = state.team.size(), vector = state.team.member(), edge = vector;
+  Index members = state.team->size(), vector = state.team->member(), edge = vector;
   if (isHeld || isOneStep) {
     partials = emitStep(slicesAt(vector, edge), partials, isHeld);
     vector = vector + members * stepVectors;
@@ -122,8 +122,8 @@ void SweepDistributor::run() {
 SweepDistributor::Slices SweepDistributor::slicesAt(Index vector, Index edge) const {
   Slices slices;
   for (int64_t number = 0; number < stepVectors; ++number) {
-    Index index = vector + state.team.size() * number;
-    bool isCovered = isOneStep && (state.team.size() * (number + 1) <= vectors).is(true);
+    Index index = vector + state.team->size() * number;
+    bool isCovered = isOneStep && (state.team->size() * (number + 1) <= vectors).is(true);
     slices.push_back({{head + index * lanes, lanes}, isCovered ? true : index < vectors});
   }
   if (!edges.is(0)) {
@@ -240,12 +240,31 @@ void SweepDistributor::write(Value view, const Slices &slices, ValueRange values
   Place start = Place::startOf(b, view);
   auto storeAll = [&](bool aligned) {
     for (auto [slice, value] : llvm::zip(slices, values))
-      storeSlice(b, slice, start + slice.piece.offset, value, aligned);
+      // Only in the held step are all members sure to take part.
+      if (!aligned && holds && slice.piece.lanes > 1 && isa<FloatType>(elementTypeOf(view)))
+        writeTurned(start, slice, value);
+      else
+        storeSlice(b, slice, start + slice.piece.offset, value, aligned);
   };
   bool isSettled = stepVectors == 0 || (alignsDestination && view == sweep.getOutputs().front());
   emitBranches(
       b, isSettled ? true : emitIsAligned(b, start + head, lanes), [&] { storeAll(true); },
       [&] { storeAll(false); });
+}
+
+/// If each thread stored its own vector by elements, every sector would be written once for each.
+void SweepDistributor::writeTurned(const Place &start, const Slice &slice, Value value) {
+  Value &stage = state.stages[elementTypeOf(value)];
+  if (!stage) {
+    auto top = Emitter::atBlockBegin(b.getLoc(), sweep->getParentOfType<KernelOp>().getBody());
+    stage = allocateShared(top, state.schedule.getMaxThreads() * lanes, elementTypeOf(value));
+  }
+  state.team->emitTranspose(value, stage, [&](Value element, Index distance) {
+    Index column = slice.piece.offset + distance;
+    Condition isInside = slice.isActive.is(true) ? true : column < vectors * lanes;
+    guardWith(b, isInside,
+              memref::StoreOp::create(b, element, start.buffer, (start + column).indices(b)));
+  });
 }
 
 /// `partials` are a vector for each reduction, then an edge total for each.
@@ -272,7 +291,7 @@ void SweepDistributor::storeTotals(ValueRange partials) {
                                 partials.take_back(count));
   for (Value &total : own)
     total = vector::ExtractOp::create(b, total, 0);
-  Values merged = state.team.emitMerge(
+  Values merged = state.team->emitMerge(
       own, [&](ValueRange lhs, ValueRange rhs) { return totals.emitMerge(b, lhs, rhs); });
   for (Value &total : merged)
     total = vector::BroadcastOp::create(b, VectorType::get(1, total.getType()), total);

@@ -18,11 +18,14 @@ struct TeamState {
   };
 
   Emitter &b;
-  const Team &team;
+  /// The kernel's team, or within a span loop a part of it.
+  const Team *team;
   const Accesses &accesses;
   GpuScheduleAttr schedule;
   /// By view.
   llvm::DenseMap<mlir::Value, HeldRow> held{0};
+  /// Shared memory for turning vectors, by element type.
+  llvm::DenseMap<mlir::Type, mlir::Value> stages{0};
 };
 
 /// Emits one thread's part of a sweep. The row is cut into whole vectors, which the members take in
@@ -50,6 +53,7 @@ private:
   llvm::SmallVector<Values> readOperands(const Slices &slices, bool holds);
   Values compute(Slices slices, llvm::ArrayRef<Values> arguments);
   void write(mlir::Value view, const Slices &slices, mlir::ValueRange values, bool holds);
+  void writeTurned(const Place &start, const Slice &slice, mlir::Value value);
   void hold(mlir::Value view, mlir::ValueRange values);
   Values accumulate(const Slices &slices, llvm::ArrayRef<Values> operands, Values partials);
   void storeTotals(mlir::ValueRange partials);

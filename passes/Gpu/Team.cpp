@@ -4,6 +4,7 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 
@@ -12,6 +13,23 @@ namespace sluice {
 Index lowBits(Emitter &b, Index value, Index powerOfTwo) {
   Values operands = toValues(b, {value, powerOfTwo - 1});
   return {b, b.createOrFold<arith::AndIOp>(operands[0], operands[1])};
+}
+
+/// For a value of 0 or more.
+static Index ceilToPowerOfTwo(Emitter &b, Index value) {
+  if (std::optional<int64_t> known = value.constant())
+    return static_cast<int64_t>(llvm::bit_ceil<uint64_t>(*known));
+  Value below = arith::IndexCastOp::create(b, b.getI64Type(), (max(value, 1) - 1).toValue(b));
+  Index bits = 64 - integerToIndex(b, math::CountLeadingZerosOp::create(b, below));
+  Values operands = toValues(b, {1, bits});
+  return {b, arith::ShLIOp::create(b, operands[0], operands[1]).getResult()};
+}
+
+Index emitTeamSize(Emitter &b, Index width, int64_t lanes, int64_t stepVectors, Index most) {
+  // Eight vectors are one cache line.
+  constexpr int64_t fewest = 8;
+  Index vectors = width / lanes, wanted = (vectors + (stepVectors - 1)) / stepVectors;
+  return ceilToPowerOfTwo(b, min(max(wanted, min(vectors + width % lanes, fewest)), most));
 }
 
 template <typename Op>
@@ -23,6 +41,12 @@ Index emitBlockNumber(Emitter &b) {
   Index row = read<gpu::BlockIdOp>(b, gpu::Dimension::y);
   Index first = row * read<gpu::GridDimOp>(b, gpu::Dimension::x);
   return first + read<gpu::BlockIdOp>(b, gpu::Dimension::x);
+}
+
+Value allocateShared(Emitter &b, int64_t count, Type elementType) {
+  auto shared = gpu::AddressSpaceAttr::get(b.getContext(), gpu::AddressSpace::Workgroup);
+  return memref::AllocaOp::create(
+      b, MemRefType::get(count, elementType, MemRefLayoutAttrInterface(), shared));
 }
 
 static Value toI32(Emitter &b, Index index) {
@@ -44,6 +68,13 @@ Index Team::divideBySize(Index count) const {
   Value size = arith::IndexCastOp::create(b, b.getI64Type(), threads.toValue(b));
   Value shift = integerToIndex(b, math::CountTrailingZerosOp::create(b, size)).toValue(b);
   return {b, arith::ShRUIOp::create(b, count.toValue(b), shift).getResult()};
+}
+
+Team Team::emitPart(Index size) const {
+  Team part = *this;
+  part.threads = size;
+  part.place = lowBits(b, place, size);
+  return part;
 }
 
 Index Team::emitNumber() const { return divideBySize(emitThreadInGrid()); }
@@ -73,6 +104,21 @@ void Team::emitBarrier() const {
   emitBranches(
       b, threads > warpThreads, [&] { gpu::BarrierOp::create(b); },
       [&] { NVVM::SyncWarpOp::create(b, emitWarpMask()); });
+}
+
+void Team::emitTranspose(Value vector, Value stage, function_ref<void(Value, Index)> use) const {
+  auto type = cast<VectorType>(vector.getType());
+  int64_t lanes = type.getNumElements();
+  Index inWarp = min(threads, warpThreads), lane = lowBits(b, threadInBlock, inWarp);
+  Index own = threadInBlock * lanes;
+  vector::StoreOp::create(b, vector, stage, own.toValue(b))
+      .setAlignment(std::min<int64_t>(lanes * elementBytes(type.getElementType()), 16));
+  NVVM::SyncWarpOp::create(b, emitWarpMask());
+  for (int64_t turn = 0; turn < lanes; ++turn) {
+    Index distance = inWarp * turn - lane * (lanes - 1);
+    use(memref::LoadOp::create(b, stage, (own + distance).toValue(b)), distance);
+  }
+  NVVM::SyncWarpOp::create(b, emitWarpMask());
 }
 
 /// `gpu.shuffle` cannot name a part of a warp other than its first lanes.
@@ -116,10 +162,8 @@ Values Team::emitButterfly(Values partials, Index count, Merge merge) const {
 
 /// What the first lane of another warp of the block has for `value`.
 Value Team::emitExchange(Value value, Index sourceWarp) const {
-  auto shared = gpu::AddressSpaceAttr::get(b.getContext(), gpu::AddressSpace::Workgroup);
   int64_t warps = threads.constant().value_or(maxBlockThreads) / warpThreads;
-  Value slots = memref::AllocaOp::create(
-      b, MemRefType::get(warps, value.getType(), MemRefLayoutAttrInterface(), shared));
+  Value slots = allocateShared(b, warps, value.getType());
   emitBranches(
       b, equal(lowBits(b, threadInBlock, warpThreads), 0),
       [&] { memref::StoreOp::create(b, value, slots, (threadInBlock / warpThreads).toValue(b)); },

@@ -27,8 +27,18 @@ public:
   Index emitNumber() const;
   Index emitCount() const;
 
+  /// This thread's part, if the team splits into parts of `size`. It has no barriers or merges.
+  Team emitPart(Index size) const;
+  /// `count / size()`.
+  Index divideBySize(Index count) const;
+
   /// Afterwards each member sees what the others wrote.
   void emitBarrier() const;
+  /// Gives each member one element of each of its warp's vectors in turn, so that neighbouring
+  /// members hold neighbouring elements. `use` also gets the element's distance from the start of
+  /// the member's own vector. `stage` is shared memory with a vector for each thread of the block.
+  void emitTranspose(mlir::Value vector, mlir::Value stage,
+                     llvm::function_ref<void(mlir::Value element, Index distance)> use) const;
   /// Merges floats over the team, neighbours first. Every member gets the same bits.
   Values emitMerge(mlir::ValueRange partials, Merge merge) const;
   /// The first member's value of a float.
@@ -36,7 +46,6 @@ public:
 
 private:
   Index emitThreadInGrid() const;
-  Index divideBySize(Index count) const;
   mlir::Value emitWarpMask() const;
   mlir::Value emitShuffle(mlir::Value value, Index lane, bool isButterfly) const;
   Values emitButterfly(Values partials, Index count, Merge merge) const;
@@ -45,6 +54,12 @@ private:
   Emitter &b;
   Index threads, blockThreads, threadInBlock, place;
 };
+
+/// Memory that the threads of a block share.
+mlir::Value allocateShared(Emitter &b, int64_t count, mlir::Type elementType);
+
+/// The threads that cover `width` columns in one step, up to `most`, a power of two.
+Index emitTeamSize(Emitter &b, Index width, int64_t lanes, int64_t stepVectors, Index most);
 
 /// The grid has a second dimension when its first cannot hold all the blocks.
 Index emitBlockNumber(Emitter &b);

@@ -39,7 +39,7 @@ def cuda():
 
 @pytest.fixture(params=["native", "cuda"])
 def tuned(request):
-    """Each target as users get it, for tests that are too large or too strict for the plain path."""
+    """Each target as users get it, for tests too large or too strict for the plain path."""
     return request.getfixturevalue(request.param)
 
 

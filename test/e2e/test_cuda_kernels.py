@@ -86,11 +86,40 @@ def test_a_pad_aligns_its_stores_whatever_the_shift(cuda, dtype):
 
 
 @simulator_only
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_norm_of_odd_rows_writes_each_sector_about_once(cuda, dynamic):
+    x = random((16, 1031))
+    assert count(cuda, NORM, {"x": x}, x, dynamic).stores.sectors < 1.3 * x.nbytes / SECTOR
+
+
+@simulator_only
 def test_a_mask_reads_only_what_it_keeps(cuda):
     x = random((256, 256))
     counters = count(cuda, "%y = sluice.tril %x : $x", {"x": x}, x)
     assert counters.loads.bytes == np.tri(256).sum() * x.itemsize
     assert counters.stores.sectors < 1.15 * x.nbytes / SECTOR
+
+
+@simulator_only
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_short_spans_of_one_long_row_are_copied_side_by_side(cuda, dynamic):
+    x = random((4096, 16))
+    graph = "%y = tensor.collapse_shape %x [[0, 1]] : $x into $y"
+    counters = count(cuda, graph, {"x": x}, x.ravel(), dynamic)
+    assert counters.blocks >= 16
+    assert counters.stores.sectors == x.nbytes // SECTOR
+
+
+def test_the_first_bad_id_of_a_flattened_lookup(tuned):
+    graph = """%rows = sluice.embedding %table[%ids] : ($table, $ids) -> $rows
+        %y = tensor.collapse_shape %rows [[0], [1, 2]] : $rows into $y"""
+    table, ids = random((9, 12)), random_ids((3, 200), 9)
+    inputs, others = {"table": table, "ids": ids}, {"rows": table[ids]}
+    y = table[ids].reshape(3, -1)
+    tuned.check(graph, inputs, {"y": y}, others)
+    ids[1, 77:], ids[2] = 9, 9
+    with pytest.raises(CallError, match=r"ids\[1, 77\] is 9"):
+        tuned.function(graph, inputs, {"y": y}, others=others)(table, ids)
 
 
 @pytest.mark.parametrize("width", [8191, 8200, 16384, 16391, 40000])

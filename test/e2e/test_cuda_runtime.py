@@ -14,7 +14,8 @@ from harness import ROOT, CallError, assert_same_bits, f32, random, sluice
 
 BAD_DEVICE, WORKSPACE_TOO_SMALL, OUT_OF_MEMORY, UNSUPPORTED = 5, 7, 8, 9
 TABLE, GOOD, BAD = random((5, 4)), np.array([4, 0]), np.array([1, 7])
-GRAPH = """func.func @lookup(%table: tensor<?x4xf32>, %ids: tensor<?xi64>, %n: index) -> tensor<?x4xf32> {
+GRAPH = """func.func @lookup(%table: tensor<?x4xf32>, %ids: tensor<?xi64>, %n: index)
+    -> tensor<?x4xf32> {
   %tall = sluice.pad constant %table low [0, 0] high [%n, 0] : tensor<?x4xf32> -> tensor<?x4xf32>
   %y = sluice.embedding %tall[%ids] : (tensor<?x4xf32>, tensor<?xi64>) -> tensor<?x4xf32>
   return %y : tensor<?x4xf32>
@@ -47,7 +48,7 @@ def test_a_bad_id_is_reported_once_by_synchronize(lookup, context):
     bad, good = arguments(BAD), arguments()
     lookup.start(context, *bad)
     assert context.synchronize() == capi.OUT_OF_RANGE
-    assert context.message == b"lookup: ids[1] is 7, but 'tall' has 6 rows (test.mlir:3)"
+    assert context.message == b"lookup: ids[1] is 7, but 'tall' has 6 rows (test.mlir:4)"
     lookup.start(context, *good)
     assert (context.synchronize(), context.message) == (0, b"")
     assert_same_bits(good[-1].fetch(), TABLE[GOOD])
@@ -197,7 +198,7 @@ def test_run_moves_files_to_the_device_and_back(command, tmp_path):
         failed = sluice(
             "run", *source, *flags, "--input", "ids=[1,7]", "--output", y, env=env, check=False
         )
-        assert failed.stderr == "error: lookup: ids[1] is 7, but 'tall' has 6 rows (g.mlir:3)\n"
+        assert failed.stderr == "error: lookup: ids[1] is 7, but 'tall' has 6 rows (g.mlir:4)\n"
         assert not y.exists()
     wrong = sluice("run", tmp_path / "libg.so", "--target", "cpu", check=False)
     assert "is compiled for 'cuda', not 'cpu'" in wrong.stderr

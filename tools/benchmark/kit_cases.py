@@ -15,6 +15,7 @@ from workloads import (
     bert_embed,
     block_diag,
     layer_norm,
+    layer_norm_of_images,
     pad,
     tril,
 )
@@ -70,7 +71,9 @@ def races(shrink: int) -> dict[str, Case]:
         "ln-16384-bf16": partial(layer_norm, n(8192), 16384, bf16),
         "ln-65536": partial(layer_norm, n(2048), 65536),
         "ln-1031": partial(layer_norm, n(65536), 1031),
+        "ln-1031-bf16": partial(layer_norm, n(131072), 1031, bf16),
         "ln-1024-open": partial(with_open_sizes, partial(layer_norm, n(65536), 1024)),
+        "ln-3-axes": partial(layer_norm_of_images, (n(8192), 8, 28, 28)),
         "add-rms-bf16": partial(add_rms_norm, n(16384), 4096, bf16),
         "bert-embed": partial(bert_embed, n(256), 512, 768),
         "bert-embed-small": partial(bert_embed, n(32), 128, 768),

@@ -1,5 +1,5 @@
-"""Checks every library of the device kit against f64 results, then races them against PyTorch eager,
-torch.compile and a copy. It needs only Python and PyTorch."""
+"""Checks every library of the device kit against f64 results, then races them against PyTorch
+eager, torch.compile and a copy. It needs only Python and PyTorch."""
 
 import argparse
 import ctypes as ct
@@ -203,9 +203,8 @@ def main() -> None:
     names = [n for n in manifest["libraries"] if any(fnmatch(n, p) for p in options.cases or ["*"])]
     if not names:
         sys.exit(f"no case matches {' '.join(options.cases)}")
-    print(
-        f"{torch.cuda.get_device_name() if device == 'cuda' else 'CPU'}; PyTorch {torch.__version__}\n"
-    )
+    machine = torch.cuda.get_device_name() if device == "cuda" else "CPU"
+    print(f"{machine}; PyTorch {torch.__version__}\n")
     print("| Workload | Sluice, µs | Of a copy | Over eager | Over compiled | A better schedule |")
     print("| --- | ---: | ---: | ---: | ---: | --- |")
 

@@ -132,6 +132,13 @@ def layer_norm(height: int, width: int, dtype: torch.dtype = torch.float32) -> W
     )
 
 
+def layer_norm_of_images(shape: Sequence[int]) -> Workload:
+    x, kind = torch.randn(shape), any_batch(shape)
+    body = f"%y = sluice.layer_norm %x {{axis = 1}} : ({kind}) -> {kind}"
+    peer = partial(F.layer_norm, normalized_shape=shape[1:])
+    return Workload(function({"x": kind}, body, {"y": kind}), peer, [[x]], x.nbytes)
+
+
 def add_rms_norm(height: int, width: int, dtype: torch.dtype) -> Workload:
     inputs = [torch.randn(shape).to(dtype) for shape in ((height, width), (height, width), width)]
     rows, row = type_of(["?", width], dtype), type_of([width], dtype)

@@ -1,9 +1,9 @@
 // RUN: sluice-opt %s --sluice-linalg-pipeline --sluice-gpu-schedule=vectors=4 --sluice-gpu-distribute --canonicalize \
-// RUN:   | FileCheck %s --implicit-check-not=linalg.generic --implicit-check-not=gpu.barrier --implicit-check-not=nvvm.bar.warp.sync
+// RUN:   | FileCheck %s --implicit-check-not=linalg.generic --implicit-check-not=gpu.barrier
 
 // The sum stays in registers, and eight lanes merge it in three shuffles.
 // CHECK-LABEL: @row_in_registers
-// CHECK-NOT: memref.alloca() : memref<32xf32>
+// CHECK-NOT: memref<32xf32>
 // CHECK-COUNT-2: vector.load {{.+}} {alignment = 16 : i64} : {{.+}}, vector<4xf32>
 // CHECK-NOT: vector.load
 // CHECK-COUNT-3: nvvm.shfl.sync bfly
@@ -29,8 +29,8 @@ func.func @shuffles_then_shared_memory(%x: tensor<?x2048xf32>) -> tensor<?x2048x
 // CHECK-LABEL: @spans_in_scratch
 // CHECK: %[[ROW:.+]] = memref.alloca() : memref<64xf32>
 // CHECK: nvvm.bar.warp.sync
+// CHECK-NOT: {{nvvm.bar.warp.sync|store}}
 // CHECK: vector.load %[[ROW]]
-// CHECK-NOT: vector.load %[[ROW]][%c0]
 func.func @spans_in_scratch(%x: tensor<60xf32>) -> tensor<64xf32> {
   %wide = sluice.pad reflect %x low [2] high [2] : tensor<60xf32> -> tensor<64xf32>
   %y = sluice.rms_norm %wide {eps = 1.0e-6} : (tensor<64xf32>) -> tensor<64xf32>
