@@ -57,10 +57,12 @@ def Sluice_KernelOp : Sluice_Op<"kernel", [NoTerminator, SingleBlock, AutomaticA
   let summary = "One launch: a parallel loop over rows";
   let description = [{
     The body ends with an `scf.forall` over the rows. The ops before it run at least once, even
-    with no rows, and no row relies on their checks. `bytes` estimates the memory traffic, and
-    decides how many threads are worth it. On a GPU, `threads` are those of a row and of a block.
+    with no rows. `bytes` estimates the memory traffic, and decides how many threads are worth it.
+    `pools` says that a row sums up others, even if a known size has folded that loop away. On a GPU,
+    `threads` are those of a row and of a block.
   }];
-  let arguments = (ins Index:$bytes, Variadic<Index>:$threads, OptionalAttr<AnyAttr>:$schedule);
+  let arguments = (ins Index:$bytes, Variadic<Index>:$threads, OptionalAttr<AnyAttr>:$schedule,
+                       UnitAttr:$pools);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     `bytes` $bytes (`threads` $threads^)? (`schedule` $schedule^)? $region attr-dict

@@ -15,7 +15,6 @@ typedef struct SluiceDeviceState {
 } SluiceDeviceState;
 
 static inline SluiceDeviceState *sluice_device_state(const SluiceContext *context) {
-  /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
   return context ? (SluiceDeviceState *)(uintptr_t)context->reserved[0] : NULL;
 }
 

@@ -137,16 +137,19 @@ private:
   SmallVector<Operation *> batched, inOrder;
 };
 
-/// A plain counted loop, with none inside, in which no check guards what follows from a sum.
+/// A plain counted loop with none inside. It may have one check, which must not wait for a sum.
+/// With two, a later step's first could fail before an earlier step's second.
 bool canBatch(scf::ForOp loop) {
   Carried carried(loop);
-  bool isSimple = llvm::all_of(loop.getBody()->without_terminator(), [&](Operation &op) {
+  int checks = 0;
+  bool isSimple = true;
+  for (Operation &op : loop.getBody()->without_terminator()) {
     bool isCarried = carried.follow(&op);
-    return !op.walk([&](Operation *nested) {
-                bool isBad = isa<scf::ForOp>(nested) || (isCarried && isa<RequireOp>(nested));
-                return isBad ? WalkResult::interrupt() : WalkResult::advance();
-              }).wasInterrupted();
-  });
+    op.walk([&](Operation *nested) {
+      if (isa<scf::ForOp>(nested) || (isa<RequireOp>(nested) && (isCarried || ++checks > 1)))
+        isSimple = false;
+    });
+  }
   return isSimple && loop.getStep().getType().isIndex() && isOneInteger(loop.getStep()) &&
          !loop.getUnsignedCmp();
 }

@@ -12,14 +12,15 @@ namespace sluice {
 
 namespace {
 
-/// Checks in a row are ordered by sweep, then by column. No row in memory has more columns.
-constexpr int64_t positionsPerSweep = int64_t(1) << 44;
-
 /// Other warps hide the latency, and `sluice-gpu-batch-loads` puts several rows in flight.
 void dropPrefetches(KernelOp kernel) {
   kernel.walk([](memref::PrefetchOp op) { op.erase(); });
   IRRewriter rewriter(kernel.getContext());
   (void)runRegionDCE(rewriter, kernel.getRegion());
+}
+
+bool hasChecks(Operation *op) {
+  return op->walk([](RequireOp) { return WalkResult::interrupt(); }).wasInterrupted();
 }
 
 class KernelDistributor {
@@ -36,21 +37,25 @@ public:
       ops.push_back(op);
       return isa<linalg::GenericOp>(op) ? WalkResult::skip() : WalkResult::advance();
     });
+    if (llvm::any_of(ops, hasChecks)) {
+      columnsPassed = memref::AllocaOp::create(b, MemRefType::get({}, b.getIndexType()));
+      memref::StoreOp::create(b, Index(0).toValue(b), columnsPassed, ValueRange());
+    }
     for (Operation *op : ops) {
       b.setInsertionPoint(op);
       b.setLoc(op->getLoc());
       if (barriers.contains(op))
         team.emitBarrier();
-      if (spanLoop && accesses.findSpanLoop(op) != spanLoop->loop)
-        leaveSpanLoop();
-      if (scf::ForOp loop = accesses.findSpanLoop(op); loop == op) {
-        enterSpanLoop(loop);
-      } else if (auto sweep = dyn_cast<linalg::GenericOp>(op)) {
+      scf::ForOp spanLoop = accesses.findSpanLoop(op);
+      if (spanLoop == op)
+        splitTeam(spanLoop);
+      state.team = spanLoop ? &*part : &team;
+      if (auto sweep = dyn_cast<linalg::GenericOp>(op)) {
         if (failed(distribute(sweep)))
           return failure();
         replaced.push_back(op);
       } else if (isa<RequireOp>(op)) {
-        placeChecks(op, position);
+        placeChecks(op, takePositions(op, 1));
       } else if (auto store = dyn_cast<memref::StoreOp>(op)) {
         leaveToFirstMember(store);
       } else if (auto load = dyn_cast<memref::LoadOp>(op)) {
@@ -66,6 +71,18 @@ public:
   }
 
 private:
+  /// Checks in a row are ordered by how many columns the team has passed. Returns the first of
+  /// `count` positions for those in `op`.
+  Index takePositions(Operation *op, Index count) {
+    if (!hasChecks(op))
+      return 0;
+    if (scf::ForOp loop = accesses.findSpanLoop(op); loop && loop != op)
+      return spanPosition;
+    Index first(b, memref::LoadOp::create(b, columnsPassed, ValueRange()).getResult());
+    memref::StoreOp::create(b, (first + count).toValue(b), columnsPassed, ValueRange());
+    return first;
+  }
+
   void placeChecks(Operation *root, Index where) {
     root->walk([&](RequireOp check) { check.getPositionMutable().assign(where.toValue(b)); });
   }
@@ -84,24 +101,17 @@ private:
   }
 
   /// Splits the team into parts that fit a span, and deals the steps out to them.
-  void enterSpanLoop(scf::ForOp loop) {
+  void splitTeam(scf::ForOp loop) {
     int64_t lanes = state.schedule.getLanes(), vectors = state.schedule.getVectors();
     Index length = findSpanLength(loop).value_or(warpThreads * lanes * vectors);
     Index size = emitTeamSize(b, length, lanes, vectors, sizeLimit);
-    Team part = team.emitPart(min(size, team.size()));
-    Index begin(b, loop.getLowerBound());
-    loop.setLowerBound((begin + part.divideBySize(team.member())).toValue(b));
-    loop.setStep(part.divideBySize(team.size()).toValue(b));
-    spanLoop.emplace(SpanLoop{loop, part, position});
-    state.team = &spanLoop->part;
+    part.emplace(team.emitPart(min(size, team.size())));
+    Index begin(b, loop.getLowerBound()), end(b, loop.getUpperBound());
+    Index first = takePositions(loop, max(end - begin, 0) * length);
+    loop.setLowerBound((begin + part->divideBySize(team.member())).toValue(b));
+    loop.setStep(part->divideBySize(team.size()).toValue(b));
     b.setInsertionPointToStart(loop.getBody());
-    position = position + (Index(b, loop.getInductionVar()) - begin) * length;
-  }
-
-  void leaveSpanLoop() {
-    position = spanLoop->firstPosition + positionsPerSweep;
-    state.team = &team;
-    spanLoop.reset();
+    spanPosition = first + (Index(b, loop.getInductionVar()) - begin) * length;
   }
 
   void leaveToFirstMember(memref::StoreOp store) {
@@ -115,19 +125,18 @@ private:
     std::optional<Totals> totals = Totals::of(sweep);
     if (!totals || (!analysis && !totals->empty()) || sweep.getNumLoops() != 1)
       return sweep.emitOpError("is not a sweep that a GPU can share out");
+    Index position = takePositions(sweep, {b, lengthOf(b, sweep)});
     if (analysis) {
       placeChecks(sweep, position);
       SweepDistributor(state, sweep, *analysis, *totals).run();
     } else {
-      distributeByColumns(sweep);
+      distributeByColumns(sweep, position);
     }
-    if (!spanLoop)
-      position = position + positionsPerSweep;
     return success();
   }
 
   /// For a sweep whose reads are scattered, or whose columns branch differently.
-  void distributeByColumns(linalg::GenericOp sweep) {
+  void distributeByColumns(linalg::GenericOp sweep, Index position) {
     Index length(b, lengthOf(b, sweep));
     emitFor(b, state.team->member(), length, state.team->size(), {}, [&](Index column, ValueRange) {
       Value at = column.toValue(b);
@@ -149,19 +158,16 @@ private:
     });
   }
 
-  struct SpanLoop {
-    scf::ForOp loop;
-    Team part;
-    Index firstPosition;
-  };
-
   KernelOp kernel;
   Accesses accesses;
   Emitter b;
   Team team;
   TeamState state;
-  std::optional<SpanLoop> spanLoop;
-  Index position = 0;
+  /// A counter of each thread's own. Null if the kernel has no check.
+  Value columnsPassed;
+  /// Within a span loop: this thread's part of the team, and the position of its step.
+  std::optional<Team> part;
+  Index spanPosition;
 };
 
 struct GpuDistributePass : impl::GpuDistributePassBase<GpuDistributePass> {

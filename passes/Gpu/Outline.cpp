@@ -201,11 +201,12 @@ private:
     scratch.erase();
   }
 
-  /// One block makes the checks that come before the rows, so that the others need not wait.
+  /// One block makes the checks that come before the rows, so that the others need not wait. That
+  /// is only for those in a branch: the rows may use what any other has checked.
   void confinePrologue(scf::ForallOp loop) {
     for (Operation &op : llvm::make_early_inc_range(
              llvm::make_range(kernel.getBody()->begin(), loop->getIterator()))) {
-      if (!isa<RequireOp, scf::IfOp>(op) || op.getNumResults() > 0)
+      if (!isa<scf::IfOp>(op) || op.getNumResults() > 0)
         continue;
       b.setInsertionPoint(&op);
       guardWith(b, equal(emitBlockNumber(b), 0), &op);

@@ -31,21 +31,23 @@ public:
     });
   }
 
-  /// A reduction's own length decides, so that the order of its sum follows from nothing else.
+  // These three fix the order of a sum. With a reduction they follow from nothing that a known size
+  // could fold away, so that a `?` changes no bit.
   Index width() const { return reduces ? reducedWidth : mappedWidth; }
+  bool hasHeavyColumns() { return reduces ? kernel.getPools() : gathers || hasPlainLoops; }
 
-  /// Results are written in whole accesses, and nothing is read in more than two.
   int64_t lanes() const {
-    if (hasPlainLoops && !reduces)
+    if (reduces)
+      return accessBytes / widestReduced;
+    if (hasPlainLoops)
       return 1;
-    int64_t most = std::min(accessBytes / (widestWritten ? widestWritten : widestRead),
-                            2 * accessBytes / widestRead);
+    // Results are written in whole accesses, and nothing is read in more than two.
+    int64_t most = std::min(accessBytes / widestWritten, 2 * accessBytes / widestRead);
     // A table of such rows is aligned to narrower vectors only.
-    return gathers && !reduces ? std::gcd(most, width().constant().value_or(most)) : most;
+    return gathers ? std::gcd(most, width().constant().value_or(most)) : most;
   }
 
   const Accesses accesses;
-  bool reduces = false, gathers = false, hasPlainLoops = false;
 
 private:
   void add(linalg::GenericOp sweep) {
@@ -62,9 +64,9 @@ private:
     for (OpOperand &operand : sweep->getOpOperands()) {
       if (rankOf(operand.get()) == 0)
         continue;
-      bool isResult =
-          sweep.isDpsInit(&operand) && !rootOf(operand.get()).getDefiningOp<memref::AllocaOp>();
-      int64_t &bytes = isResult ? widestWritten : widestRead;
+      int64_t &bytes = isReduction                 ? widestReduced
+                       : sweep.isDpsInit(&operand) ? widestWritten
+                                                   : widestRead;
       bytes = std::max(bytes, elementBytes(elementTypeOf(operand.get())));
     }
   }
@@ -99,7 +101,8 @@ private:
   Emitter &b;
   KernelOp kernel;
   Index reducedWidth = 0, mappedWidth = 0;
-  int64_t widestWritten = 0, widestRead = 1;
+  int64_t widestReduced = 1, widestWritten = 1, widestRead = 1;
+  bool reduces = false, gathers = false, hasPlainLoops = false;
 };
 
 struct GpuSchedulePass : impl::GpuSchedulePassBase<GpuSchedulePass> {
@@ -121,10 +124,10 @@ struct GpuSchedulePass : impl::GpuSchedulePassBase<GpuSchedulePass> {
     Emitter b(kernel.getLoc(), kernel);
     Profile profile(b, kernel);
     auto orDefault = [](int64_t given, int64_t chosen) { return given ? given : chosen; };
-    bool isHeavy = profile.gathers || (profile.hasPlainLoops && !profile.reduces);
     int64_t vectorLanes = std::min(orDefault(lanes, accessBytes), profile.lanes());
     int64_t stepVectors = orDefault(
-        vectors, isHeavy ? gatherVectors : std::min(streamVectors, streamColumns / vectorLanes));
+        vectors, profile.hasHeavyColumns() ? gatherVectors
+                                           : std::min(streamVectors, streamColumns / vectorLanes));
 
     bool cooperates = profile.accesses.needsCooperation();
     Index team = emitTeamSize(b, profile.width(), vectorLanes, stepVectors,

@@ -54,6 +54,10 @@ void SweepDistributor::cutRow() {
 
   stepVectors = state.schedule.getVectors();
   std::optional<int64_t> members = state.team->size().constant();
+  // A team that is sized at launch needs registers for each vector's address, and for the largest
+  // block.
+  if (!members && !isHeld && state.schedule.getMaxThreads() == maxBlockThreads)
+    stepVectors = std::min(stepVectors, restVectors);
   if (!longest || !members)
     return;
   int64_t needed = llvm::divideCeilSigned(*longest / lanes, *members);

@@ -22,6 +22,13 @@ bool hasExactInstruction(Operation *op) {
 
 struct GpuToNvvmPass : impl::GpuToNvvmPassBase<GpuToNvvmPass> {
   void runOnOperation() override {
+    // Upstream's pattern for this takes no vectors, and needs local memory.
+    getOperation().walk([](math::SincosOp op) {
+      ImplicitLocOpBuilder b(op.getLoc(), op);
+      op.getSin().replaceAllUsesWith(math::SinOp::create(b, op.getOperand()));
+      op.getCos().replaceAllUsesWith(math::CosOp::create(b, op.getOperand()));
+      op.erase();
+    });
     ConversionTarget target(getContext());
     target.markUnknownOpDynamicallyLegal([](Operation *) { return true; });
     target.addIllegalDialect<gpu::GPUDialect>();

@@ -24,8 +24,12 @@ PlanBuilder::PlanBuilder(func::FuncOp entry, SymbolTable &symbols)
 func::FuncOp PlanBuilder::createFunction(const Twine &suffix, TypeRange moreArguments) {
   SmallVector<Type> arguments(2, LLVM::LLVMPointerType::get(b.getContext()));
   llvm::append_range(arguments, moreArguments);
-  auto function = func::FuncOp::create(entry.getLoc(), (entry.getName() + "." + suffix).str(),
-                                       b.getFunctionType(arguments, b.getI32Type()));
+  std::string name = (entry.getName() + "." + suffix).str();
+  // LLVM keeps such names for its intrinsics.
+  if (name.starts_with("llvm."))
+    name.insert(0, "_");
+  auto function =
+      func::FuncOp::create(entry.getLoc(), name, b.getFunctionType(arguments, b.getI32Type()));
   symbols.insert(function, entry->getIterator());
   auto inside = Emitter::atBlockEnd(entry.getLoc(), function.addEntryBlock());
   func::ReturnOp::create(inside, emitZero(inside, b.getI32Type()));

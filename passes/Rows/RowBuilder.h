@@ -48,6 +48,9 @@ public:
   /// Runs `emit` outside the kernel, where it may use only extents and scalar operands.
   void atLaunch(llvm::function_ref<void()> emit);
 
+  /// Tells the targets that a row of this kernel is pooled from many.
+  void markPooling() { llvm::cast<KernelOp>(launch).setPools(true); }
+
 private:
   struct EmittedRows {
     Indices position;

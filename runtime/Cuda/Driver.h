@@ -62,7 +62,6 @@ constexpr unsigned mappedHostMemory = 2;
   X(cuThreadExchangeStreamCaptureMode, , int *)
 
 struct Driver {
-  // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define SLUICE_DECLARE(name, suffix, ...) Result (*name)(__VA_ARGS__);
   SLUICE_CUDA_FUNCTIONS(SLUICE_DECLARE)
 #undef SLUICE_DECLARE

@@ -43,7 +43,7 @@ int32_t findOtherDevice(const Call &call, const DLTensor *const *arguments, int 
 
 /// Kernels that are still running may find a lower position, so a report must wait for them. A
 /// stream that is being captured cannot.
-SluiceStatus reportEarlierFailure(const Call &call, const State &state, Stream stream) {
+SluiceStatus reportEarlierFailure(const Call &call, State &state, Stream stream) {
   int isCapturing = 0;
   if (!state.hasFailure() || driver().cuStreamIsCapturing(stream, &isCapturing) != 0 || isCapturing)
     return SLUICE_OK;

@@ -49,8 +49,8 @@ void destroy(State *state) {
   if (state->record) {
     ContextScope current(state->cudaContext);
     SetUpScope scope;
-    // A kernel may still be using this memory.
-    if (state->launches > 0)
+    // A kernel may still be using this memory, on a stream that the caller has since destroyed.
+    if (state->launches > state->launchesAwaited)
       cuda.cuCtxSynchronize();
     std::for_each_n(state->workspaces, state->numWorkspaces, cuda.cuMemFree);
     cuda.cuMemFree(state->record);
@@ -73,7 +73,7 @@ void release(SluiceContext *context) {
 }
 
 SluiceStatus synchronize(SluiceContext *context) {
-  const State &state = *stateOf(*context);
+  State &state = *stateOf(*context);
   ContextScope current(state.cudaContext);
   return state.report(Errors("synchronize", *context), static_cast<Stream>(context->stream));
 }
@@ -120,9 +120,10 @@ SluiceStatus State::acquire(const Errors &errors, SluiceContext &context, Contex
   return SLUICE_OK;
 }
 
-SluiceStatus State::report(const Errors &errors, Stream stream) const {
+SluiceStatus State::report(const Errors &errors, Stream stream) {
   if (SluiceStatus status = check(errors, driver().cuStreamSynchronize(stream), "wait for the GPU"))
     return status;
+  launchesAwaited = launches;
   if (!hasFailure())
     return SLUICE_OK;
   ErrorRecord failure;

@@ -18,7 +18,7 @@ struct State {
   /// True if a kernel has recorded a failed check. It does not wait.
   bool hasFailure() const { return *static_cast<volatile int64_t *>(flag) != 0; }
   /// Waits for the stream, then reports and clears any record.
-  SluiceStatus report(const Errors &errors, Stream stream) const;
+  SluiceStatus report(const Errors &errors, Stream stream);
 
   /// Finds `bytes` of device memory: the caller's workspace, else the context's own.
   SluiceStatus acquireWorkspace(const Errors &errors, const SluiceContext &context, int64_t bytes,
@@ -33,6 +33,8 @@ struct State {
   Address record;
   int64_t *flag;
   int64_t launches;
+  /// How many of them are known to have ended.
+  int64_t launchesAwaited;
   /// Each is at least twice the one before. The older ones stay, as a captured graph may use them.
   Address workspaces[64];
   int numWorkspaces;

@@ -138,7 +138,7 @@ def test_teams_take_several_rows_when_scratch_is_in_the_workspace(cuda):
     Near(y, f32).check(function.run_once([x], gap=0)[0])
 
 
-@pytest.mark.parametrize("schedule", ["lanes=1", "vectors=1,block=32", "vectors=2,in-flight=16"])
+@pytest.mark.parametrize("schedule", ["lanes=1", "vectors=1,block=32", "vectors=2,in-flight=4"])
 def test_other_schedules(schedule):
     table, ids = random((50, 300)), random_ids((5, 23), 50)
     graph = BAG.replace("%y", "%sum") + "\n%y = sluice.layer_norm %sum : ($y) -> $y"

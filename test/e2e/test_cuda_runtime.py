@@ -103,6 +103,17 @@ def test_release_frees_all_that_the_context_grew(lookup, native, context):
     assert not (context.release or context.device_state or any(context.own_workspace))
 
 
+@simulator_only
+def test_release_waits_only_for_what_may_be_running(lookup, context):
+    given = arguments()
+    for synchronizes in (True, False):
+        lookup.start(context, *given)
+        assert not synchronizes or context.synchronize() == 0
+        counters = fresh_counters()
+        context.close()
+        assert counters.waits == (0 if synchronizes else 1)
+
+
 def test_a_stream_of_the_callers(lookup):
     stream, given = ct.c_void_p(), arguments()
     driver("cuStreamCreate", ct.byref(stream), 1)

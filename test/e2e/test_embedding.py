@@ -195,3 +195,23 @@ def test_the_lowest_bad_position_is_named(tuned, threads):
     ids = random_ids((4000, 10), 5000)
     ids[1999, 9], ids[2000:] = 5001, 6000
     assert "ids[1999, 9] is 5001" in bag_error(tuned, random((5000, 64)), ids, threads=threads)
+
+
+def test_offsets_that_are_looked_up_are_checked_for_every_bag(target):
+    graph = """%offsets = sluice.embedding %all[%k] : ($all, $k) -> $offsets
+        %y = sluice.embedding_bag sum %table[%ids] offsets %offsets {include_last_offset}
+            : ($table, $ids, $offsets) -> $y"""
+    table, offsets = random((8, 128)), np.arange(21)
+    inputs = {"table": table, "ids": random_ids(20, 8), "all": np.stack([offsets] * 2)}
+    inputs["k"] = np.array(2)
+    function = target.function(graph, inputs, {"y": table}, others={"offsets": offsets})
+    with pytest.raises(CallError, match="k is 2, but 'all' has 2 rows"):
+        function(*inputs.values())
+
+
+def test_of_two_lookups_in_a_bag_the_earlier_id_is_named(target):
+    graph = """%rows = sluice.embedding %table[%inner] : ($table, $inner) -> $table
+        %y = sluice.embedding_bag sum %rows[%ids] : ($table, $ids) -> $table"""
+    inputs = {"table": W, "inner": np.array([99, 0, 1, 2]), "ids": np.array([[0, 77, 1, 2]])}
+    with pytest.raises(CallError, match=r"inner\[0\] is 99"):
+        target.function(graph, inputs, {"y": W})(*inputs.values())

@@ -85,3 +85,24 @@ def test_a_deep_stencil_stays_small(tuned):
         graph += f"{source} = arith.addf %s0_{level}, %s1_{level} : {after}\n"
         y = y[:, :-1] + y[:, 1:]
     tuned.check(graph, {"x": x}, {"y": y}, forms=[False])
+
+
+def test_a_loop_that_folds_away_changes_no_bit(tuned):
+    table, ids = random((16, 512)), random_ids((16, 1), 16)
+    norm = "\n%y = sluice.layer_norm %rows : ($y) -> $y"
+    y = Near(reference.layer_norm(table[ids[:, 0]])[0], f32)
+    graph = "%rows = sluice.embedding_bag sum %table[%ids] : ($table, $ids) -> $y"
+    tuned.check(graph + norm, {"table": table, "ids": ids}, {"y": y})
+    graph = "%rows = linalg.reduce { arith.addf } ins(%x : $x) outs(%zero : $y) dimensions = [1]"
+    tuned.check(graph + norm, {"x": table[ids], "zero": 0 * table}, {"y": y})
+
+
+def test_a_span_of_one_column_changes_no_bit(tuned):
+    first, rest = random((32, 1), f64), random((32, 767), bf16)
+    graph = """%narrow = arith.truncf %first : $first to $narrow
+        %x = tensor.concat dim(1) %narrow, %rest : ($narrow, $rest) -> $y
+        %y, %mean, %rstd = sluice.layer_norm %x {statistics} : ($y) -> ($y, $mean, $mean)"""
+    narrow = first.astype(bf16)
+    y, mean, _, _ = reference.layer_norm(np.concatenate([narrow, rest], axis=1))
+    outputs = {"y": Near(y, bf16), "mean": Near(mean, f32)}
+    tuned.check(graph, {"first": first, "rest": rest}, outputs, {"narrow": narrow})

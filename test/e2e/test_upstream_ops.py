@@ -5,7 +5,18 @@ import math
 import numpy as np
 import pytest
 
-from harness import FLOATS, CallError, Near, assert_matches, bf16, f16, f32, f64, random
+from harness import (
+    FLOATS,
+    CallError,
+    Near,
+    assert_matches,
+    bf16,
+    f16,
+    f32,
+    f64,
+    function_text,
+    random,
+)
 
 X = random((3, 37))
 
@@ -306,3 +317,40 @@ def test_concat_of_many_parts(target, axis):
     parts = {f"p{n}": random(shape, seed=n) for n, shape in enumerate(shapes)}
     graph = f"%y = tensor.concat dim({axis}) %{', %'.join(parts)} : (${', $'.join(parts)}) -> $y"
     target.check(graph, parts, {"y": np.concatenate(list(parts.values()), axis)})
+
+
+@pytest.mark.parametrize("norms_pieces", [False, True])
+def test_the_first_bad_index_within_a_row_is_named(target, norms_pieces):
+    graph = """%normed = sluice.layer_norm %x : ($x) -> $x
+        %pieces = tensor.expand_shape %normed [[0], [1, 2]] output_shape [2, 2, 8] : $x into $y
+        %sum = linalg.map ins(%pieces, %at : $y, $at) outs(%pieces : $y) (%v: f32, %i: i64, %u: f32) {
+          %index = arith.index_cast %i : i64 to index
+          %w = tensor.extract %t[%index] : $t
+          %s = arith.addf %v, %w : f32
+          linalg.yield %s : f32 }
+        """
+    graph += (
+        "%y = sluice.layer_norm %sum : ($y) -> $y" if norms_pieces else "%y = arith.negf %sum : $y"
+    )
+    inputs = {"x": random((2, 16)), "at": np.zeros((2, 2, 8), np.int64), "t": random(9)}
+    inputs["at"][0, 0, 5], inputs["at"][0, 1, 2] = 100, 200
+    function = target.function(graph, inputs, {"y": random((2, 2, 8))}, dynamic=False)
+    with pytest.raises(CallError, match="index 100 is read"):
+        function(*inputs.values())
+
+
+def test_ops_with_two_results(tuned):
+    outputs = {"sin": Near(np.sin(X.astype(f64)), f32), "cos": Near(np.cos(X.astype(f64)), f32)}
+    tuned.check("%sin, %cos = math.sincos %x : $x", {"x": X}, outputs)
+    x = random((3, 37), np.dtype(np.uint32))
+    outputs = {"sum": (x + x).view(np.int32), "carry": x + x < x}
+    tuned.check(
+        "%sum, %carry = arith.addui_extended %x, %x : $x, $carry", {"x": x.view(np.int32)}, outputs
+    )
+
+
+@pytest.mark.parametrize("name", ["llvm", '"2 é{}"'])
+def test_odd_entry_names(tuned, name):
+    text = function_text(name, "%y = arith.negf %x : $x", {"x": X}, {"y": X})
+    (function,) = tuned.compile(text).values()
+    assert_matches(function(X)[0], -X)

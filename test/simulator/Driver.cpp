@@ -73,7 +73,6 @@ CUresult copy(void *target, const void *source, size_t bytes) {
 } // namespace
 
 // The names are the driver's, and `cuda.h` gives each its symbol.
-// NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
 
 CUresult cuInit(unsigned) {
   return setting("SLUICE_SIM_DEVICES", 2) > 0 ? CUDA_SUCCESS
@@ -249,5 +248,3 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
   std::swap(current, *mode);
   return CUDA_SUCCESS;
 }
-
-// NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)

@@ -23,11 +23,11 @@ constexpr unsigned sharedAddressSpace = 3;
 
 /// These mean the same on the host, and NVPTX needs no library for them.
 bool isPortable(Intrinsic::ID id) {
-  constexpr StringLiteral names = "abs assume bswap ceil copysign ctlz ctpop cttz fabs floor fma "
-                                  "fptosi.sat fptoui.sat fshl fshr "
-                                  "is.fpclass maximum maxnum minimum minnum round roundeven "
-                                  "sadd.sat scmp smax smin sqrt ssub.sat "
-                                  "trunc uadd.sat ucmp umax umin usub.sat";
+  constexpr StringLiteral names =
+      "abs assume bitreverse bswap ceil copysign ctlz ctpop cttz fabs floor fma fptosi.sat "
+      "fptoui.sat fshl "
+      "fshr is.fpclass maximum maxnum minimum minnum round roundeven sadd.sat scmp smax smin sqrt "
+      "ssub.sat trunc uadd.sat uadd.with.overflow ucmp umax umin umul.with.overflow usub.sat";
   return id != Intrinsic::not_intrinsic &&
          is_contained(split(names, ' '), Intrinsic::getBaseName(id).drop_front(strlen("llvm.")));
 }

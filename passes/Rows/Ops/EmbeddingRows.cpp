@@ -179,6 +179,7 @@ struct EmbeddingBagLowering : LookupLowering<EmbeddingBagLowering, EmbeddingBagO
   }
 
   void emitPrologue() {
+    rows.markPooling();
     if (!op.getOffsets())
       return;
     Condition hasOffsets = op.getIncludeLastOffset() ? true : numBags() > 0;
