@@ -21,7 +21,7 @@ LogicalResult CpuScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitErr
 }
 
 LogicalResult GpuScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError, int64_t lanes,
-                                      int64_t vectors, int64_t inFlight, int64_t maxThreads,
+                                      int64_t vectors, int64_t inFlight, bool, int64_t maxThreads,
                                       int64_t registers) {
   for (auto [name, value] :
        {std::pair{"lanes", lanes}, {"vectors", vectors}, {"in_flight", inFlight}})

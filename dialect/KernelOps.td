@@ -21,6 +21,7 @@ def Sluice_GpuScheduleAttr : AttrDef<Sluice_Dialect, "GpuSchedule"> {
     AttrParameter<"int64_t", "Adjacent columns that a thread moves as one vector">:$lanes,
     AttrParameter<"int64_t", "Vectors that a thread takes in one step">:$vectors,
     AttrParameter<"int64_t", "Vectors that a thread of a gather has in flight">:$in_flight,
+    AttrParameter<"bool", "A row's threads wait for each other, and so share a block">:$cooperative,
     AttrParameter<"int64_t", "Threads in the largest block that may be launched">:$max_threads,
     AttrParameter<"int64_t", "Registers that a thread may use; 0 leaves it to ptxas">:$registers);
   let assemblyFormat = "`<` struct(params) `>`";

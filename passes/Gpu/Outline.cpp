@@ -118,6 +118,8 @@ public:
 
   void run() {
     b.setLoc(kernel.getLoc());
+    if (!members.constant())
+      forbidUnrolling();
     b.setInsertionPointToStart(kernel.getBody());
     Team team(b, kernel);
     Index number = team.emitNumber(), count = team.emitCount();
@@ -145,6 +147,15 @@ public:
   }
 
 private:
+  /// For a team that is sized at launch. Its loops carry several vectors already, and more spill.
+  void forbidUnrolling() {
+    MLIRContext *context = b.getContext();
+    auto never = LLVM::LoopUnrollAttr::get(context, b.getBoolAttr(true), {}, {}, {}, {}, {}, {});
+    auto annotation = LLVM::LoopAnnotationAttr::get(context, {}, {}, {}, never, {}, {}, {}, {}, {},
+                                                    {}, {}, {}, {}, {}, {});
+    kernel.walk([&](scf::ForOp loop) { loop->setAttr("loop_annotation", annotation); });
+  }
+
   /// Puts the row in front of each check's position.
   void placeChecks(Operation *root, Index row) {
     root->walk([&](RequireOp check) {

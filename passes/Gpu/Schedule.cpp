@@ -47,6 +47,8 @@ public:
     return gathers ? std::gcd(most, width().constant().value_or(most)) : most;
   }
 
+  bool hasReduction() const { return reduces; }
+
   const Accesses accesses;
 
 private:
@@ -130,8 +132,10 @@ struct GpuSchedulePass : impl::GpuSchedulePassBase<GpuSchedulePass> {
                                            : std::min(streamVectors, streamColumns / vectorLanes));
 
     bool cooperates = profile.accesses.needsCooperation();
+    // Only a reduction gains enough from the largest block to pay with half of its registers.
+    int64_t largest = profile.hasReduction() ? maxBlockThreads : maxBlockThreads / 2;
     Index team = emitTeamSize(b, profile.width(), vectorLanes, stepVectors,
-                              cooperates ? maxBlockThreads : sizeLimit);
+                              cooperates ? largest : sizeLimit);
 
     int64_t ordinary = orDefault(block, defaultBlockThreads);
     // A kernel without a loop has one row, and so one team.
@@ -141,8 +145,8 @@ struct GpuSchedulePass : impl::GpuSchedulePassBase<GpuSchedulePass> {
 
     auto schedule = GpuScheduleAttr::getChecked(
         [&] { return emitError(kernel.getLoc()); }, &getContext(), vectorLanes, stepVectors,
-        orDefault(inFlight, gatherInFlight),
-        threads.constant().value_or(cooperates ? maxBlockThreads : ordinary),
+        orDefault(inFlight, gatherInFlight), cooperates,
+        threads.constant().value_or(cooperates ? std::max(largest, ordinary) : ordinary),
         registers < 0 ? 0 : orDefault(registers, 256));
     if (!schedule)
       return failure();

@@ -54,9 +54,8 @@ void SweepDistributor::cutRow() {
 
   stepVectors = state.schedule.getVectors();
   std::optional<int64_t> members = state.team->size().constant();
-  // A team that is sized at launch needs registers for each vector's address, and for the largest
-  // block.
-  if (!members && !isHeld && state.schedule.getMaxThreads() == maxBlockThreads)
+  // A team that is sized at launch may be the largest block, and needs an address for each vector.
+  if (!members && !isHeld && state.schedule.getCooperative())
     stepVectors = std::min(stepVectors, restVectors);
   if (!longest || !members)
     return;
@@ -88,8 +87,9 @@ void SweepDistributor::dropHeldScratch(Value view) {
   if (scratch.getDynamicSizes().empty())
     return;
   OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPoint(scratch->getParentOfType<KernelOp>());
-  Index width(b, scratch.getDynamicSizes().front()), members = state.team->size();
+  auto kernel = scratch->getParentOfType<KernelOp>();
+  b.setInsertionPoint(kernel);
+  Index width(b, scratch.getDynamicSizes().front()), members(b, kernel.getThreads()[0]);
   Condition fits = (width <= members * (stepVectors * lanes)) & (min(width, lanes - 1) <= members);
   scratch.getDynamicSizesMutable().assign(select(fits, 0, width).toValue(b));
 }

@@ -34,7 +34,9 @@ Index emitTeamSize(Emitter &b, Index width, int64_t lanes, int64_t stepVectors, 
 
 template <typename Op>
 static Index read(Emitter &b, gpu::Dimension dimension) {
-  return {b, Op::create(b, dimension).getResult()};
+  // A bound that the hardware keeps anyway, but LLVM is not told.
+  int64_t bound = std::is_same_v<Op, gpu::ThreadIdOp> ? 1024 : (int64_t(1) << 31) - 1;
+  return {b, Op::create(b, dimension, b.getIndexAttr(bound)).getResult()};
 }
 
 Index emitBlockNumber(Emitter &b) {
@@ -56,7 +58,11 @@ static Value toI32(Emitter &b, Index index) {
 Team::Team(Emitter &b, KernelOp kernel)
     : b(b), threads(b, kernel.getThreads()[0]), blockThreads(b, kernel.getThreads()[1]),
       threadInBlock(read<gpu::ThreadIdOp>(b, gpu::Dimension::x)) {
-  bool fitsBlock = (threads <= blockThreads).is(true);
+  bool isCooperative = cast<GpuScheduleAttr>(kernel.getScheduleAttr()).getCooperative();
+  // Once the compilers see that the size is small, columns take one register and not two.
+  if (isCooperative)
+    threads = lowBits(b, threads, 2 * maxBlockThreads);
+  bool fitsBlock = isCooperative || (threads <= blockThreads).is(true);
   place = lowBits(b, fitsBlock ? threadInBlock : emitThreadInGrid(), threads);
 }
 
