@@ -37,7 +37,7 @@ cl::opt<int> vectorBits("vector-bits", cl::desc("Schedule for this width, not th
                         cl::value_desc("256|512"), ours, everywhere);
 cl::list<std::string>
     schedule("schedule", cl::CommaSeparated,
-             cl::desc("Override the GPU schedule's lanes, vectors, in-flight or block"),
+             cl::desc("Override the GPU schedule's lanes, vectors, in-flight, registers or block"),
              cl::value_desc("NAME=N"), ours, everywhere);
 cl::opt<bool> plain("plain", cl::desc("No fusion and no vectors"), ours, everywhere);
 cl::opt<bool> verifyEach("verify-each", cl::desc("Verify the IR after every pass"), ours,
