@@ -46,6 +46,7 @@ sluice_add_library(sluice_passes
   Gpu/Accesses.cpp
   Gpu/Barriers.cpp
   Gpu/BatchLoads.cpp
+  Gpu/DeviceModule.cpp
   Gpu/Distribute.cpp
   Gpu/Outline.cpp
   Gpu/RecordChecks.cpp

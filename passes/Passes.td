@@ -152,7 +152,7 @@ def GpuSchedulePass : Pass<"sluice-gpu-schedule", "::mlir::func::FuncOp"> {
     Option<"lanes", "lanes", "int64_t", "0", "Most columns in a thread's vector">,
     Option<"vectors", "vectors", "int64_t", "0", "Vectors that a thread takes in one step">,
     Option<"inFlight", "in-flight", "int64_t", "0", "Vectors in flight in a gather's thread">,
-    Option<"registers", "registers", "int64_t", "0", "Registers that a thread may use">,
+    Option<"registers", "registers", "int64_t", "0", "Registers that a thread may use; -1 leaves it to ptxas">,
     Option<"block", "block", "int64_t", "0", "Threads in a block of small teams">];
   let dependentDialects = ["::mlir::math::MathDialect", "::mlir::memref::MemRefDialect",
                            "::sluice::SluiceDialect"];

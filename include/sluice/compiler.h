@@ -35,8 +35,8 @@ struct CompileOptions {
   bool plain = false;
   /// Verifies the IR after every pass.
   bool verifyEach = false;
-  /// Overrides numbers of the GPU schedule. Each is `NAME=N`, for `lanes`, `vectors`, `in-flight`, `registers`
-  /// or `block`.
+  /// Overrides numbers of the GPU schedule. Each is `NAME=N`, for `lanes`, `vectors`, `in-flight`,
+  /// `registers` or `block`.
   std::vector<std::string> schedule = {};
 };
 

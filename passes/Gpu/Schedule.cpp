@@ -18,6 +18,8 @@ namespace {
 constexpr int64_t streamVectors = 4, streamColumns = 16;
 /// A gather gets its bytes in flight from several rows, so a thread takes little of each.
 constexpr int64_t gatherVectors = 1, gatherInFlight = 8;
+/// Left to itself, ptxas spills to fit more blocks, and no longer keeps loads in flight together.
+constexpr int64_t allRegisters = 256;
 constexpr int64_t defaultBlockThreads = 128;
 
 /// What the sweeps of a kernel are like.
@@ -147,7 +149,7 @@ struct GpuSchedulePass : impl::GpuSchedulePassBase<GpuSchedulePass> {
         [&] { return emitError(kernel.getLoc()); }, &getContext(), vectorLanes, stepVectors,
         orDefault(inFlight, gatherInFlight), cooperates,
         threads.constant().value_or(cooperates ? std::max(largest, ordinary) : ordinary),
-        registers < 0 ? 0 : orDefault(registers, 256));
+        registers < 0 ? 0 : orDefault(registers, allRegisters));
     if (!schedule)
       return failure();
     kernel.getThreadsMutable().assign(toValues(b, {team, threads}));

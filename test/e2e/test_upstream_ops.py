@@ -323,7 +323,8 @@ def test_concat_of_many_parts(target, axis):
 def test_the_first_bad_index_within_a_row_is_named(target, norms_pieces):
     graph = """%normed = sluice.layer_norm %x : ($x) -> $x
         %pieces = tensor.expand_shape %normed [[0], [1, 2]] output_shape [2, 2, 8] : $x into $y
-        %sum = linalg.map ins(%pieces, %at : $y, $at) outs(%pieces : $y) (%v: f32, %i: i64, %u: f32) {
+        %sum = linalg.map ins(%pieces, %at : $y, $at) outs(%pieces : $y)
+            (%v: f32, %i: i64, %u: f32) {
           %index = arith.index_cast %i : i64 to index
           %w = tensor.extract %t[%index] : $t
           %s = arith.addf %v, %w : f32
