@@ -56,7 +56,7 @@ void SweepDistributor::cutRow() {
   std::optional<int64_t> members = state.team->size().constant();
   // A team that is sized at launch may be the largest block, and needs an address for each vector.
   if (!members && !isHeld && state.schedule.getCooperative())
-    stepVectors = std::min(stepVectors, restVectors);
+    stepVectors = 1;
   if (!longest || !members)
     return;
   int64_t needed = llvm::divideCeilSigned(*longest / lanes, *members);
