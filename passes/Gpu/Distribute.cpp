@@ -76,6 +76,9 @@ private:
   Index takePositions(Operation *op, Index count) {
     if (!hasChecks(op))
       return 0;
+    // Not every block makes the checks before the rows, so those must not move the counter.
+    if (!kernel.getOps<scf::ForallOp>().empty() && !op->getParentOfType<scf::ForallOp>())
+      return checksBeforeRows++;
     if (scf::ForOp loop = accesses.findSpanLoop(op); loop && loop != op)
       return spanPosition;
     Index first(b, memref::LoadOp::create(b, columnsPassed, ValueRange()).getResult());
@@ -165,6 +168,7 @@ private:
   TeamState state;
   /// A counter of each thread's own. Null if the kernel has no check.
   Value columnsPassed;
+  int64_t checksBeforeRows = 0;
   /// Within a span loop: this thread's part of the team, and the position of its step.
   std::optional<Team> part;
   Index spanPosition;

@@ -215,3 +215,14 @@ def test_of_two_lookups_in_a_bag_the_earlier_id_is_named(target):
     inputs = {"table": W, "inner": np.array([99, 0, 1, 2]), "ids": np.array([[0, 77, 1, 2]])}
     with pytest.raises(CallError, match=r"inner\[0\] is 99"):
         target.function(graph, inputs, {"y": W})(*inputs.values())
+
+
+def test_of_two_bad_first_offsets_the_first_bags_is_named(target):
+    graph = """%a = sluice.embedding_bag sum %table[%ids] offsets %open : ($table, $ids, $open) -> $y
+        %b = sluice.embedding_bag sum %table[%ids] offsets %closed {include_last_offset}
+            : ($table, $ids, $closed) -> $y
+        %y = arith.addf %a, %b : $y"""
+    table, closed = random((8, 128)), np.arange(21).clip(1)
+    inputs = {"table": table, "ids": random_ids(20, 8), "open": closed[:-1], "closed": closed}
+    with pytest.raises(CallError, match=r"open\[0\] is 1"):
+        target.function(graph, inputs, {"y": table})(*inputs.values())
