@@ -218,7 +218,8 @@ def test_of_two_lookups_in_a_bag_the_earlier_id_is_named(target):
 
 
 def test_of_two_bad_first_offsets_the_first_bags_is_named(target):
-    graph = """%a = sluice.embedding_bag sum %table[%ids] offsets %open : ($table, $ids, $open) -> $y
+    graph = """%a = sluice.embedding_bag sum %table[%ids] offsets %open
+            : ($table, $ids, $open) -> $y
         %b = sluice.embedding_bag sum %table[%ids] offsets %closed {include_last_offset}
             : ($table, $ids, $closed) -> $y
         %y = arith.addf %a, %b : $y"""
