@@ -26,6 +26,14 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
                              llvm::cl::init(256)};
 };
 
+void addLoweringToBranches(OpPassManager &pm) {
+  pm.addPass(createExpandHalvesPass());
+  pm.addPass(createExpandMathPass());
+  pm.addPass(createLowerAffinePass());
+  pm.addPass(createCSEPass());
+  pm.addPass(createSCFToControlFlowPass());
+}
+
 void addConversionToLlvm(OpPassManager &pm) {
   pm.addPass(createLowerChecksPass());
   pm.addPass(createConvertToLLVMPass());
@@ -66,11 +74,7 @@ void buildCpuBackendPipeline(OpPassManager &pm, const PipelineOptions &options) 
   kernels.addPass(createConvertLinalgToLoopsPass());
   kernels.addPass(memref::createFoldMemRefAliasOpsPass());
   pm.addPass(createCpuOutlinePass());
-  pm.addPass(createExpandHalvesPass());
-  pm.addPass(createExpandMathPass());
-  pm.addPass(createLowerAffinePass());
-  pm.addPass(createCSEPass());
-  pm.addPass(createSCFToControlFlowPass());
+  addLoweringToBranches(pm);
   addConversionToLlvm(pm);
 }
 
@@ -83,11 +87,7 @@ void buildCudaBackendPipeline(OpPassManager &pm, const PipelineOptions &options)
   kernels.addPass(createGpuBatchLoadsPass());
   kernels.addPass(memref::createFoldMemRefAliasOpsPass());
   pm.addPass(createGpuOutlinePass());
-  pm.addPass(createExpandHalvesPass());
-  pm.addPass(createExpandMathPass());
-  pm.addPass(createLowerAffinePass());
-  pm.addPass(createCSEPass());
-  pm.addPass(createSCFToControlFlowPass());
+  addLoweringToBranches(pm);
   OpPassManager &device = pm.nest<gpu::GPUModuleOp>();
   device.addPass(createGpuRecordChecksPass());
   device.addPass(createGpuToNvvmPass());

@@ -48,11 +48,11 @@ StringRef initializedTriple() {
   return "nvptx64-nvidia-cuda";
 }
 
-const std::pair<int, int> *findArch(StringRef name) {
-  return find_if(knownArchs, [&](auto arch) { return name == "sm_" + std::to_string(arch.first); });
-}
-
 std::string nameOf(int capability) { return "sm_" + std::to_string(capability); }
+
+const std::pair<int, int> *findArch(StringRef name) {
+  return find_if(knownArchs, [&](auto arch) { return name == nameOf(arch.first); });
+}
 
 /// Lets a load of a buffer that the kernel never writes use the read-only path, and pass stores.
 /// Each buffer's address is loaded from the frame once, and the runtime has checked that none
