@@ -29,7 +29,7 @@ target_include_directories(sluice_headers SYSTEM INTERFACE ${SLUICE_DLPACK_DIR})
 
 # Each folder sees the headers of the targets that it links, and no others.
 add_subdirectory(runtime)
-install(FILES include/sluice/abi.h include/sluice/device.h
+install(FILES include/sluice/abi.h include/sluice/device.h include/sluice/sparse.h
   DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/sluice)
 if(SLUICE_RUNTIME_ONLY)
   return()
@@ -41,7 +41,8 @@ add_subdirectory(passes)
 add_subdirectory(lib)
 add_subdirectory(tools)
 add_subdirectory(docs)
-install(TARGETS sluice sluice-opt)
+install(TARGETS sluice sluice-opt sluice_infiniop)
+install(FILES include/sluice/infiniop.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/sluice)
 
 if(SLUICE_BUILD_TESTS)
   enable_testing()

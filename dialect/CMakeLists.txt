@@ -4,9 +4,12 @@ sluice_add_library(sluice_dialect
   EmbeddingOps.cpp
   Index.cpp
   KernelOps.cpp
+  LossOps.cpp
   MaskOps.cpp
+  MatrixOps.cpp
   NormOps.cpp
   PadOps.cpp
+  PartOps.cpp
   ShapeRules.cpp
   UpstreamShapeRules.cpp)
 sluice_tablegen(sluice_dialect Interfaces.td

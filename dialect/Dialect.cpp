@@ -38,4 +38,9 @@ void SluiceDialect::initialize() {
   addInterfaces<Inliner>();
 }
 
+Operation *SluiceDialect::materializeConstant(OpBuilder &builder, Attribute value, Type type,
+                                              Location loc) {
+  return arith::ConstantOp::materialize(builder, value, type, loc);
+}
+
 } // namespace sluice

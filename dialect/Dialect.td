@@ -21,10 +21,11 @@ def Sluice_Dialect : Dialect {
     - f16 and bf16 compute in f32. Each op rounds once, to its result type, fused or not.
     - Ops are pure: none changes its operands.
 
-    `group`, `kernel`, `lookahead`, `output`, `pick`, `pick_row`, `require` and `yield` appear only
-    between passes. A graph may not contain them, and they may change in any release.
+    An op with the trait `Internal` appears only between passes. A graph may not contain it, and it
+    may change in any release.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::tensor::TensorDialect"];
+  let hasConstantMaterializer = 1;
   let useDefaultAttributePrinterParser = 1;
 }
 
@@ -34,6 +35,7 @@ def Sluice_Element : AnyTypeOf<[Sluice_Float, I1, AnyIntOfWidths<[8, 16, 32, 64]
 def Sluice_Tensor : RankedTensorOf<[Sluice_Element]>;
 def Sluice_FloatTensor : RankedTensorOf<[Sluice_Float]>;
 def Sluice_IdTensor : RankedTensorOf<[I32, I64]>;
+def Sluice_I64Tensor : RankedTensorOf<[I64]>;
 
 // I64Attr, whose getter would return uint64_t.
 def Sluice_IntAttr : TypedSignlessIntegerAttrBase<I64, "int64_t", "64-bit integer attribute"> {
@@ -43,6 +45,10 @@ def Sluice_IntAttr : TypedSignlessIntegerAttrBase<I64, "int64_t", "64-bit intege
 def Sluice_RealAttr : FloatAttrBase<F64, "64-bit float attribute"> {
   let returnType = "double";
   let convertFromStorage = "$_self.getValueAsDouble()";
+}
+
+def Internal : NativeOpTrait<"Internal"> {
+  let cppNamespace = "::sluice";
 }
 
 class Sluice_Op<string mnemonic, list<Trait> traits = []> : Op<Sluice_Dialect, mnemonic, traits>;

@@ -26,6 +26,8 @@ static FailureOr<Index> applyTableRules(ShapeRules &rules, Adaptor op) {
   if (!(op.getNormType() > 0))
     return rules.fail(
         llvm::formatv("expects norm_type to be above 0, but got {0}", op.getNormType()));
+  if (op.getSparse() && op.getScaleGradByFreq()) // embedding_c5
+    return rules.fail("expects sparse or scale_grad_by_freq, but not both");
   return table[1];
 }
 
@@ -65,6 +67,9 @@ ResultShapes EmbeddingBagOp::inferShapes(ShapeRules &rules, Adaptor op) {
   FailureOr<Index> bags = countBags(rules, op);
   if (failed(width) || failed(bags))
     return failure();
+  if (op.getMode() == BagMode::Max &&
+      (op.getSparse() || op.getScaleGradByFreq())) // embedding_bag_c7
+    return rules.fail("expects mode sum or mean with sparse or scale_grad_by_freq, but got max");
   Type elementType = elementTypeOf(op.getTable());
   if (Value weights = op.getWeights()) { // embedding_bag_c6
     if (op.getMode() != BagMode::Sum)
@@ -77,6 +82,43 @@ ResultShapes EmbeddingBagOp::inferShapes(ShapeRules &rules, Adaptor op) {
       rules.requireSameExtent({op.getIds(), "ids"}, axis, {weights, "weights"}, axis);
   }
   return oneResult({*bags, *width}, elementType);
+}
+
+ResultShapes ScaledEmbeddingOp::inferShapes(ShapeRules &rules, Adaptor op) {
+  Operand table1{op.getTable1(), "table1"}, table2{op.getTable2(), "table2"};
+  Operand i1{op.getI1(), "i1"}, i2{op.getI2(), "i2"};
+  if (!table2.value != !i2.value || (op.getAlpha2() && !i2.value)) // scaled_embedding_c4
+    return rules.fail("expects 'table2' and 'i2' together, and both with 'alpha2'");
+  for (Operand table : {table1, table2}) // scaled_embedding_c1
+    if (table.value && rankOf(table.value) != 2)
+      return rules.fail(llvm::formatv("expects '{0}' to have rank 2, but got rank {1}", table.role,
+                                      rankOf(table.value)));
+  Type elementType = elementTypeOf(table1.value);
+  for (Value alpha : {op.getAlpha1(), op.getAlpha2()}) // scaled_embedding_c3
+    if (alpha && isa<FloatType>(alpha.getType()) != isa<FloatType>(elementType))
+      return rules.fail(llvm::formatv("expects {0} alpha for tables of {1}, but got {2}",
+                                      isa<FloatType>(elementType) ? "a float" : "an integer",
+                                      elementType, alpha.getType()));
+  Indices extents = rules.shapeOf(i1.value);
+  extents.push_back(rules.shapeOf(table1.value)[1]);
+  if (!table2.value)
+    return oneResult(extents, elementType);
+
+  for (auto [first, second] : {std::pair{table1, table2}, {i1, i2}}) // scaled_embedding_c2
+    if (elementTypeOf(first.value) != elementTypeOf(second.value) ||
+        rankOf(first.value) != rankOf(second.value))
+      return rules.fail(
+          llvm::formatv("expects '{0}' to have the rank and element type of '{1}', but got {2}",
+                        second.role, first.role, second.value.getType()));
+  for (int64_t axis = 0; axis < rankOf(i1.value); ++axis)
+    extents[axis] = rules.requireSameExtent(i1, axis, i2, axis);
+  extents.back() = rules.requireSameExtent(table1, 1, table2, 1);
+  return oneResult(extents, elementType);
+}
+
+void ScaledEmbeddingOp::recordSigns() {
+  if (elementTypeOf(getI1()).isUnsignedInteger())
+    setUnsignedIds(true);
 }
 
 /// Drops a bound that no row can pass.

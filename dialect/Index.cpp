@@ -99,9 +99,9 @@ Index max(Index lhs, Index rhs) {
 
 Index clamp(Index value, Index lowest, Index highest) { return min(max(value, lowest), highest); }
 
-Index roundUp(Index value, int64_t multiple) {
-  return (value + (multiple - 1)) / multiple * multiple;
-}
+Index divideCeil(Index value, Index divisor) { return (value + (divisor - 1)) / divisor; }
+
+Index roundUp(Index value, int64_t multiple) { return divideCeil(value, multiple) * multiple; }
 
 Index select(Condition condition, Index ifTrue, Index ifFalse) {
   if (condition.constant())
@@ -160,6 +160,10 @@ Condition operator|(Condition lhs, Condition rhs) {
   if (lhs.is(true) || rhs.is(true))
     return true;
   return apply<arith::OrIOp>(lhs, rhs, std::logical_or<bool>());
+}
+
+Condition operator!(Condition condition) {
+  return apply<arith::XOrIOp>(condition, Condition(true), std::not_equal_to<bool>());
 }
 
 Indices delinearize(Index position, ArrayRef<Index> extents) {

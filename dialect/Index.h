@@ -48,6 +48,7 @@ Index operator%(Index lhs, Index rhs);
 Index min(Index lhs, Index rhs);
 Index max(Index lhs, Index rhs);
 Index clamp(Index value, Index lowest, Index highest);
+Index divideCeil(Index value, Index divisor);
 Index roundUp(Index value, int64_t multiple);
 Index select(Condition condition, Index ifTrue, Index ifFalse);
 /// For sizes. Both stop at `sizeLimit`.
@@ -64,6 +65,7 @@ inline Condition operator>=(Index lhs, Index rhs) { return rhs <= lhs; }
 Condition inRange(Index value, Index end);
 Condition operator&(Condition lhs, Condition rhs);
 Condition operator|(Condition lhs, Condition rhs);
+Condition operator!(Condition condition);
 
 /// The row-major coordinates of `position` among `extents`, and back.
 Indices delinearize(Index position, llvm::ArrayRef<Index> extents);

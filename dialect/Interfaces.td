@@ -15,4 +15,13 @@ def ShapeRulesOpInterface : OpInterface<"ShapeRulesOpInterface"> {
   ];
 }
 
+def SignedOperandsOpInterface : OpInterface<"SignedOperandsOpInterface"> {
+  let cppNamespace = "::sluice";
+  let description = [{ An op whose meaning depends on whether an integer type is unsigned. }];
+  let methods = [
+    InterfaceMethod<"Notes the signs in attributes, before all types become signless.",
+      "void", "recordSigns">
+  ];
+}
+
 #endif

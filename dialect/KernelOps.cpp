@@ -37,10 +37,13 @@ LogicalResult GpuScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitErr
 LogicalResult GroupOp::verifyRegions() {
   if (!isa<YieldOp>(getBody()->back()) || getYielded().getTypes() != getResultTypes())
     return emitOpError("expects its body to yield ") << getResultTypes();
-  for (Value result : getResults())
-    if (getLoopRank() < 0 || getLoopRank() > rankOf(result))
+  for (Value value : getYielded()) {
+    auto result = dyn_cast<OpResult>(value);
+    int64_t rank = rankOf(result ? result.getOwner()->getResult(0) : value);
+    if (getLoopRank() < 0 || getLoopRank() > rank)
       return emitOpError("loops over ")
-             << getLoopRank() << " axes, but has a result of rank " << rankOf(result);
+             << getLoopRank() << " axes, but has a result of rank " << rank;
+  }
   return success();
 }
 

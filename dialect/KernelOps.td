@@ -2,6 +2,9 @@
 include "Dialect.td"
 include "mlir/Interfaces/ControlFlowInterfaces.td"
 
+class Sluice_KernelStageOp<string mnemonic, list<Trait> traits = []>
+    : Sluice_Op<mnemonic, traits # [Internal]>;
+
 def Sluice_CpuScheduleAttr : AttrDef<Sluice_Dialect, "CpuSchedule"> {
   let mnemonic = "cpu_schedule";
   let summary = "How one kernel runs on a CPU";
@@ -28,11 +31,12 @@ def Sluice_GpuScheduleAttr : AttrDef<Sluice_Dialect, "GpuSchedule"> {
   let genVerifyDecl = 1;
 }
 
-def Sluice_GroupOp : Sluice_Op<"group", [RecursiveMemoryEffects, SingleBlock]> {
+def Sluice_GroupOp : Sluice_KernelStageOp<"group", [RecursiveMemoryEffects, SingleBlock]> {
   let summary = "Ops that will share one loop over rows";
   let description = [{
     The first `loop_rank` axes of every result are the same, and form the loop. A value that is
-    not yielded never exists at full size.
+    not yielded never exists at full size. One op inside may emit the kernels itself, and its further
+    results may have any shape.
   }];
   let arguments = (ins Sluice_IntAttr:$loop_rank);
   let results = (outs Variadic<AnyRankedTensor>:$results);
@@ -48,29 +52,29 @@ def Sluice_GroupOp : Sluice_Op<"group", [RecursiveMemoryEffects, SingleBlock]> {
   let hasRegionVerifier = 1;
 }
 
-def Sluice_YieldOp : Sluice_Op<"yield", [Pure, Terminator, HasParent<"GroupOp">]> {
+def Sluice_YieldOp : Sluice_KernelStageOp<"yield", [Pure, Terminator, HasParent<"GroupOp">]> {
   let summary = "Names the results of a group";
   let arguments = (ins Variadic<AnyRankedTensor>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";
 }
 
-def Sluice_KernelOp : Sluice_Op<"kernel", [NoTerminator, SingleBlock, AutomaticAllocationScope]> {
+def Sluice_KernelOp : Sluice_KernelStageOp<"kernel", [NoTerminator, SingleBlock, AutomaticAllocationScope]> {
   let summary = "One launch: a parallel loop over rows";
   let description = [{
     The body ends with an `scf.forall` over the rows. The ops before it run at least once, even
     with no rows. `bytes` estimates the memory traffic, and decides how many threads are worth it.
-    `pools` says that a row sums up others, even if a known size has folded that loop away. On a GPU,
-    `threads` are those of a row and of a block.
+    `pools` says that a row sums up others, even if a known size has folded that loop away. `serial`
+    says that a row is a job for one thread. On a GPU, `threads` are those of a row and of a block.
   }];
   let arguments = (ins Index:$bytes, Variadic<Index>:$threads, OptionalAttr<AnyAttr>:$schedule,
-                       UnitAttr:$pools);
+                       UnitAttr:$pools, UnitAttr:$serial);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     `bytes` $bytes (`threads` $threads^)? (`schedule` $schedule^)? $region attr-dict
   }];
 }
 
-def Sluice_RequireOp : Sluice_Op<"require", [MemoryEffects<[MemWrite]>, AttrSizedOperandSegments]> {
+def Sluice_RequireOp : Sluice_KernelStageOp<"require", [MemoryEffects<[MemWrite]>, AttrSizedOperandSegments]> {
   let summary = "Ends the call with an error unless a condition holds";
   let description = [{
     Each `{}` in the message stands for the next value. Outside a kernel the error is one of shape,
@@ -84,21 +88,34 @@ def Sluice_RequireOp : Sluice_Op<"require", [MemoryEffects<[MemWrite]>, AttrSize
   let hasCanonicalizeMethod = 1;
 }
 
-def Sluice_OutputOp : Sluice_Op<"output"> {
+def Sluice_OutputOp : Sluice_KernelStageOp<"output"> {
   let summary = "The caller's buffer for a result, which must have these sizes";
   let arguments = (ins Sluice_IntAttr:$position, Variadic<Index>:$sizes);
   let results = (outs AnyMemRef:$buffer);
   let assemblyFormat = "$position `(` $sizes `)` attr-dict `:` type($buffer)";
 }
 
-def Sluice_LookaheadOp : Sluice_Op<"lookahead", [Pure]> {
+def Sluice_LookaheadOp : Sluice_KernelStageOp<"lookahead", [Pure]> {
   let summary = "How many rows of this size a gather prefetches ahead; the schedule decides";
   let arguments = (ins Index:$row_bytes);
   let results = (outs Index:$rows);
   let assemblyFormat = "$row_bytes attr-dict";
 }
 
-def Sluice_PickOp : Sluice_Op<"pick", [NoMemoryEffect]> {
+def Sluice_Grain : I32Enum<"Grain", "what a chunk is made of", [
+    I32EnumCase<"Ids", 0, "ids">, I32EnumCase<"Rows", 1, "rows">]> {
+  let cppNamespace = "::sluice";
+}
+def Sluice_GrainAttr : EnumAttr<Sluice_Dialect, Sluice_Grain, "grain">;
+
+def Sluice_GrainOp : Sluice_KernelStageOp<"grain", [Pure]> {
+  let summary = "How many ids or rows make a chunk that is worked through in order; the target decides";
+  let arguments = (ins Sluice_GrainAttr:$kind);
+  let results = (outs Index:$count);
+  let assemblyFormat = "`` $kind attr-dict";
+}
+
+def Sluice_PickOp : Sluice_KernelStageOp<"pick", [NoMemoryEffect]> {
   let summary = "One of many sizes that are known at launch, by position";
   let description = [{ Lowers to a table, so the code is the same for any number of choices. }];
   let arguments = (ins Index:$position, Variadic<Index>:$choices, DenseI64ArrayAttr:$static_choices);
@@ -106,7 +123,7 @@ def Sluice_PickOp : Sluice_Op<"pick", [NoMemoryEffect]> {
   let assemblyFormat = "$position `of` custom<DynamicIndexList>($choices, $static_choices) attr-dict";
 }
 
-def Sluice_PickRowOp : Sluice_Op<"pick_row", [NoMemoryEffect, AttrSizedOperandSegments]> {
+def Sluice_PickRowOp : Sluice_KernelStageOp<"pick_row", [NoMemoryEffect, AttrSizedOperandSegments]> {
   let summary = "A row of one of many buffers, by position";
   let description = [{
     As `sluice.pick`. `row` is a position along the leading axes; it may have one axis more than a

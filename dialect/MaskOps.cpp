@@ -25,15 +25,18 @@ void printDiagonal(OpAsmPrinter &printer, Operation *, Value dynamic, IntegerAtt
     printer << " diagonal " << constant.getInt();
 }
 
-template <typename Adaptor>
-static ResultShapes applyTriangleRules(ShapeRules &rules, Adaptor op) {
-  Value input = op.getInput();
+static ResultShapes applyMatrixRules(ShapeRules &rules, Value input) {
   if (rankOf(input) < 2) // triangle_c1
     return rules.fail("expects 'input' to have rank 2 or more, but got rank " +
                       Twine(rankOf(input)));
+  return oneResult(rules.shapeOf(input), elementTypeOf(input));
+}
+
+template <typename Adaptor>
+static ResultShapes applyTriangleRules(ShapeRules &rules, Adaptor op) {
   if (op.getDiagonal() && op.getStaticDiagonal() != 0)
     return rules.fail("expects one diagonal, but got both a value and a number");
-  return oneResult(rules.shapeOf(input), elementTypeOf(input));
+  return applyMatrixRules(rules, op.getInput());
 }
 
 /// Takes in a constant diagonal, and merges a mask of the same kind, keeping the stricter diagonal.
@@ -58,6 +61,18 @@ ResultShapes TrilOp::inferShapes(ShapeRules &rules, Adaptor op) {
 
 ResultShapes TriuOp::inferShapes(ShapeRules &rules, Adaptor op) {
   return applyTriangleRules(rules, op);
+}
+
+ResultShapes CausalSoftmaxOp::inferShapes(ShapeRules &rules, Adaptor op) {
+  ResultShapes shapes = applyMatrixRules(rules, op.getInput());
+  if (failed(shapes) || op.getDiagonal())
+    return shapes;
+  ArrayRef<Index> matrix = ArrayRef(shapes->front().extents).take_back(2);
+  rules.require(matrix[0] <= matrix[1], // causal_softmax_c2
+                rules.nameOf({op.getInput(), "input"}) +
+                    " has {} rows and {} columns, but a causal mask needs a column for each row",
+                matrix);
+  return shapes;
 }
 
 OpFoldResult TrilOp::fold(FoldAdaptor constants) {

@@ -37,3 +37,27 @@ class Sluice_TriangleOp<string mnemonic, string side, string relation>
 
 def Sluice_TrilOp : Sluice_TriangleOp<"tril", "above", "<=">;
 def Sluice_TriuOp : Sluice_TriangleOp<"triu", "below", ">=">;
+
+def Sluice_CausalSoftmaxOp
+    : Sluice_GraphOp<"causal_softmax", [AllTypesMatch<["input", "result"]>], /*traitsFixTypes=*/1> {
+  let summary = "A softmax over the columns that each row may see";
+  let description = [{
+    Row `i` of each `M x N` matrix sees the columns `j <= i + N - M`. So the mask is aligned at the
+    bottom right, as a cache of keys needs. With a `diagonal`, it sees `j <= i + diagonal`. The
+    other columns are not read, and give exactly 0. A visible NaN or +infinity, or nothing but
+    -infinity, makes the visible part NaN.
+
+    - (C1) `rank(input) >= 2`.
+    - (C2) Without a `diagonal`, `N >= M`.
+
+    ```mlir
+    func.func @attend(%scores: tensor<?x?x?xf32>) -> tensor<?x?x?xf32> {
+      %y = sluice.causal_softmax %scores : tensor<?x?x?xf32>
+      return %y : tensor<?x?x?xf32>
+    }
+    ```
+  }];
+  let arguments = (ins Sluice_FloatTensor:$input, Optional<Index>:$diagonal);
+  let results = (outs Sluice_FloatTensor:$result);
+  let assemblyFormat = "$input (`diagonal` $diagonal^)? attr-dict `:` type($input)";
+}

@@ -5,14 +5,33 @@ using namespace mlir;
 namespace sluice {
 namespace {
 
+FailureOr<int64_t> resolveAxis(ShapeRules &rules, int64_t axis, int64_t rank) {
+  if (axis >= -rank && axis < rank)
+    return fromEndIfNegative(axis, rank);
+  return rules.fail(
+      llvm::formatv("expects an axis of 'input', which has rank {0}, but got {1}", rank, axis));
+}
+
+LogicalResult checkParameterType(ShapeRules &rules, Value input, Operand parameter) {
+  Type type = elementTypeOf(parameter.value), inputType = elementTypeOf(input);
+  if (type == inputType || type == accumulationType(inputType)) // norm_c3
+    return success();
+  return rules.fail(llvm::formatv("expects '{0}' to have type {1}{2}, but got {3}", parameter.role,
+                                  inputType,
+                                  inputType == accumulationType(inputType) ? "" : " or f32", type));
+}
+
+LogicalResult checkEps(ShapeRules &rules, double eps) {
+  if (eps >= 0) // norm_c4
+    return success();
+  return rules.fail(llvm::formatv("expects eps to be 0 or more, but got {0:e}", eps));
+}
+
 /// Checks a scale or a bias, and sharpens `extents` with what it knows.
 LogicalResult applyParameterRules(ShapeRules &rules, Value input, int64_t axis, Operand parameter,
                                   Indices &extents) {
-  Type type = elementTypeOf(parameter.value), inputType = elementTypeOf(input);
-  if (type != inputType && type != accumulationType(inputType)) // norm_c3
-    return rules.fail(
-        llvm::formatv("expects '{0}' to have type {1}{2}, but got {3}", parameter.role, inputType,
-                      inputType == accumulationType(inputType) ? "" : " or f32", type));
+  if (failed(checkParameterType(rules, input, parameter)))
+    return failure();
   Indices shape = rules.shapeOf(parameter.value);
   ArrayRef<Index> row = ArrayRef(extents).drop_front(axis);
   if (shape.size() == row.size()) { // norm_c2
@@ -38,12 +57,9 @@ LogicalResult applyParameterRules(ShapeRules &rules, Value input, int64_t axis, 
 template <typename Adaptor>
 ResultShapes applyNormRules(ShapeRules &rules, Adaptor op, Value bias, int numStatistics) {
   Value input = op.getInput();
-  int64_t rank = rankOf(input), axis = fromEndIfNegative(op.getAxis(), rank);
-  if (axis < 0 || axis >= rank) // norm_c1
-    return rules.fail(llvm::formatv("expects an axis of 'input', which has rank {0}, but got {1}",
-                                    rank, op.getAxis()));
-  if (!(op.getEps() >= 0)) // norm_c4
-    return rules.fail(llvm::formatv("expects eps to be 0 or more, but got {0:e}", op.getEps()));
+  int64_t axis = resolveAxis(rules, op.getAxis(), rankOf(input)).value_or(-1); // norm_c1
+  if (axis < 0 || failed(checkEps(rules, op.getEps())))
+    return failure();
   Indices extents = rules.shapeOf(input);
   for (Operand parameter : {Operand{op.getScale(), "scale"}, Operand{bias, "bias"}})
     if (parameter.value && failed(applyParameterRules(rules, input, axis, parameter, extents)))
@@ -54,6 +70,58 @@ ResultShapes applyNormRules(ShapeRules &rules, Adaptor op, Value bias, int numSt
     shapes.append(numStatistics, {Indices(ArrayRef(extents).take_front(axis)),
                                   accumulationType(elementTypeOf(input))});
   return shapes;
+}
+
+template <typename Adaptor>
+ResultShapes applyChannelNormRules(ShapeRules &rules, Adaptor op, std::optional<int64_t> groups) {
+  Operand input{op.getInput(), "input"};
+  int64_t rank = rankOf(input.value), leastRank = groups ? 2 : 3;
+  if (rank < leastRank) // group_norm_c1
+    return rules.fail(llvm::formatv("expects 'input' to have rank {0} or more, but got rank {1}",
+                                    leastRank, rank));
+  if (groups && *groups < 1) // group_norm_c2
+    return rules.fail("expects 1 or more groups, but got " + Twine(*groups));
+  if (op.getVariance() && !op.getStatistics())
+    return rules.fail("expects statistics with variance");
+  if (failed(checkEps(rules, op.getEps())))
+    return failure();
+  Indices extents = rules.shapeOf(input.value);
+  int64_t axis = op.getChannelsLast() ? rank - 1 : 1;
+  for (Operand parameter : {Operand{op.getScale(), "scale"}, Operand{op.getBias(), "bias"}}) {
+    if (!parameter.value)
+      continue;
+    if (failed(checkParameterType(rules, input.value, parameter)))
+      return failure();
+    if (rankOf(parameter.value) != 1)
+      return rules.fail(llvm::formatv("expects '{0}' to have rank 1, but got rank {1}",
+                                      parameter.role, rankOf(parameter.value)));
+    if (Index agreed = rules.requireSameExtent(input, axis, parameter, 0); agreed.constant())
+      extents[axis] = agreed;
+  }
+  Index count = groups ? Index(*groups) : extents[axis];
+  if (groups)
+    rules.require(equal(extents[axis] % count, 0),
+                  rules.nameOf(input) + " has {} channels, which do not form {} equal groups",
+                  {extents[axis], count});
+  SmallVector<ResultShape, 1> shapes{{extents, elementTypeOf(input.value)}};
+  if (op.getStatistics())
+    shapes.append(2, {{extents[0], count}, accumulationType(elementTypeOf(input.value))});
+  return shapes;
+}
+
+LogicalResult checkOrder(ShapeRules &rules, double p) {
+  return std::isnan(p) ? rules.fail("expects p to be a number, but got NaN") : success();
+}
+
+/// For axes that are all in range.
+SmallVector<int64_t> sortedAxes(std::optional<ArrayRef<int64_t>> written, int64_t rank) {
+  if (!written || written->empty())
+    return llvm::to_vector(llvm::seq(rank));
+  SmallVector<int64_t> axes;
+  for (int64_t axis : *written)
+    axes.push_back(fromEndIfNegative(axis, rank));
+  llvm::sort(axes);
+  return axes;
 }
 
 template <typename Op>
@@ -80,6 +148,49 @@ ResultShapes LayerNormOp::inferShapes(ShapeRules &rules, Adaptor op) {
 
 ResultShapes RmsNormOp::inferShapes(ShapeRules &rules, Adaptor op) {
   return applyNormRules(rules, op, /*bias=*/nullptr, /*numStatistics=*/1);
+}
+
+ResultShapes GroupNormOp::inferShapes(ShapeRules &rules, Adaptor op) {
+  return applyChannelNormRules(rules, op, op.getGroups());
+}
+
+ResultShapes InstanceNormOp::inferShapes(ShapeRules &rules, Adaptor op) {
+  return applyChannelNormRules(rules, op, std::nullopt);
+}
+
+SmallVector<int64_t> VectorNormOp::getReducedAxes() {
+  return sortedAxes(getAxes(), rankOf(getInput()));
+}
+
+ResultShapes VectorNormOp::inferShapes(ShapeRules &rules, Adaptor op) {
+  Value input = op.getInput();
+  for (int64_t axis : op.getAxes().value_or(ArrayRef<int64_t>())) // vector_norm_c1
+    if (failed(resolveAxis(rules, axis, rankOf(input))))
+      return failure();
+  SmallVector<int64_t> axes = sortedAxes(op.getAxes(), rankOf(input));
+  if (auto *twice = llvm::adjacent_find(axes); twice != axes.end())
+    return rules.fail("expects distinct axes, but got axis " + Twine(*twice) + " twice");
+  if (failed(checkOrder(rules, op.getP()))) // vector_norm_c2
+    return failure();
+  Indices extents;
+  for (auto [axis, extent] : llvm::enumerate(rules.shapeOf(input))) {
+    bool isReduced = llvm::is_contained(axes, static_cast<int64_t>(axis));
+    if (isReduced && (op.getP() < 0 || std::isinf(op.getP()))) // vector_norm_c3
+      rules.require(extent > 0, "dimension " + Twine(axis) + " of " +
+                                    rules.nameOf({input, "input"}) +
+                                    " is 0, but a negative or infinite p needs an element");
+    if (!isReduced || op.getKeepdim())
+      extents.push_back(isReduced ? 1 : extent);
+  }
+  return oneResult(extents, elementTypeOf(input));
+}
+
+ResultShapes NormalizeOp::inferShapes(ShapeRules &rules, Adaptor op) {
+  Value input = op.getInput();
+  if (failed(resolveAxis(rules, op.getAxis(), rankOf(input))) ||
+      failed(checkOrder(rules, op.getP())) || failed(checkEps(rules, op.getEps())))
+    return failure();
+  return oneResult(rules.shapeOf(input), elementTypeOf(input));
 }
 
 LogicalResult LayerNormOp::canonicalize(LayerNormOp op, PatternRewriter &rewriter) {

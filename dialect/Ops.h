@@ -10,6 +10,12 @@
 #include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
+namespace sluice {
+/// Of an op that only passes make.
+template <typename Op>
+struct Internal : mlir::OpTrait::TraitBase<Op, Internal> {};
+} // namespace sluice
+
 #include "Dialect.h.inc"
 #include "Enums.h.inc"
 #define GET_ATTRDEF_CLASSES

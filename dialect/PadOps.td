@@ -1,3 +1,6 @@
+#ifndef SLUICE_PAD_OPS_TD
+#define SLUICE_PAD_OPS_TD
+
 include "Dialect.td"
 
 def Sluice_PadMode : I32Enum<"PadMode", "what a pad adds", [
@@ -21,7 +24,7 @@ def Sluice_PadOp : Sluice_GraphOp<"pad", [AttrSizedOperandSegments]> {
     | `circular` | `3 4 1 2 3 4 1 2 3` | an element is left after cropping |
 
     `reflect` and `replicate` read the input as it was before cropping. `circular` crops first, and
-    wraps as often as it takes.
+    wraps as often as it takes. An element's gradient is the sum over all places that read it.
 
     - (C1) There is one `low` and one `high` for each axis, each within 2^48 of zero.
     - (C2) An axis is cropped by at most its extent.
@@ -90,3 +93,5 @@ class Sluice_ZeroPadOp<int axes, string sides> : Sluice_GraphOp<"zero_pad" # axe
 def Sluice_ZeroPad1dOp : Sluice_ZeroPadOp<1, "left, right">;
 def Sluice_ZeroPad2dOp : Sluice_ZeroPadOp<2, "left, right, top, bottom">;
 def Sluice_ZeroPad3dOp : Sluice_ZeroPadOp<3, "left, right, top, bottom, front, back">;
+
+#endif

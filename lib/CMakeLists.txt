@@ -13,19 +13,22 @@ function(sluice_runtime_object object symbol)
 endfunction()
 set(cpu_runtime ${CMAKE_CURRENT_BINARY_DIR}/cpu_runtime.o)
 set(cuda_runtime ${CMAKE_CURRENT_BINARY_DIR}/cuda_runtime.o)
-sluice_runtime_object(${cpu_runtime} sluice_runtime1_call)
-sluice_runtime_object(${cuda_runtime} sluice_runtime1_cuda_call)
+sluice_runtime_object(${cpu_runtime} sluice_runtime2_call)
+sluice_runtime_object(${cuda_runtime} sluice_runtime2_cuda_call)
 set(abi_header ${PROJECT_SOURCE_DIR}/include/sluice/abi.h)
 set(device_header ${PROJECT_SOURCE_DIR}/include/sluice/device.h)
+set(sparse_header ${PROJECT_SOURCE_DIR}/include/sluice/sparse.h)
 set(dlpack_header ${SLUICE_DLPACK_DIR}/dlpack/dlpack.h)
 set_source_files_properties(Aot/Embedded.cpp PROPERTIES
-  OBJECT_DEPENDS "${cpu_runtime};${cuda_runtime};${abi_header};${device_header};${dlpack_header}"
+  OBJECT_DEPENDS
+    "${cpu_runtime};${cuda_runtime};${abi_header};${device_header};${sparse_header};${dlpack_header}"
   SKIP_PRECOMPILE_HEADERS ON)
 set_property(SOURCE Aot/Embedded.cpp PROPERTY COMPILE_DEFINITIONS
   SLUICE_CPU_RUNTIME="${cpu_runtime}"
   SLUICE_CUDA_RUNTIME="${cuda_runtime}"
   SLUICE_ABI_HEADER="${abi_header}"
   SLUICE_DEVICE_HEADER="${device_header}"
+  SLUICE_SPARSE_HEADER="${sparse_header}"
   SLUICE_DLPACK_HEADER="${dlpack_header}")
 
 sluice_add_library(sluice_compiler
@@ -55,6 +58,11 @@ sluice_add_library(sluice_compiler
   Files/Tensor.cpp
   Files/TensorText.cpp
 
+  Ops/Builders.cpp
+  Ops/Calls.cpp
+  Ops/OpGraph.cpp
+  Ops/Results.cpp
+
   Run/Device.cpp
   Run/Invocation.cpp
   Run/Library.cpp
@@ -65,3 +73,11 @@ endif()
 target_link_libraries(sluice_compiler
   PUBLIC sluice_headers sluice_passes sluice_runtime
   PRIVATE sluice_lld ${CMAKE_DL_LIBS})
+
+# InfiniCore's C API. The library exports nothing else.
+add_library(sluice_infiniop SHARED InfiniCore/Embeddings.cpp InfiniCore/Objects.cpp)
+target_link_libraries(sluice_infiniop PUBLIC sluice_headers PRIVATE sluice_compiler)
+set(infiniop_exports ${CMAKE_CURRENT_SOURCE_DIR}/InfiniCore/exports.map)
+target_link_options(sluice_infiniop PRIVATE
+  -fuse-ld=lld -Wl,--version-script=${infiniop_exports} -Wl,--no-undefined)
+set_target_properties(sluice_infiniop PROPERTIES SOVERSION 1 LINK_DEPENDS ${infiniop_exports})

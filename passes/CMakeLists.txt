@@ -2,7 +2,10 @@ sluice_add_library(sluice_passes
   Pipelines.cpp
 
   Support/Emit.cpp
+  Support/GraphBuilder.cpp
   Support/GraphShapes.cpp
+  Support/IdChecks.cpp
+  Support/Real.cpp
   Support/Retype.cpp
   Support/Signature.cpp
 
@@ -10,27 +13,55 @@ sluice_add_library(sluice_passes
   Prepare/CheckShapes.cpp
   Prepare/Decompose.cpp
   Prepare/DefineArithmetic.cpp
+  Prepare/FindSoftmax.cpp
+  Prepare/Formula.cpp
   Prepare/Normalize.cpp
   Prepare/Specialize.cpp
 
+  Compose/Decompositions.cpp
+  Compose/Ids.cpp
+  Compose/LpNorms.cpp
+  Compose/TreePaths.cpp
+
+  Gradient/Backward.cpp
+  Gradient/Derivatives.cpp
+  Gradient/Differentiate.cpp
+  Gradient/Rules/EmbeddingRules.cpp
+  Gradient/Rules/LinalgRules.cpp
+  Gradient/Rules/LossRules.cpp
+  Gradient/Rules/MoveRules.cpp
+  Gradient/Rules/NormRules.cpp
+
   Fusion/FuseRows.cpp
 
+  Rows/ChooseGrains.cpp
+  Rows/ColumnTotals.cpp
+  Rows/KernelBuilder.cpp
   Rows/LowerRows.cpp
+  Rows/Moments.cpp
+  Rows/Offsets.cpp
   Rows/Parts.cpp
   Rows/Row.cpp
   Rows/RowBuilder.cpp
   Rows/RowOpInterface.cpp
   Rows/SinkReads.cpp
   Rows/Sweep.cpp
+  Rows/Ops/BagRows.cpp
   Rows/Ops/BlockDiagRows.cpp
   Rows/Ops/EmbeddingRows.cpp
+  Rows/Ops/GroupNormRows.cpp
   Rows/Ops/LinalgRows.cpp
   Rows/Ops/MaskRows.cpp
+  Rows/Ops/MatrixRankRows.cpp
   Rows/Ops/NormRows.cpp
   Rows/Ops/PadRows.cpp
+  Rows/Ops/ReduceRows.cpp
   Rows/Ops/ReshapeRows.cpp
+  Rows/Ops/RunRows.cpp
   Rows/Ops/SliceRows.cpp
+  Rows/Ops/SortRows.cpp
   Rows/Ops/SourceRows.cpp
+  Rows/Ops/SingularValues.cpp
 
   Vector/Lanes.cpp
   Vector/Place.cpp
@@ -67,3 +98,6 @@ sluice_tablegen(sluice_passes Passes.td Passes.h.inc -gen-pass-decls)
 sluice_tablegen(sluice_passes Rows/RowOpInterface.td
   RowOpInterface.h.inc -gen-op-interface-decls
   RowOpInterface.cpp.inc -gen-op-interface-defs)
+sluice_tablegen(sluice_passes Gradient/GradientOpInterface.td
+  GradientOpInterface.h.inc -gen-op-interface-decls
+  GradientOpInterface.cpp.inc -gen-op-interface-defs)

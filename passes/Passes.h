@@ -26,6 +26,8 @@ namespace sluice {
 struct PipelineOptions {
   /// `NAME=DIMS` for each argument to specialise.
   llvm::SmallVector<std::string> shapes;
+  /// The arguments whose gradients to compute.
+  llvm::SmallVector<std::string> gradients = {};
   /// No fusion and no schedules: the first comparison when an answer looks wrong.
   bool plain = false;
   int64_t vectorBits = 256;

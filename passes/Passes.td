@@ -26,7 +26,7 @@ def NormalizePass : Pass<"sluice-normalize", "::mlir::func::FuncOp"> {
   let description = [{
     Signed and unsigned integers become signless. Elementwise ops, named `linalg` ops, splats and
     `tensor.generate` become `linalg.generic`. A `tensor.pad` with one fill value becomes
-    `sluice.pad`.
+    `sluice.pad`, and `sluice.is_same_shape` compares extents.
   }];
   let dependentDialects = ["::mlir::affine::AffineDialect", "::mlir::linalg::LinalgDialect",
                            "::sluice::SluiceDialect"];
@@ -50,14 +50,39 @@ def CheckShapesPass : Pass<"sluice-check-shapes", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::sluice::SluiceDialect"];
 }
 
+def FindSoftmaxPass : Pass<"sluice-find-softmax", "::mlir::func::FuncOp"> {
+  let summary = "Turns a softmax over a triangular mask, written in plain ops, into `sluice.causal_softmax`";
+  let description = [{
+    The softmax is along the last axis: `exp(z - max(z))`, divided by its sum. `z` selects -infinity
+    where a `sluice.tril`, a `sluice.triu` or a comparison of positions says so, or adds it there.
+    The results differ only where the plain form gives NaN for a masked element or because of one.
+  }];
+  let dependentDialects = ["::mlir::linalg::LinalgDialect", "::sluice::SluiceDialect"];
+}
+
+def DifferentiatePass : Pass<"sluice-differentiate", "::mlir::ModuleOp"> {
+  let summary = "Adds the backward function of each entry that has one of the named arguments";
+  let description = [{
+    `<entry>_backward` takes the entry's inputs, then `<result>_grad` for each result that depends on
+    those arguments, and gives `<argument>_grad` for each. A sparse gradient is `_grad_rows`,
+    `_grad_values` and `_grad_count`. It computes again what it needs of the forward pass. The pass
+    asks `GradientOpInterface`, and names no op. Expects shapes to be checked.
+  }];
+  let options = [ListOption<"arguments", "arguments", "std::string", "Names of float arguments">];
+  let dependentDialects = ["::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
+                           "::mlir::scf::SCFDialect", "::sluice::SluiceDialect"];
+}
+
 def DecomposePass : Pass<"sluice-decompose", "::mlir::func::FuncOp"> {
   let summary = "Leaves only ops whose row is their last axis, and no use of a tensor for its shape";
   let description = [{
-    A norm over several axes becomes a reshape, a norm and a reshape. `tensor.dim` is left only on
+    A norm over several axes becomes a reshape, a norm and a reshape. An op that is made of others,
+    such as `sluice.hsigmoid_loss`, becomes those. `tensor.dim` is left only on
     arguments, and an `outs` operand that is never read becomes `tensor.empty`, so every other use
     of a tensor reads it.
   }];
-  let dependentDialects = ["::sluice::SluiceDialect"];
+  let dependentDialects = ["::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
+                           "::sluice::SluiceDialect"];
 }
 
 def FuseRowsPass : Pass<"sluice-fuse-rows", "::mlir::func::FuncOp"> {
@@ -65,7 +90,8 @@ def FuseRowsPass : Pass<"sluice-fuse-rows", "::mlir::func::FuncOp"> {
   let description = [{
     A producer joins its consumer unless that would repeat its work. Ops that only move data are
     copied into every group that reads them. A producer that is also needed later joins as a second
-    result, if it has the same rows. The pass asks `RowOpInterface`, and names no op.
+    result, if it has the same rows. An op that emits its own kernels leads its group, and the others
+    run inside those. The pass asks `RowOpInterface`, and names no op.
   }];
   let options = [Option<"maxOps", "max-ops", "unsigned", "256",
                         "Most ops in one group; 1 turns fusion off">];
@@ -90,6 +116,12 @@ def SinkReadsPass : Pass<"sluice-sink-reads", "::mlir::func::FuncOp"> {
     Afterwards the code outside kernels reads no tensor, so shapes can be asked for without data. A
     size that depends on tensor data is an error.
   }];
+}
+
+def ChooseGrainsPass : Pass<"sluice-choose-grains", "::mlir::func::FuncOp"> {
+  let summary = "Gives each `sluice.grain` its number";
+  let options = [Option<"ids", "ids", "int64_t", "4096", "Fewest ids in a chunk of a sort">,
+                 Option<"rows", "rows", "int64_t", "32", "Fewest rows in a partial sum">];
 }
 
 def CpuSchedulePass : Pass<"sluice-cpu-schedule", "::mlir::func::FuncOp"> {

@@ -1,3 +1,4 @@
+#include "Gradient/GradientOpInterface.h"
 #include "Passes.h"
 #include "Rows/RowOpInterface.h"
 
@@ -6,6 +7,7 @@
 #include "mlir/Dialect/Func/Extensions/InlinerExtension.h"
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/MemRef/Transforms/Passes.h"
+#include "mlir/Dialect/SparseTensor/IR/SparseTensor.h"
 #include "mlir/Dialect/Tensor/IR/TensorInferTypeOpInterfaceImpl.h"
 #include "mlir/Transforms/Passes.h"
 
@@ -18,9 +20,13 @@ namespace {
 #include "Passes.h.inc"
 
 struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
-  PipelineOptions options() const { return {{shapes.begin(), shapes.end()}, plain, vectorBits}; }
+  PipelineOptions options() const {
+    return {
+        {shapes.begin(), shapes.end()}, {gradients.begin(), gradients.end()}, plain, vectorBits};
+  }
 
   ListOption<std::string> shapes{*this, "shapes", llvm::cl::desc("NAME=DIMS for arguments")};
+  ListOption<std::string> gradients{*this, "grad", llvm::cl::desc("Arguments to differentiate by")};
   Option<bool> plain{*this, "plain", llvm::cl::desc("No fusion and no schedules")};
   Option<int64_t> vectorBits{*this, "vector-bits", llvm::cl::desc("256 or 512"),
                              llvm::cl::init(256)};
@@ -46,16 +52,30 @@ void buildLinalgPipeline(OpPassManager &pm, const PipelineOptions &options) {
   // The inliner's own canonicalization would fold ops away before their shapes are checked.
   pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
   pm.addPass(createCheckGraphPass());
-  pm.addPass(createSpecializePass({options.shapes}));
+  // The incoming gradients do not exist yet.
+  SmallVector<std::string> early, late;
+  for (StringRef shape : options.shapes) {
+    bool isLate = !options.gradients.empty() && shape.split('=').first.ends_with(gradientSuffix);
+    (isLate ? late : early).emplace_back(shape);
+  }
+  pm.addPass(createSpecializePass({early}));
   OpPassManager &graph = pm.nest<func::FuncOp>();
   graph.addPass(createLowerAffinePass());
   graph.addPass(createNormalizePass());
   graph.addPass(createDefineArithmeticPass());
   graph.addPass(createCheckShapesPass());
   graph.addPass(createCanonicalizerPass());
-  graph.addPass(createDecomposePass());
-  graph.addPass(createCSEPass());
-  graph.addPass(options.plain ? createFuseRowsPass({.maxOps = 1}) : createFuseRowsPass());
+  if (!options.plain)
+    graph.addPass(createFindSoftmaxPass());
+  if (!options.gradients.empty()) {
+    pm.addPass(createDifferentiatePass({options.gradients}));
+    pm.addPass(createSpecializePass({late}));
+    pm.addNestedPass<func::FuncOp>(createCanonicalizerPass());
+  }
+  OpPassManager &parts = pm.nest<func::FuncOp>();
+  parts.addPass(createDecomposePass());
+  parts.addPass(createCSEPass());
+  parts.addPass(options.plain ? createFuseRowsPass({.maxOps = 1}) : createFuseRowsPass());
   pm.addPass(createLowerRowsPass());
   OpPassManager &kernels = pm.nest<func::FuncOp>();
   kernels.addPass(createCSEPass());
@@ -65,6 +85,7 @@ void buildLinalgPipeline(OpPassManager &pm, const PipelineOptions &options) {
 
 void buildCpuBackendPipeline(OpPassManager &pm, const PipelineOptions &options) {
   OpPassManager &kernels = pm.nest<func::FuncOp>();
+  kernels.addPass(createChooseGrainsPass());
   if (!options.plain) {
     kernels.addPass(createCpuSchedulePass({options.vectorBits}));
     kernels.addPass(createCpuPrefetchRowsPass());
@@ -80,6 +101,8 @@ void buildCpuBackendPipeline(OpPassManager &pm, const PipelineOptions &options) 
 
 void buildCudaBackendPipeline(OpPassManager &pm, const PipelineOptions &options) {
   OpPassManager &kernels = pm.nest<func::FuncOp>();
+  // A GPU needs many more chunks than a CPU to be busy.
+  kernels.addPass(createChooseGrainsPass({.ids = 128, .rows = 8}));
   kernels.addPass(createGpuSchedulePass(
       options.plain ? GpuSchedulePassOptions{.lanes = 1, .vectors = 1, .inFlight = 1}
                     : options.gpuSchedule));
@@ -95,10 +118,11 @@ void buildCudaBackendPipeline(OpPassManager &pm, const PipelineOptions &options)
 }
 
 void registerDialects(DialectRegistry &registry) {
-  registry.insert<SluiceDialect, affine::AffineDialect, arith::ArithDialect, cf::ControlFlowDialect,
-                  func::FuncDialect, gpu::GPUDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
-                  math::MathDialect, NVVM::NVVMDialect, memref::MemRefDialect, scf::SCFDialect,
-                  tensor::TensorDialect, vector::VectorDialect>();
+  registry
+      .insert<SluiceDialect, affine::AffineDialect, arith::ArithDialect, cf::ControlFlowDialect,
+              func::FuncDialect, gpu::GPUDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
+              math::MathDialect, NVVM::NVVMDialect, memref::MemRefDialect, scf::SCFDialect,
+              sparse_tensor::SparseTensorDialect, tensor::TensorDialect, vector::VectorDialect>();
   func::registerInlinerExtension(registry);
   tensor::registerInferTypeOpInterfaceExternalModels(registry);
   arith::registerConvertArithToLLVMInterface(registry);
@@ -109,6 +133,7 @@ void registerDialects(DialectRegistry &registry) {
   registerConvertMathToLLVMInterface(registry);
   registerConvertMemRefToLLVMInterface(registry);
   registerUpstreamShapeRules(registry);
+  registerGradientRules(registry);
   registerRowModels(registry);
 }
 

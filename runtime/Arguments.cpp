@@ -18,7 +18,8 @@ SluiceStatus checkTypeAndShape(const Errors &errors, const SluiceArgument &argum
   const char *name = argument.name;
   if (!tensor)
     return errors.fail(SLUICE_INVALID_ARGUMENT, "'%s' is a null pointer", name);
-  if (memcmp(&tensor->dtype, &argument.dtype, sizeof(DLDataType)) != 0)
+  if (argument.kind != SLUICE_SHAPE &&
+      memcmp(&tensor->dtype, &argument.dtype, sizeof(DLDataType)) != 0)
     return errors.fail(SLUICE_BAD_TYPE, "'%s' must have type %s, but has type %s", name,
                        typeText(argument.dtype).chars, typeText(tensor->dtype).chars);
   if (tensor->ndim < 0 || tensor->ndim > SLUICE_MAX_RANK)
@@ -132,7 +133,7 @@ SluiceStatus checkOutputShape(const Errors &errors, const SluiceArgument &argume
 SluiceStatus bindMemory(const Errors &errors, int32_t target, const SluiceArgument &argument,
                         const DLTensor &tensor, int64_t *words, ByteRange &range) {
   range = {};
-  if (argument.kind == SLUICE_SCALAR)
+  if (argument.kind != SLUICE_TENSOR)
     return SLUICE_OK;
   int64_t *strides = words + stridesSlot(0);
   words[0] = static_cast<int64_t>(addressOf(tensor));

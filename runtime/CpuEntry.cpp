@@ -51,4 +51,4 @@ static SluiceStatus run(const Call &call, const DLTensor *const *arguments) {
   return SLUICE_OK;
 }
 
-SLUICE_DEFINE_ENTRY_FUNCTIONS(sluice_runtime1_, sizeWorkspace, run)
+SLUICE_DEFINE_ENTRY_FUNCTIONS(sluice_runtime2_, sizeWorkspace, run)

@@ -5,7 +5,8 @@
 // the kernels read it.
 //
 // A static library carries its own copy of the runtime, and a program may link libraries of several
-// releases. A change to this file therefore needs a new number in the symbols at its end.
+// releases. A change to this file, or a description that an older runtime would misread, therefore
+// needs a new number in the symbols at its end.
 #pragma once
 
 #include "sluice/abi.h"
@@ -63,15 +64,15 @@ struct Program {
 } // namespace sluice::runtime
 
 extern "C" {
-SluiceStatus sluice_runtime1_call(const SluiceEntry *entry, SluiceContext *context,
+SluiceStatus sluice_runtime2_call(const SluiceEntry *entry, SluiceContext *context,
                                   const DLTensor *const *arguments, int32_t count);
-SluiceStatus sluice_runtime1_output_shapes(const SluiceEntry *entry, SluiceContext *context,
+SluiceStatus sluice_runtime2_output_shapes(const SluiceEntry *entry, SluiceContext *context,
                                            const DLTensor *const *inputs, int32_t count,
                                            int64_t *const *shapes);
-SluiceStatus sluice_runtime1_workspace_size(const SluiceEntry *entry, SluiceContext *context,
+SluiceStatus sluice_runtime2_workspace_size(const SluiceEntry *entry, SluiceContext *context,
                                             const DLTensor *const *inputs, int32_t count,
                                             size_t *bytes);
-SluiceStatus sluice_runtime1_bytes_moved(const SluiceEntry *entry, SluiceContext *context,
+SluiceStatus sluice_runtime2_bytes_moved(const SluiceEntry *entry, SluiceContext *context,
                                          const DLTensor *const *inputs, int32_t count,
                                          size_t *bytes);
 }

@@ -74,7 +74,8 @@ static inline void sluice_context_release(SluiceContext *context) {
 
 typedef enum SluiceArgumentKind {
   SLUICE_TENSOR = 0,
-  SLUICE_SCALAR = 1 /* passed as a tensor of rank 0 in host memory */
+  SLUICE_SCALAR = 1, /* passed as a tensor of rank 0 in host memory */
+  SLUICE_SHAPE = 2   /* a sparse tensor; only `ndim` and `shape` are read */
 } SluiceArgumentKind;
 
 typedef struct SluiceArgument {

@@ -38,6 +38,8 @@ struct CompileOptions {
   /// Overrides numbers of the GPU schedule. Each is `NAME=N`, for `lanes`, `vectors`, `in-flight`,
   /// `registers` or `block`.
   std::vector<std::string> schedule = {};
+  /// Names float arguments. Each entry that has one gets a second entry, `<entry>_backward`.
+  std::vector<std::string> gradients = {};
 };
 
 /// For `cuda`, `Llvm` is the kernels' IR, and `Assembly` is PTX too.

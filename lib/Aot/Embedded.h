@@ -9,6 +9,7 @@ namespace sluice {
 llvm::StringRef cpuRuntimeObject();
 llvm::StringRef cudaRuntimeObject();
 llvm::StringRef deviceHeader();
+llvm::StringRef sparseHeader();
 llvm::StringRef abiHeader();
 llvm::StringRef dlpackHeader();
 

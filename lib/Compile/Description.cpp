@@ -138,7 +138,7 @@ private:
     DLDataType type = argument.dtype;
     return record({text(argument.name), words(argument.shape), b.getInt32(argument.shape.size()),
                    record({b.getInt8(type.code), b.getInt8(type.bits), b.getInt16(type.lanes)}),
-                   b.getInt32(argument.isScalar ? SLUICE_SCALAR : SLUICE_TENSOR), b.getInt32(0)});
+                   b.getInt32(argument.kind), b.getInt32(0)});
   }
 
   Constant *describeEntry(const EntryInfo &entry, Constant *program) {
@@ -199,8 +199,8 @@ ArrayRef<EntryFunction> entryFunctions(Target target) {
         SLUICE_FUNCTION(prefix, workspace_size, "size_t *bytes"),                                  \
         SLUICE_FUNCTION(prefix, bytes_moved, "size_t *bytes")                                      \
   }
-  static const EntryFunction cpu[] = SLUICE_FUNCTIONS(sluice_runtime1_);
-  static const EntryFunction cuda[] = SLUICE_FUNCTIONS(sluice_runtime1_cuda_);
+  static const EntryFunction cpu[] = SLUICE_FUNCTIONS(sluice_runtime2_);
+  static const EntryFunction cuda[] = SLUICE_FUNCTIONS(sluice_runtime2_cuda_);
   return target == Target::Cuda ? cuda : cpu;
 }
 

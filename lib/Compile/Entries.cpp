@@ -26,7 +26,12 @@ EntryInfo EntryInfo::of(Operation *function, StringRef name) {
   EntryInfo entry{name.str(), {}, signature.numInputs};
   for (auto [argumentName, type] : llvm::zip(signature.names, signature.types)) {
     auto tensor = dyn_cast<RankedTensorType>(type);
-    ArgumentInfo argument{argumentName.str(), toDataType(getElementTypeOrSelf(type)), {}, !tensor};
+    ArgumentInfo argument{argumentName.str(),
+                          toDataType(getElementTypeOrSelf(type)),
+                          {},
+                          !tensor             ? SLUICE_SCALAR
+                          : isShapeOnly(type) ? SLUICE_SHAPE
+                                              : SLUICE_TENSOR};
     if (tensor)
       for (int64_t extent : tensor.getShape())
         argument.shape.push_back(ShapedType::isDynamic(extent) ? SLUICE_DYNAMIC : extent);
@@ -38,8 +43,10 @@ EntryInfo EntryInfo::of(Operation *function, StringRef name) {
 EntryInfo EntryInfo::of(const SluiceEntry &entry) {
   EntryInfo info{entry.name, {}, static_cast<size_t>(entry.num_inputs)};
   for (const SluiceArgument &each : ArrayRef(entry.arguments, entry.num_inputs + entry.num_outputs))
-    info.arguments.push_back(
-        {each.name, each.dtype, {each.shape, each.shape + each.rank}, each.kind == SLUICE_SCALAR});
+    info.arguments.push_back({each.name,
+                              each.dtype,
+                              {each.shape, each.shape + each.rank},
+                              static_cast<SluiceArgumentKind>(each.kind)});
   return info;
 }
 

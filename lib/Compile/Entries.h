@@ -20,7 +20,7 @@ struct ArgumentInfo {
   std::string name;
   DLDataType dtype;
   std::vector<int64_t> shape; ///< With SLUICE_DYNAMIC for `?`.
-  bool isScalar;
+  SluiceArgumentKind kind;
 };
 
 struct EntryInfo {

@@ -1,6 +1,7 @@
 #include "Compile/Session.h"
 #include "Compile/Parse.h"
 #include "Fail.h"
+#include "Gradient/GradientOpInterface.h"
 
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
@@ -83,6 +84,7 @@ void Session::orThrow(LogicalResult result) {
 
 PipelineOptions Session::pipelineOptions() const {
   return {.shapes = {options.shapes.begin(), options.shapes.end()},
+          .gradients = {options.gradients.begin(), options.gradients.end()},
           .plain = options.plain,
           .gpuSchedule = parseSchedule(options.schedule)};
 }
@@ -97,9 +99,15 @@ void Session::runPipeline(ModuleOp module, function_ref<void(OpPassManager &)> b
 OwningOpRef<ModuleOp> Session::lowerToLinalg() {
   OwningOpRef<ModuleOp> module = parseGraph(graph, context);
   orThrow(success(static_cast<bool>(module)));
+  StringRef entry = options.entry;
+  // A backward function is made from its forward one, which is then dropped.
+  bool isBackward = !options.gradients.empty() && !module->lookupSymbol(entry) &&
+                    entry.consume_back(backwardSuffix);
   if (!options.entry.empty())
-    keepOnlyEntry(*module, options.entry, graph.path);
+    keepOnlyEntry(*module, entry, graph.path);
   runPipeline(*module, [&](OpPassManager &pm) { buildLinalgPipeline(pm, pipelineOptions()); });
+  if (isBackward)
+    module->lookupSymbol(entry)->erase();
   return module;
 }
 

@@ -27,7 +27,7 @@ Invocation::Invocation(const SluiceEntry &entry, std::vector<Tensor> inputs, int
 void Invocation::moveToDevice() {
   gpu = std::make_unique<Device>(entry.name);
   for (auto [position, tensor, view] : llvm::enumerate(tensors, views)) {
-    if (entry.arguments[position].kind == SLUICE_SCALAR)
+    if (entry.arguments[position].kind != SLUICE_TENSOR)
       continue;
     bool isInput = std::cmp_less(position, entry.num_inputs);
     view.data =

@@ -11,8 +11,8 @@ namespace {
 
 /// Vectors in one step of a sweep that neither gathers nor reduces.
 constexpr int64_t unroll = 4;
-/// Enough independent totals to keep two pipes of latency 4 busy. With `chunkColumns` and
-/// `narrowLanes`, it fixes the order of every reduction.
+/// Enough independent totals to keep two pipes of latency 4 busy. A sweep's reductions share them.
+/// With `chunkColumns` and `narrowLanes`, it fixes the order of every reduction.
 constexpr int64_t reductionUnroll = 8;
 /// A long reduction starts afresh this often, which bounds its rounding error.
 constexpr int64_t chunkColumns = 4096;
@@ -132,9 +132,10 @@ private:
 
   /// The same ladder of widths whether or not the length is known, so that the bits are too.
   void emitReduction() {
-    Pieces block = cutIntoPieces(reductionUnroll * lanes, lanes);
+    int64_t each = std::max<int64_t>(reductionUnroll / llvm::bit_ceil(totals.size()), 2);
+    Pieces block = cutIntoPieces(each * lanes, lanes);
     Values identities = totals.emitIdentities(b, block);
-    Index end = endOfWholeSteps(reductionUnroll * lanes);
+    Index end = endOfWholeSteps(each * lanes);
     Values partials =
         emitFor(b, 0, end, chunkColumns, identities, [&](Index first, ValueRange merged) {
           Values chunk = emitLoop(first, min(first + chunkColumns, end), block, identities);
@@ -174,7 +175,7 @@ void applySchedule(KernelOp kernel) {
   if (!schedule)
     return;
   kernel.walk([&](linalg::GenericOp sweep) {
-    std::optional<LaneAnalysis> analysis = LaneAnalysis::run(sweep);
+    std::optional<LaneAnalysis> analysis = LaneAnalysis::run(sweep, LaneAnalysis::Stores::Widen);
     std::optional<Totals> totals = Totals::of(sweep);
     if (!analysis || !totals)
       return;

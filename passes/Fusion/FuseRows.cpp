@@ -20,7 +20,9 @@ struct Group {
   int64_t loopRank;
   /// Set once a member's row is tied to one step of the loop.
   bool loopRankIsFixed = false;
-  SmallVector<Operation *> members;
+  /// A member emits the kernels, and so decides when each row is computed.
+  bool isLed = false;
+  SmallVector<Operation *> members = {};
 };
 
 /// How the root of a group, through all the ops between, comes to read a value.
@@ -47,7 +49,10 @@ bool tolerates(RowCost cost, Reach reach) {
   case RowCost::PerElement:
     return reach <= Reach::Scattered;
   case RowCost::PerRow:
+  case RowCost::Leads:
     return reach == Reach::Rows;
+  case RowCost::Whole:
+    return false;
   }
   llvm_unreachable("unknown cost");
 }
@@ -82,7 +87,7 @@ private:
       return {};
     Path path = placed->second;
     path.hoisted = false;
-    if (user != use.getOwner() || isPerRowResult(use.get()))
+    if (user != use.getOwner() || isPerRowResult(use.get()) || isWrittenByOwner(use.get()))
       return {.group = path.group};
 
     RowAccess access = cast<RowOpInterface>(user).getRowAccess(use);
@@ -90,7 +95,8 @@ private:
     path.alignedAxes = std::min(path.alignedAxes, access.sharedAxes);
     if (access.reach == Reach::Pieces) {
       // The loop can stop at the producer's rows, and walk their pieces inside.
-      path.hoisted = producerCost != RowCost::Free && path.reach == Reach::Rows && rowRank > 0 &&
+      path.hoisted = producerCost != RowCost::Free && !emitsKernels(producerCost) &&
+                     !path.group->isLed && path.reach == Reach::Rows && rowRank > 0 &&
                      path.alignedAxes == rowRank &&
                      (path.group->loopRankIsFixed ? path.group->loopRank == rowRank
                                                   : path.group->loopRank >= rowRank);
@@ -120,19 +126,29 @@ private:
         (merged.group->members.size() >= maxOps && !isTrivial) ||
         (wouldRepeat(op, uses) && merged.reach != Reach::Rows))
       return std::nullopt;
+    if (emitsKernels(op.getRowCost()) && !canLead(op, merged))
+      return std::nullopt;
     return merged;
+  }
+
+  /// True if each step of the group's loop reads just that row of `op`.
+  static bool canLead(RowOpInterface op, const Path &path) {
+    int64_t rowRank = rowRankOf(op->getResult(0));
+    return !path.group->isLed && !path.group->loopRankIsFixed && path.group->loopRank == rowRank &&
+           path.alignedAxes == rowRank;
   }
 
   /// True if several readers would each pay for `op`, unless its row is kept.
   static bool wouldRepeat(RowOpInterface op, ArrayRef<Use> uses) {
     if (uses.size() < 2 || op.getRowCost() == RowCost::Free)
       return false;
-    return op.getRowCost() == RowCost::PerRow ||
+    return op.getRowCost() >= RowCost::PerRow ||
            !llvm::all_equal(llvm::map_range(uses, [](Use use) { return use.path.columnClass; }));
   }
 
   void join(Operation *op, Path path) {
     path.group->members.push_back(op);
+    path.group->isLed |= emitsKernels(cast<RowOpInterface>(op).getRowCost());
     if (path.hoisted) {
       path.group->loopRank = path.alignedAxes;
       path.group->loopRankIsFixed = true;
@@ -150,7 +166,7 @@ private:
     if (joinFirstReader(op, uses))
       return;
     int64_t rowRank = rowRankOf(op->getResult(0));
-    Group &group = groups.emplace_back(Group{op, rowRank, false, {}});
+    Group &group = groups.emplace_back(Group{op, rowRank});
     unsigned fresh = ++numClasses;
     join(op, {&group, Reach::Rows, rowRank, fresh, fresh});
   }

@@ -23,6 +23,12 @@ static bool readsFirstElement(Operation *op, Value view) {
                                         getAsOpFoldResult(load.getIndices()));
 }
 
+/// Or `op` itself, if it is in none.
+static Operation *sweepAround(Operation *op) {
+  auto sweep = op->getParentOfType<linalg::GenericOp>();
+  return sweep ? sweep.getOperation() : op;
+}
+
 Accesses::Accesses(KernelOp kernel) {
   auto add = [&](Value buffer, Access access) {
     // Each thread has its own copy of a total.
@@ -36,10 +42,9 @@ Accesses::Accesses(KernelOp kernel) {
       for (OpOperand &operand : sweep->getOpOperands())
         add(operand.get(), {op, inVectors ? operand.get() : nullptr, sweep.isDpsInit(&operand)});
     } else if (auto load = dyn_cast<memref::LoadOp>(op)) {
-      auto enclosing = op->getParentOfType<linalg::GenericOp>();
-      add(load.getMemRef(), {enclosing ? enclosing.getOperation() : op, nullptr, false});
+      add(load.getMemRef(), {sweepAround(op), nullptr, false});
     } else if (auto store = dyn_cast<memref::StoreOp>(op)) {
-      add(store.getMemRef(), {op, nullptr, true});
+      add(store.getMemRef(), {sweepAround(op), nullptr, true});
     }
   });
   for (auto &[root, accesses] : buffers)

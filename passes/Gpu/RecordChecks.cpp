@@ -71,7 +71,7 @@ private:
   }
 
   void publish(int64_t slot, Index value) {
-    Value bits = b.createOrFold<arith::IndexCastOp>(word, value.toValue(b));
+    Value bits = toI64(b, value);
     auto store = LLVM::StoreOp::create(b, bits, addressOf(slot), /*alignment=*/8);
     store.setOrdering(AtomicOrdering::release);
     store.setSyncscope(deviceScope);

@@ -136,8 +136,9 @@ struct GpuSchedulePass : impl::GpuSchedulePassBase<GpuSchedulePass> {
     bool cooperates = profile.accesses.needsCooperation();
     // Only a reduction gains enough from the largest block to pay with half of its registers.
     int64_t largest = profile.hasReduction() ? maxBlockThreads : maxBlockThreads / 2;
-    Index team = emitTeamSize(b, profile.width(), vectorLanes, stepVectors,
-                              cooperates ? largest : sizeLimit);
+    Index team = kernel.getSerial() ? 1
+                                    : emitTeamSize(b, profile.width(), vectorLanes, stepVectors,
+                                                   cooperates ? largest : sizeLimit);
 
     int64_t ordinary = orDefault(block, defaultBlockThreads);
     // A kernel without a loop has one row, and so one team.

@@ -10,19 +10,9 @@ using namespace mlir;
 
 namespace sluice {
 
-Index lowBits(Emitter &b, Index value, Index powerOfTwo) {
-  Values operands = toValues(b, {value, powerOfTwo - 1});
-  return {b, b.createOrFold<arith::AndIOp>(operands[0], operands[1])};
-}
-
 /// For a value of 0 or more.
 static Index ceilToPowerOfTwo(Emitter &b, Index value) {
-  if (std::optional<int64_t> known = value.constant())
-    return static_cast<int64_t>(llvm::bit_ceil<uint64_t>(*known));
-  Value below = arith::IndexCastOp::create(b, b.getI64Type(), (max(value, 1) - 1).toValue(b));
-  Index bits = 64 - integerToIndex(b, math::CountLeadingZerosOp::create(b, below));
-  Values operands = toValues(b, {1, bits});
-  return {b, arith::ShLIOp::create(b, operands[0], operands[1]).getResult()};
+  return shiftLeft(b, 1, bitLength(b, max(value, 1) - 1));
 }
 
 Index emitTeamSize(Emitter &b, Index width, int64_t lanes, int64_t stepVectors, Index most) {
@@ -71,9 +61,8 @@ Index Team::emitThreadInGrid() const { return emitBlockNumber(b) * blockThreads 
 Index Team::divideBySize(Index count) const {
   if (threads.constant())
     return count / threads;
-  Value size = arith::IndexCastOp::create(b, b.getI64Type(), threads.toValue(b));
-  Value shift = integerToIndex(b, math::CountTrailingZerosOp::create(b, size)).toValue(b);
-  return {b, arith::ShRUIOp::create(b, count.toValue(b), shift).getResult()};
+  Value shift = math::CountTrailingZerosOp::create(b, toI64(b, threads));
+  return shiftRight(b, count, integerToIndex(b, shift));
 }
 
 Team Team::emitPart(Index size) const {
@@ -93,15 +82,11 @@ Index Team::emitCount() const {
 
 /// The members that are in this thread's warp.
 Value Team::emitWarpMask() const {
-  auto shiftLeft = [&](Index bits, Index distance) {
-    Values operands = toValues(b, {bits, distance});
-    return Index(b, b.createOrFold<arith::ShLIOp>(operands[0], operands[1]));
-  };
   Index inWarp = min(threads, warpThreads);
   if (inWarp.is(warpThreads))
     return emitInteger(b, b.getI32Type(), -1);
   Index firstLane = lowBits(b, threadInBlock, warpThreads) - lowBits(b, threadInBlock, inWarp);
-  return toI32(b, shiftLeft(shiftLeft(1, inWarp) - 1, firstLane));
+  return toI32(b, shiftLeft(b, shiftLeft(b, 1, inWarp) - 1, firstLane));
 }
 
 void Team::emitBarrier() const {

@@ -64,7 +64,4 @@ Index emitTeamSize(Emitter &b, Index width, int64_t lanes, int64_t stepVectors, 
 /// The grid has a second dimension when its first cannot hold all the blocks.
 Index emitBlockNumber(Emitter &b);
 
-/// `value % powerOfTwo`, also for a negative value.
-Index lowBits(Emitter &b, Index value, Index powerOfTwo);
-
 } // namespace sluice

@@ -46,12 +46,8 @@ int64_t FrameLayout::allocateFor(Type type) {
   return allocate(buffer ? 1 + 2 * buffer.getRank() : 1);
 }
 
-static Value toWord(Emitter &b, Index index) {
-  return b.createOrFold<arith::IndexCastOp>(b.getI64Type(), index.toValue(b));
-}
-
 Value emitByteOffset(Emitter &b, Value address, Index bytes) {
-  return LLVM::GEPOp::create(b, address.getType(), b.getI8Type(), address, toWord(b, bytes));
+  return LLVM::GEPOp::create(b, address.getType(), b.getI8Type(), address, toI64(b, bytes));
 }
 
 Value Words::addressOf(Index slot) const { return emitByteOffset(b, pointer, slot * 8); }
@@ -67,7 +63,7 @@ Value Words::loadScalar(Index slot, Type type) const {
 
 void Words::storeScalar(Index slot, Value value) const {
   if (value.getType().isIndex())
-    value = toWord(b, {b, value});
+    value = toI64(b, {b, value});
   else if (value.getType().isInteger(1))
     value = arith::ExtUIOp::create(b, b.getI8Type(), value);
   LLVM::StoreOp::create(b, value, addressOf(slot));
@@ -101,8 +97,8 @@ Value emitBuffer(Emitter &b, MemRefType type, Value address, ArrayRef<Index> str
   descriptor.setAlignedPtr(b, loc, address);
   descriptor.setConstantOffset(b, loc, 0);
   for (auto [axis, stride, extent] : llvm::enumerate(strides, extents)) {
-    descriptor.setStride(b, loc, axis, toWord(b, stride));
-    descriptor.setSize(b, loc, axis, toWord(b, extent));
+    descriptor.setStride(b, loc, axis, toI64(b, stride));
+    descriptor.setSize(b, loc, axis, toI64(b, extent));
   }
   return UnrealizedConversionCastOp::create(b, type, Value(descriptor)).getResult(0);
 }

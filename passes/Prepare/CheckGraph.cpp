@@ -50,8 +50,8 @@ LogicalResult checkOp(Operation *op) {
   bool supported = isScalarOp(op);
   if (isa<func::FuncOp>(op->getParentOp()))
     // The other ops that give tensors pass or fail once they are normalized.
-    supported |= isa<func::ReturnOp, tensor::RankOp>(op) ||
-                 (givesTensor(op) && !isa<GroupOp, func::CallOp>(op) &&
+    supported |= isa<func::ReturnOp, IsSameShapeOp, tensor::RankOp>(op) ||
+                 (givesTensor(op) && !isa<func::CallOp>(op) && !op->hasTrait<Internal>() &&
                   !isa_and_present<scf::SCFDialect>(op->getDialect()));
   else
     supported = !givesTensor(op) && (supported || op->hasTrait<OpTrait::IsTerminator>() ||
@@ -109,20 +109,35 @@ LogicalResult recordSignature(func::FuncOp function) {
   return success();
 }
 
+/// Only the shape of a sparse argument may be used, so from here on it passes for a dense one.
+LogicalResult dropEncoding(BlockArgument argument) {
+  if (!isShapeOnly(argument.getType()))
+    return success();
+  for (Operation *user : argument.getUsers())
+    if (!isa<IsSameShapeOp, tensor::DimOp, tensor::RankOp>(user))
+      return user->emitOpError("takes a sparse tensor, of which a graph may use only the shape");
+  argument.setType(cast<RankedTensorType>(argument.getType()).dropEncoding());
+  return success();
+}
+
 LogicalResult checkEntry(func::FuncOp function) {
   if (!function.getBody().hasOneBlock())
     return function.emitError("an entry must have exactly one block");
   if (function.getNumResults() == 0)
     return function.emitError("an entry must return a result");
-  for (Value argument : function.getArguments())
-    if (failed(checkType(argument)))
+  for (BlockArgument argument : function.getArguments())
+    if (failed(dropEncoding(argument)) || failed(checkType(argument)))
       return failure();
   if (function.getBody()
           .walk<WalkOrder::PreOrder>([](Operation *op) { return WalkResult(checkOp(op)); })
           .wasInterrupted())
     return failure();
   wrapScalarResults(function);
-  return recordSignature(function);
+  if (failed(recordSignature(function)))
+    return failure();
+  function.setType(FunctionType::get(function.getContext(), function.front().getArgumentTypes(),
+                                     function.getResultTypes()));
+  return success();
 }
 
 struct CheckGraphPass : impl::CheckGraphPassBase<CheckGraphPass> {

@@ -1,3 +1,4 @@
+#include "Compose/Decompositions.h"
 #include "Passes.h"
 #include "Rows/RowOpInterface.h"
 #include "Support/GraphShapes.h"
@@ -46,7 +47,7 @@ struct DecomposePass : impl::DecomposePassBase<DecomposePass> {
     if (function.isExternal())
       return;
     RewritePatternSet patterns(&getContext());
-    populateRowDecompositions(patterns);
+    populateDecompositions(patterns);
     Emitter b(function.getLoc(), &getContext());
     GraphShapes shapes(b, GraphShapes::Checks::AlreadyEmitted);
     if (failed(applyPatternsGreedily(function, std::move(patterns))) ||

@@ -117,6 +117,23 @@ LogicalResult rewriteReshape(tensor::ReshapeOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+LogicalResult rewriteIsSameShape(IsSameShapeOp op, PatternRewriter &rewriter) {
+  Emitter b(op.getLoc(), rewriter);
+  Condition same = rankOf(op.getLhs()) == rankOf(op.getRhs());
+  for (auto [lhs, rhs] : llvm::zip(tensor::getMixedSizes(b, b.getLoc(), op.getLhs()),
+                                   tensor::getMixedSizes(b, b.getLoc(), op.getRhs())))
+    same = same & equal({b, lhs}, {b, rhs});
+  rewriter.replaceOp(op, same.toValue(b));
+  return success();
+}
+
+LogicalResult rewriteSoftmax(linalg::SoftmaxOp op, PatternRewriter &rewriter) {
+  FailureOr<SmallVector<Value>> results = op.decomposeOperation(rewriter);
+  if (succeeded(results))
+    rewriter.replaceOp(op, *results);
+  return results;
+}
+
 Type withoutSign(Type type) {
   auto integer = dyn_cast<IntegerType>(type);
   return integer ? IntegerType::get(type.getContext(), integer.getWidth()) : type;
@@ -124,6 +141,7 @@ Type withoutSign(Type type) {
 
 struct NormalizePass : impl::NormalizePassBase<NormalizePass> {
   void runOnOperation() override {
+    getOperation().walk([](SignedOperandsOpInterface op) { op.recordSigns(); });
     retypeElements(getOperation(), withoutSign);
     RewritePatternSet patterns(&getContext());
     linalg::populateElementwiseToLinalgConversionPatterns(patterns);
@@ -131,7 +149,7 @@ struct NormalizePass : impl::NormalizePassBase<NormalizePass> {
     linalg::populateDecomposePadPatterns(patterns);
     patterns.add(rewritePad, /*benefit=*/2);
     patterns.add(rewriteBitcast).add(rewriteGenerate).add(rewriteInsert).add(rewriteMap);
-    patterns.add(rewriteReshape).add(rewriteSplat);
+    patterns.add(rewriteIsSameShape).add(rewriteReshape).add(rewriteSoftmax).add(rewriteSplat);
     // Folding waits until the shapes are checked.
     if (failed(applyPatternsGreedily(getOperation(), std::move(patterns),
                                      GreedyRewriteConfig().enableFolding(false))))

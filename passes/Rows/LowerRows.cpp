@@ -1,5 +1,5 @@
 #include "Passes.h"
-#include "Rows/RowBuilder.h"
+#include "Rows/KernelBuilder.h"
 #include "Support/Signature.h"
 
 using namespace mlir;
@@ -19,110 +19,6 @@ MemRefType rowStridedType(ArrayRef<int64_t> shape, Type elementType) {
   return MemRefType::get(shape, storageType(elementType),
                          StridedLayoutAttr::get(elementType.getContext(), 0, strides));
 }
-
-class KernelEmitter {
-public:
-  KernelEmitter(Emitter &b, GraphShapes &shapes, RowBuilder::Buffers &buffers, GroupOp group)
-      : b(b), buffers(buffers), group(group),
-        kernel(KernelOp::create(b, Index(0).toValue(b), ValueRange(), nullptr)),
-        rows(b, shapes, buffers, kernel) {}
-
-  void emit() {
-    b.setInsertionPoint(kernel);
-    kernel.getBytesMutable().assign(estimateBytes().toValue(b));
-    b.createBlock(&kernel.getRegion());
-    for (auto member : group.getOps<RowOpInterface>()) {
-      LocationScope scope(b, member.getLoc());
-      member.emitPrologue(rows);
-    }
-    Indices position = openLoop();
-    for (Operation &member : group.getBody()->without_terminator())
-      emitMember(member, position);
-    for (auto [result, yielded] : llvm::zip(group.getResults(), group.getYielded()))
-      if (yielded.getParentBlock() != group.getBody())
-        write(yielded, buffers.lookup(result), position);
-  }
-
-private:
-  Index estimateBytes() {
-    Indices terms;
-    for (Value result : group.getResults())
-      terms.push_back(rows.bytesOf(result));
-    for (Value yielded : group.getYielded())
-      if (rows.bufferOf(yielded))
-        terms.push_back(rows.bytesOf(yielded));
-    llvm::MapVector<Value, Index> reads;
-    for (auto member : group.getOps<RowOpInterface>())
-      for (OpOperand &operand : member->getOpOperands()) {
-        Value buffer = isTensor(operand.get()) ? rows.bufferOf(operand.get()) : nullptr;
-        if (!buffer || rows.bufferOf(member->getResult(0)))
-          continue;
-        Index bytes = member.getBytesRead(rows, operand);
-        if (auto [earlier, isNew] = reads.try_emplace(buffer, bytes); !isNew)
-          earlier->second = max(earlier->second, bytes);
-      }
-    llvm::append_range(terms, llvm::make_second_range(reads));
-    return saturatingSum(terms);
-  }
-
-  Indices openLoop() {
-    Indices extents = rows.shapeOf(group.getResult(0));
-    extents.truncate(group.getLoopRank());
-    if (extents.empty())
-      return {};
-    auto bounds =
-        llvm::map_to_vector(extents, [&](Index extent) { return extent.toFoldResult(b); });
-    auto loop = scf::ForallOp::create(b, bounds, ValueRange(), std::nullopt);
-    b.setInsertionPointToStart(loop.getBody());
-    return toIndices(b, loop.getInductionVars());
-  }
-
-  /// Only what is written or hoisted is emitted here. The rest is emitted by whoever reads it.
-  void emitMember(Operation &member, ArrayRef<Index> position) {
-    LocationScope scope(b, member.getLoc());
-    if (member.hasAttr(GroupOp::hoistAttrName))
-      rows.row(member.getResult(0), position);
-    for (auto [result, yielded] : llvm::zip(group.getResults(), group.getYielded())) {
-      if (yielded.getDefiningOp() != &member)
-        continue;
-      Value buffer = buffers.lookup(result);
-      write(yielded, buffer, Indices(position));
-      // Later members read it back while it is still in cache.
-      buffers[yielded] = buffer;
-    }
-  }
-
-  /// Writes all of `tensor` that lies under `position`.
-  void write(Value tensor, Value buffer, Indices position) {
-    bool perRow = !rows.bufferOf(tensor) && isPerRowResult(tensor);
-    if (std::ssize(position) < (perRow ? rankOf(tensor) : rowRankOf(tensor)))
-      return emitFor(b, 0, rows.shapeOf(tensor)[position.size()], [&](Index next) {
-        Indices inner = position;
-        inner.push_back(next);
-        write(tensor, buffer, inner);
-      });
-    if (perRow) {
-      Value value = rows.element(tensor, position);
-      memref::StoreOp::create(b, value, buffer, toValues(b, position));
-      return;
-    }
-    StoredRow target{buffer, position, elementTypeOf(tensor)};
-    auto sink = [&](Index start, Index length, const Row &values) {
-      writeSpan(b, target, start, length, values);
-    };
-    // Its other readers will load it from `buffer`, so they are no reason to gather its spans.
-    auto producer = tensor.getDefiningOp<RowOpInterface>();
-    if (producer && !rows.bufferOf(tensor) && producer.comesInSpans(rows))
-      return producer.emitSpans(rows, position, sink);
-    rows.spans(tensor, position, sink);
-  }
-
-  Emitter &b;
-  RowBuilder::Buffers &buffers;
-  GroupOp group;
-  KernelOp kernel;
-  RowBuilder rows;
-};
 
 class FunctionLowering {
 public:
@@ -203,13 +99,13 @@ private:
       Value buffer = createBuffer(result);
       buffers[result] = buffer;
     }
-    KernelEmitter(b, shapes, buffers, group).emit();
+    KernelBuilder(b, shapes, buffers, group).emitGroup();
   }
 
   void lowerExtract(tensor::ExtractOp extract) {
     Indices index = toIndices(b, extract.getIndices());
     loadedScalars[extract] =
-        RowBuilder(b, shapes, buffers, extract).checkedElement(extract.getTensor(), index);
+        RowBuilder(b, shapes, buffers).checkedElement(extract.getTensor(), index);
   }
 
   func::FuncOp function;

@@ -47,20 +47,27 @@ Row RowBuilder::row(Value tensor, ArrayRef<Index> position) {
     return (*earlier)[result.getResultNumber()];
 
   LocationScope scope(b, op->getLoc());
-  Rows rows = cast<RowOpInterface>(op).emitRows(*this, position);
+  return remember(op, position,
+                  cast<RowOpInterface>(op).emitRows(*this, position))[result.getResultNumber()];
+}
+
+const Rows &RowBuilder::remember(Operation *op, ArrayRef<Index> position, Rows rows) {
   if (op->hasAttr(GroupOp::keepAttrName))
     for (auto [each, row] : llvm::zip(op->getResults(), rows))
       if (!isPerRowResult(each))
         row = keep(row, elementTypeOf(each));
-  emitted[op].push_back({Indices(position), rows, b.getInsertionBlock()});
-  return rows[result.getResultNumber()];
+  return emitted[op].emplace_back(Indices(position), rows, b.getInsertionBlock()).rows;
 }
 
-Row RowBuilder::keep(const Row &row, Type elementType) {
+void RowBuilder::provide(Operation *op, ArrayRef<Index> position, const Row &row) {
+  remember(op, position, {row});
+}
+
+Row RowBuilder::keep(const Row &row, Type elementType, std::optional<Index> length) {
   if (row.isInMemory())
     return row;
   StoredRow scratch = allocateScratch(b, row.width(), elementType);
-  writeSpan(b, scratch, 0, row.width(), row);
+  writeSpan(b, scratch, 0, length.value_or(row.width()), row);
   return scratch.asRow(b, row.width());
 }
 

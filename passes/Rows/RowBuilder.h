@@ -3,6 +3,7 @@
 #include "Rows/RowOpInterface.h"
 #include "Rows/Sweep.h"
 #include "Support/GraphShapes.h"
+#include "Support/IdChecks.h"
 
 namespace sluice {
 
@@ -13,9 +14,11 @@ public:
   /// The buffers of the tensors that exist in memory.
   using Buffers = llvm::DenseMap<mlir::Value, mlir::Value>;
 
-  /// Values that must be known at launch go just before `launch`.
-  RowBuilder(Emitter &b, GraphShapes &shapes, const Buffers &buffers, mlir::Operation *launch)
-      : b(b), shapes(shapes), buffers(buffers), launch(launch) {}
+  RowBuilder(Emitter &b, GraphShapes &shapes, const Buffers &buffers)
+      : b(b), shapes(shapes), buffers(buffers) {}
+
+  /// Names the kernel that is being emitted. Values that must be known at launch go before it.
+  void enter(KernelOp kernel) { launch = kernel; }
 
   Emitter &emitter() { return b; }
 
@@ -24,6 +27,10 @@ public:
   Index countOf(mlir::Value tensor) { return saturatingProduct(shapeOf(tensor)); }
   Index bytesOf(mlir::Value tensor);
   Index indexOf(mlir::OpFoldResult operand) { return {b, operand}; }
+  /// Such as `ids[{}, {}]`.
+  std::string elementNameOf(Operand operand) {
+    return elementName(nameOf(operand), rankOf(operand.value));
+  }
   /// In quotes.
   std::string nameOf(Operand operand) { return shapes.nameOf(operand); }
 
@@ -31,6 +38,10 @@ public:
   Row row(mlir::Value tensor, llvm::ArrayRef<Index> position);
   /// The same row, in memory, for an op that reads it several times.
   Row keptRow(mlir::Value tensor, llvm::ArrayRef<Index> position);
+  /// Makes `row` the answer for this position of an op's first result.
+  void provide(mlir::Operation *op, llvm::ArrayRef<Index> position, const Row &row);
+  /// Columns `[0, length)` of a row, in memory.
+  Row keep(const Row &row, mlir::Type elementType, std::optional<Index> length = std::nullopt);
   /// One element. `index` has an entry for every axis.
   mlir::Value element(mlir::Value tensor, llvm::ArrayRef<Index> index);
   /// One element, at an index that may be out of range.
@@ -49,7 +60,7 @@ public:
   void atLaunch(llvm::function_ref<void()> emit);
 
   /// Tells the targets that a row of this kernel is pooled from many.
-  void markPooling() { llvm::cast<KernelOp>(launch).setPools(true); }
+  void markPooling() { launch.setPools(true); }
 
 private:
   struct EmittedRows {
@@ -59,12 +70,12 @@ private:
   };
 
   const Rows *findEmitted(mlir::Operation *op, llvm::ArrayRef<Index> position);
-  Row keep(const Row &row, mlir::Type elementType);
+  const Rows &remember(mlir::Operation *op, llvm::ArrayRef<Index> position, Rows rows);
 
   Emitter &b;
   GraphShapes &shapes;
   const Buffers &buffers;
-  mlir::Operation *launch;
+  KernelOp launch;
   llvm::DenseMap<mlir::Operation *, llvm::SmallVector<EmittedRows, 1>> emitted;
 };
 

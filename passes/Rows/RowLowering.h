@@ -1,12 +1,13 @@
 // The base of each op's row lowering, and the list of families.
 #pragma once
 
-#include "Rows/RowBuilder.h"
+#include "Rows/KernelBuilder.h"
 
 namespace sluice {
 
-/// `Self` defines `cost`, `access`, and one or both of `emitRows` and `emitSpans`. It is made anew
-/// for each call and holds no state, so a recipe may capture it by value.
+/// `Self` defines `cost`, `access`, and one or both of `emitRows` and `emitSpans`, or if its cost
+/// says so `emitKernels`. It is made anew for each call and holds no state, so a recipe may capture
+/// it by value.
 template <typename Self, typename OpType>
 struct RowLowering {
   using Op = OpType;
@@ -21,6 +22,9 @@ struct RowLowering {
 
   /// Runs before the rows, even if there are none.
   void emitPrologue() {}
+
+  /// For an op whose rows are not independent: sums across them, sorts, or several passes.
+  void emitKernels(KernelBuilder &) { llvm_unreachable("its cost does not call for this"); }
 
   /// The row at `position` of each result. A per-row result gives a splat.
   Rows emitRows(llvm::ArrayRef<Index> position) {
@@ -56,6 +60,9 @@ struct RowModel : RowOpInterface::ExternalModel<RowModel<Lowering, Op>, Op> {
     return on(op, rows).bytesRead(operand);
   }
   void emitPrologue(mlir::Operation *op, RowBuilder &rows) const { on(op, rows).emitPrologue(); }
+  void emitKernels(mlir::Operation *op, KernelBuilder &kernels) const {
+    on(op, kernels.rows).emitKernels(kernels);
+  }
   Rows emitRows(mlir::Operation *op, RowBuilder &rows, llvm::ArrayRef<Index> position) const {
     return on(op, rows).emitRows(position);
   }
@@ -80,17 +87,20 @@ inline RowAccess sameRowAccess(mlir::Value operand) {
   return {Reach::Rows, rowRankOf(operand), true};
 }
 
+void registerBagRows(mlir::DialectRegistry &registry);
 void registerBlockDiagRows(mlir::DialectRegistry &registry);
 void registerEmbeddingRows(mlir::DialectRegistry &registry);
+void registerGroupNormRows(mlir::DialectRegistry &registry);
 void registerLinalgRows(mlir::DialectRegistry &registry);
 void registerMaskRows(mlir::DialectRegistry &registry);
+void registerMatrixRankRows(mlir::DialectRegistry &registry);
 void registerNormRows(mlir::DialectRegistry &registry);
 void registerPadRows(mlir::DialectRegistry &registry);
+void registerReduceRows(mlir::DialectRegistry &registry);
 void registerReshapeRows(mlir::DialectRegistry &registry);
+void registerRunRows(mlir::DialectRegistry &registry);
 void registerSliceRows(mlir::DialectRegistry &registry);
+void registerSortRows(mlir::DialectRegistry &registry);
 void registerSourceRows(mlir::DialectRegistry &registry);
-
-void populateNormDecompositions(mlir::RewritePatternSet &patterns);
-void populatePadDecompositions(mlir::RewritePatternSet &patterns);
 
 } // namespace sluice

@@ -4,21 +4,33 @@
 
 namespace sluice {
 
-void registerRowModels(mlir::DialectRegistry &registry) {
-  registerBlockDiagRows(registry);
-  registerEmbeddingRows(registry);
-  registerLinalgRows(registry);
-  registerMaskRows(registry);
-  registerNormRows(registry);
-  registerPadRows(registry);
-  registerReshapeRows(registry);
-  registerSliceRows(registry);
-  registerSourceRows(registry);
+bool isWrittenByOwner(mlir::Value value) {
+  auto op = value.getDefiningOp<RowOpInterface>();
+  return op && (op.getRowCost() == RowCost::Whole ||
+                (op.getRowCost() == RowCost::Leads && value != op->getResult(0)));
 }
 
-void populateRowDecompositions(mlir::RewritePatternSet &patterns) {
-  populateNormDecompositions(patterns);
-  populatePadDecompositions(patterns);
+bool isPerRowResult(mlir::Value value) {
+  auto result = mlir::dyn_cast<mlir::OpResult>(value);
+  return result && rankOf(result) < rankOf(result.getOwner()->getResult(0));
+}
+
+void registerRowModels(mlir::DialectRegistry &registry) {
+  registerBagRows(registry);
+  registerBlockDiagRows(registry);
+  registerEmbeddingRows(registry);
+  registerGroupNormRows(registry);
+  registerLinalgRows(registry);
+  registerMaskRows(registry);
+  registerMatrixRankRows(registry);
+  registerNormRows(registry);
+  registerPadRows(registry);
+  registerReduceRows(registry);
+  registerReshapeRows(registry);
+  registerRunRows(registry);
+  registerSliceRows(registry);
+  registerSortRows(registry);
+  registerSourceRows(registry);
 }
 
 } // namespace sluice

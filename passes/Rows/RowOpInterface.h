@@ -7,6 +7,7 @@
 
 namespace sluice {
 
+class KernelBuilder;
 class RowBuilder;
 
 /// What it costs to compute a row again, or to compute only part of it.
@@ -14,7 +15,11 @@ enum class RowCost : uint8_t {
   Free,       ///< Only moves data. As cheap to repeat as to load.
   PerElement, ///< Any column can be computed alone.
   PerRow,     ///< Works on a row as a whole, or hands it over in spans.
+  Leads,      ///< Emits the kernels itself, and hands over the rows of its first result in one.
+  Whole,      ///< Emits kernels that write all its results.
 };
+
+inline bool emitsKernels(RowCost cost) { return cost >= RowCost::Leads; }
 
 /// How an op reads an operand, from the kindest to a fused producer to the least kind.
 enum class Reach : uint8_t {
@@ -36,15 +41,12 @@ struct RowAccess {
 /// The number of axes that name a row. A scalar is one row of one column.
 inline int64_t rowRankOf(mlir::Value tensor) { return std::max<int64_t>(rankOf(tensor) - 1, 0); }
 
+/// True for a result that its op writes itself, and that so has no rows to fuse with.
+bool isWrittenByOwner(mlir::Value value);
 /// True for a further result with one value for each row of the first, such as a norm's mean.
-inline bool isPerRowResult(mlir::Value value) {
-  auto result = mlir::dyn_cast<mlir::OpResult>(value);
-  return result && rankOf(result) < rankOf(result.getOwner()->getResult(0));
-}
+bool isPerRowResult(mlir::Value value);
 
 void registerRowModels(mlir::DialectRegistry &registry);
-/// Rewrites the ops, and the forms of ops, that have no row lowering of their own.
-void populateRowDecompositions(mlir::RewritePatternSet &patterns);
 
 } // namespace sluice
 

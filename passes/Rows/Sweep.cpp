@@ -30,22 +30,28 @@ Value viewOfSpan(Emitter &b, Value buffer, ArrayRef<Index> position, Index start
 
 class SweepBuilder {
 public:
-  SweepBuilder(Emitter &b, Value destination, Index length) : b(b), length(length) {
-    bool reduces = rankOf(destination) == 0;
+  SweepBuilder(Emitter &b, ValueRange destinations, Index length) : b(b), length(length) {
+    bool reduces = rankOf(destinations.front()) == 0;
     op = linalg::GenericOp::create(
-        b, TypeRange(), ValueRange(), destination,
-        reduces ? AffineMap::get(1, 0, b.getContext()) : b.getDimIdentityMap(),
+        b, TypeRange(), ValueRange(), destinations,
+        SmallVector<AffineMap>(destinations.size(), reduces ? AffineMap::get(1, 0, b.getContext())
+                                                            : b.getDimIdentityMap()),
         reduces ? utils::IteratorType::reduction : utils::IteratorType::parallel,
         [](OpBuilder &, Location, ValueRange) {});
   }
 
-  /// `body` gets the step within the sweep and the destination's present value.
-  void build(function_ref<Value(Index, Value)> body) {
+  /// `body` gets the step within the sweep and the destinations' present values.
+  SweepBuilder &build(function_ref<Values(Index, ValueRange)> body) {
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToStart(op.getBody());
     step = linalg::IndexOp::create(b, 0);
-    Value result = body(Index(b, step), op.getBody()->getArgument(0));
-    linalg::YieldOp::create(b, result);
+    Values results = body(Index(b, step), op.getBody()->getArguments());
+    linalg::YieldOp::create(b, results);
+    return *this;
+  }
+
+  void raiseLoads() {
+    OpBuilder::InsertionGuard guard(b);
     b.setInsertionPoint(op);
     for (auto load : llvm::make_early_inc_range(op.getBody()->getOps<memref::LoadOp>()))
       raiseToInput(load);
@@ -127,9 +133,32 @@ Row StoredRow::asRow(Emitter &b, Index width) const {
           Row::Place::InMemory};
 }
 
+StoredRow Buffer::row(ArrayRef<Index> position) const {
+  return {memref, Indices(position), elementTypeOf(memref)};
+}
+
+Value Buffer::load(ArrayRef<Index> index) const {
+  return memref::LoadOp::create(*b, memref, toValues(*b, index));
+}
+
+void Buffer::store(ArrayRef<Index> index, Value value) const {
+  memref::StoreOp::create(*b, value, memref, toValues(*b, index));
+}
+
+void Buffer::store(ArrayRef<Index> index, Index value) const { store(index, toI64(*b, value)); }
+
+void Buffer::prefetch(ArrayRef<Index> index) const {
+  memref::PrefetchOp::create(*b, memref, toValues(*b, index), /*isWrite=*/false,
+                             /*localityHint=*/3, /*isDataCache=*/true);
+}
+
+Buffer allocateScratchBlock(Emitter &b, ArrayRef<Index> extents, Type elementType) {
+  auto type = MemRefType::get(staticShape(extents), storageType(elementType));
+  return {b, memref::AllocaOp::create(b, type, dynamicSizes(b, extents))};
+}
+
 StoredRow allocateScratch(Emitter &b, Index width, Type elementType) {
-  auto type = MemRefType::get(staticShape(width), storageType(elementType));
-  return {memref::AllocaOp::create(b, type, dynamicSizes(b, width)), {}, elementType};
+  return {allocateScratchBlock(b, width, elementType).row({}).buffer, {}, elementType};
 }
 
 void writeSpan(Emitter &b, const StoredRow &target, Index start, Index length, const Row &values) {
@@ -138,23 +167,42 @@ void writeSpan(Emitter &b, const StoredRow &target, Index start, Index length, c
   if (length.is(1))
     return target.store(b, start, values.at(start));
   Value view = viewOfSpan(b, target.buffer, target.position, start, length);
-  SweepBuilder(b, view, length).build([&](Index step, Value) {
-    return toStorage(b, values.at(step + start));
+  SweepBuilder(b, view, length)
+      .build([&](Index step, ValueRange) { return Values{toStorage(b, values.at(step + start))}; })
+      .raiseLoads();
+}
+
+void runByColumns(Emitter &b, const StoredRow &target, Index start, Index length,
+                  function_ref<Value(Index)> program) {
+  // Its loads stay in place, since they may read what it has stored.
+  Value view = viewOfSpan(b, target.buffer, target.position, start, length);
+  SweepBuilder(b, view, length).build([&](Index step, ValueRange) {
+    return Values{program(step)};
   });
 }
 
-Value reduceRow(Emitter &b, const Row &row, Type totalType,
-                function_ref<Value(Value, Value)> step) {
-  // Adding -0 changes no bit, so it folds away.
-  Value zero = emitFloat(b, totalType, -0.0);
-  if (row.width().is(0))
-    return zero;
-  Value total = memref::AllocaOp::create(b, MemRefType::get({}, totalType));
-  memref::StoreOp::create(b, zero, total, ValueRange());
-  SweepBuilder(b, total, row.width()).build([&](Index column, Value partial) {
-    return step(partial, row.at(column));
-  });
-  return memref::LoadOp::create(b, total, ValueRange());
+Reals reduceColumns(Emitter &b, Index length, ArrayRef<Real> initial,
+                    function_ref<Reals(Index, ArrayRef<Real>)> step) {
+  if (length.is(0))
+    return Reals(initial);
+  Values totals;
+  for (Real first : initial) {
+    totals.push_back(memref::AllocaOp::create(b, MemRefType::get({}, first.type())));
+    memref::StoreOp::create(b, first, totals.back(), ValueRange());
+  }
+  SweepBuilder(b, totals, length)
+      .build([&](Index column, ValueRange partials) {
+        auto asReal = [&](Value partial) { return Real(b, partial); };
+        return llvm::to_vector_of<Value>(step(column, llvm::map_to_vector(partials, asReal)));
+      })
+      .raiseLoads();
+  return llvm::map_to_vector<3>(totals, [&](Value total) { return Buffer(b, total).loadReal({}); });
+}
+
+Real sumColumns(Emitter &b, Index length, Type type, function_ref<Real(Index, Real)> step) {
+  return reduceColumns(
+      b, length, Real::emptySum(b, type),
+      [&](Index column, ArrayRef<Real> totals) { return Reals{step(column, totals[0])}; })[0];
 }
 
 } // namespace sluice

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Rows/Row.h"
+#include "Support/Real.h"
 
 #include <cstdint>
 
@@ -19,18 +20,49 @@ struct StoredRow {
   Row asRow(Emitter &b, Index width) const;
 };
 
+/// A buffer of any rank, as an op that emits its own kernels sees it.
+class Buffer {
+public:
+  Buffer(Emitter &b, mlir::Value memref) : b(&b), memref(memref) {}
+
+  StoredRow row(llvm::ArrayRef<Index> position) const;
+  Real loadReal(llvm::ArrayRef<Index> index) const { return {*b, load(index)}; }
+  Index loadIndex(llvm::ArrayRef<Index> index) const { return integerToIndex(*b, load(index)); }
+  void store(llvm::ArrayRef<Index> index, mlir::Value value) const;
+  /// Into a buffer of i64.
+  void store(llvm::ArrayRef<Index> index, Index value) const;
+  /// The CPU may fetch this element ahead of its use. It need not exist.
+  void prefetch(llvm::ArrayRef<Index> index) const;
+
+private:
+  mlir::Value load(llvm::ArrayRef<Index> index) const;
+
+  Emitter *b;
+  mlir::Value memref;
+};
+
 mlir::Type storageType(mlir::Type elementType);
 
 /// Room for one row, private to the thread and to this step of the loop over rows. `width` must be
 /// known outside the kernel.
 StoredRow allocateScratch(Emitter &b, Index width, mlir::Type elementType);
+Buffer allocateScratchBlock(Emitter &b, llvm::ArrayRef<Index> extents, mlir::Type elementType);
 
 /// Writes columns `[start, start + length)` of `values` to the same columns of `target`.
 void writeSpan(Emitter &b, const StoredRow &target, Index start, Index length, const Row &values);
 
-/// Folds a row that is in memory, starting from zero. `step` must be an `arith.addf` or an
-/// `arith.maximumf` of the total, or a `math.fma` onto it: the schedule decides the order.
-mlir::Value reduceRow(Emitter &b, const Row &row, mlir::Type totalType,
-                      llvm::function_ref<mlir::Value(mlir::Value total, mlir::Value element)> step);
+/// As `writeSpan`, but `program` may also store to other buffers, each step to a column of its own.
+void runByColumns(Emitter &b, const StoredRow &target, Index start, Index length,
+                  llvm::function_ref<mlir::Value(Index step)> program);
+
+using Reals = llvm::SmallVector<Real, 3>;
+
+/// Folds `length` columns of rows that are in memory into several totals at once. Each step must be
+/// a sum or a `maximum` with its total, or an `fma` onto it: the schedule decides the order.
+Reals reduceColumns(Emitter &b, Index length, llvm::ArrayRef<Real> initial,
+                    llvm::function_ref<Reals(Index column, llvm::ArrayRef<Real> totals)> step);
+/// One total of this type, from zero.
+Real sumColumns(Emitter &b, Index length, mlir::Type type,
+                llvm::function_ref<Real(Index column, Real total)> step);
 
 } // namespace sluice

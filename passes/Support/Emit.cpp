@@ -1,6 +1,7 @@
 #include "Support/Emit.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -31,6 +32,13 @@ void emitFor(Emitter &b, Index begin, Index end, function_ref<void(Index)> body)
     body(position);
     return Values();
   });
+}
+
+Index emitFold(Emitter &b, Index begin, Index end, Index initial,
+               function_ref<Index(Index, Index)> body) {
+  return {b, emitFor(b, begin, end, 1, initial.toValue(b), [&](Index step, ValueRange carried) {
+            return Values{body(step, Index(b, carried[0])).toValue(b)};
+          })[0]};
 }
 
 Values emitIf(Emitter &b, Condition condition, function_ref<Values()> ifTrue,
@@ -66,6 +74,10 @@ void emitBranches(Emitter &b, Condition condition, function_ref<void()> ifTrue,
     };
   };
   emitIf(b, condition, yieldingNothing(ifTrue), yieldingNothing(ifFalse));
+}
+
+void emitWhen(Emitter &b, Condition condition, function_ref<void()> body) {
+  emitBranches(b, condition, body, [] {});
 }
 
 void guardWith(Emitter &b, Condition condition, Operation *op) {
@@ -126,14 +138,39 @@ Value convertFloat(Emitter &b, Value value, Type elementType) {
 }
 
 Value indexToFloat(Emitter &b, Index index, Type type) {
-  Value integer = b.createOrFold<arith::IndexCastOp>(b.getI64Type(), index.toValue(b));
-  return b.createOrFold<arith::SIToFPOp>(type, integer);
+  return b.createOrFold<arith::SIToFPOp>(type, toI64(b, index));
 }
 
 Index integerToIndex(Emitter &b, Value integer) {
   if (!integer.getType().isIndex())
     integer = b.createOrFold<arith::IndexCastOp>(b.getIndexType(), integer);
   return {b, integer};
+}
+
+Value toI64(Emitter &b, Index index) {
+  return b.createOrFold<arith::IndexCastOp>(b.getI64Type(), index.toValue(b));
+}
+
+template <typename Op>
+static Index emitBitwise(Emitter &b, Index lhs, Index rhs) {
+  Values operands = toValues(b, {lhs, rhs});
+  return {b, b.createOrFold<Op>(operands[0], operands[1])};
+}
+
+Index shiftLeft(Emitter &b, Index value, Index distance) {
+  return emitBitwise<arith::ShLIOp>(b, value, distance);
+}
+
+Index shiftRight(Emitter &b, Index value, Index distance) {
+  return emitBitwise<arith::ShRUIOp>(b, value, distance);
+}
+
+Index bitLength(Emitter &b, Index value) {
+  return 64 - integerToIndex(b, b.createOrFold<math::CountLeadingZerosOp>(toI64(b, value)));
+}
+
+Index lowBits(Emitter &b, Index value, Index powerOfTwo) {
+  return emitBitwise<arith::AndIOp>(b, value, powerOfTwo - 1);
 }
 
 Type withElementType(Type type, Type elementType) {

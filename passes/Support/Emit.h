@@ -12,11 +12,15 @@ using Values = llvm::SmallVector<mlir::Value>;
 Values emitFor(Emitter &b, Index begin, Index end, Index step, mlir::ValueRange initial,
                llvm::function_ref<Values(Index, mlir::ValueRange)> body);
 void emitFor(Emitter &b, Index begin, Index end, llvm::function_ref<void(Index)> body);
+/// A loop that carries one index.
+Index emitFold(Emitter &b, Index begin, Index end, Index initial,
+               llvm::function_ref<Index(Index step, Index carried)> body);
 
 Values emitIf(Emitter &b, Condition condition, llvm::function_ref<Values()> ifTrue,
               llvm::function_ref<Values()> ifFalse);
 void emitBranches(Emitter &b, Condition condition, llvm::function_ref<void()> ifTrue,
                   llvm::function_ref<void()> ifFalse);
+void emitWhen(Emitter &b, Condition condition, llvm::function_ref<void()> body);
 /// Makes an op without results run only if `condition` holds. Leaves `b` after it.
 void guardWith(Emitter &b, Condition condition, mlir::Operation *op);
 
@@ -33,6 +37,15 @@ mlir::Value emitZero(Emitter &b, mlir::Type type);
 mlir::Value convertFloat(Emitter &b, mlir::Value value, mlir::Type elementType);
 mlir::Value indexToFloat(Emitter &b, Index index, mlir::Type type);
 Index integerToIndex(Emitter &b, mlir::Value integer);
+mlir::Value toI64(Emitter &b, Index index);
+
+/// For values of 0 or more, and distances below 64.
+Index shiftLeft(Emitter &b, Index value, Index distance);
+Index shiftRight(Emitter &b, Index value, Index distance);
+/// The bits that a value of 0 or more needs.
+Index bitLength(Emitter &b, Index value);
+/// `value % powerOfTwo`, also for a negative value.
+Index lowBits(Emitter &b, Index value, Index powerOfTwo);
 
 /// `type` with another element type if it is a vector, and that element type if not.
 mlir::Type withElementType(mlir::Type type, mlir::Type elementType);

@@ -1,5 +1,6 @@
 #include "Support/Signature.h"
 
+#include "mlir/Dialect/SparseTensor/IR/SparseTensor.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Builders.h"
 
@@ -36,6 +37,10 @@ void Signature::recordOn(Operation *function) const {
 void Signature::refineShape(size_t position, ArrayRef<int64_t> shape) {
   if (position < types.size())
     types[position] = cast<RankedTensorType>(types[position]).clone(shape);
+}
+
+bool isShapeOnly(Type type) {
+  return static_cast<bool>(sparse_tensor::getSparseTensorEncoding(type));
 }
 
 std::optional<StringRef> sourceNameOf(Value value) {

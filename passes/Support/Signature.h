@@ -23,6 +23,9 @@ struct Signature {
   size_t numInputs = 0;
 };
 
+/// True for a sparse tensor, of which a caller passes only the shape.
+bool isShapeOnly(mlir::Type type);
+
 /// What the graph's text calls a value, or nothing.
 std::optional<llvm::StringRef> sourceNameOf(mlir::Value value);
 

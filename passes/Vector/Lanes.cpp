@@ -16,10 +16,11 @@ static Lanes add(Lanes lhs, Lanes rhs) {
   return lhs == Lanes::Uniform ? rhs : rhs == Lanes::Uniform ? lhs : Lanes::Varying;
 }
 
-std::optional<LaneAnalysis> LaneAnalysis::run(linalg::GenericOp sweep) {
+std::optional<LaneAnalysis> LaneAnalysis::run(linalg::GenericOp sweep, Stores stores) {
   if (sweep.getNumLoops() != 1 || !sweep.hasPureBufferSemantics())
     return std::nullopt;
   LaneAnalysis analysis;
+  analysis.stores = stores;
   for (OpOperand &operand : sweep->getOpOperands()) {
     auto type = dyn_cast<MemRefType>(operand.get().getType());
     bool isTotal = type && type.getRank() == 0 && sweep.isDpsInit(&operand);
@@ -80,6 +81,12 @@ bool LaneAnalysis::analyze(Operation *op) {
     return analyzeRegions(op, branch.getCondition(), {});
   if (op->getNumRegions() != 0)
     return false;
+  if (auto store = dyn_cast<memref::StoreOp>(op)) {
+    varyingOps.insert(op);
+    return stores == Stores::Widen && !store.getIndices().empty() &&
+           of(store.getIndices().back()) == Lanes::Rising &&
+           isContiguous(store.getMemRef(), store.getIndices());
+  }
   if (!isa<linalg::IndexOp>(op) &&
       llvm::all_of(op->getOperands(), [&](Value operand) { return isUniform(operand); }))
     return true;

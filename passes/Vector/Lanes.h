@@ -12,8 +12,12 @@ enum class Lanes : uint8_t { Uniform, Rising, Falling, Varying };
 /// What it takes to run several columns of a sweep at once.
 class LaneAnalysis {
 public:
-  /// Fails if a read is not contiguous, or if control flow differs between columns.
-  static std::optional<LaneAnalysis> run(mlir::linalg::GenericOp sweep);
+  /// What to do with a body that stores, and so is a whole program for each column.
+  enum class Stores : bool { Refuse, Widen };
+
+  /// Fails if an access is not contiguous, or if control flow differs between columns.
+  static std::optional<LaneAnalysis> run(mlir::linalg::GenericOp sweep,
+                                         Stores stores = Stores::Refuse);
 
   Lanes of(mlir::Value value) const { return lanes.lookup(value); }
   bool isUniform(mlir::Value value) const { return of(value) == Lanes::Uniform; }
@@ -35,6 +39,7 @@ private:
 
   llvm::DenseMap<mlir::Value, Lanes> lanes;
   llvm::DenseSet<mlir::Operation *> varyingOps;
+  Stores stores = Stores::Refuse;
   bool innerLoop = false;
   int64_t widest = 1;
   int64_t narrowestStored = 8;

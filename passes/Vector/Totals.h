@@ -11,6 +11,7 @@ public:
   /// Fails if a reduction is neither a sum nor a maximum.
   static std::optional<Totals> of(mlir::linalg::GenericOp sweep);
 
+  size_t size() const { return reductions.size(); }
   bool empty() const { return reductions.empty(); }
 
   Values emitIdentities(Emitter &b, llvm::ArrayRef<Piece> pieces) const;

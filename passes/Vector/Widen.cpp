@@ -82,6 +82,14 @@ private:
     }
   }
 
+  void widenStore(memref::StoreOp write) {
+    ValueRange indices = write.getIndices();
+    Place first{scalarOf(write.getMemRef()), scalarsOf(indices.drop_back()),
+                Index(b, scalarOf(indices.back()))};
+    for (auto [piece, value] : llvm::zip(pieces, vectorsOf(write.getValue())))
+      vector::StoreOp::create(b, value, first.buffer, (first + piece.offset).indices(b));
+  }
+
   /// One prefetch for each cache line of the step.
   void widenPrefetch(memref::PrefetchOp op) {
     if (analysis.of(op.getIndices().back()) != Lanes::Rising)
@@ -163,6 +171,7 @@ private:
     }
     llvm::TypeSwitch<Operation *>(&op)
         .Case([&](memref::LoadOp read) { widenLoad(read); })
+        .Case([&](memref::StoreOp write) { widenStore(write); })
         .Case([&](memref::PrefetchOp prefetch) { widenPrefetch(prefetch); })
         .Case([&](scf::ForOp loop) { widenLoop(loop); })
         .Case([&](scf::IfOp branch) { widenBranch(branch); })

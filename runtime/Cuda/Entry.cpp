@@ -34,7 +34,8 @@ SluiceStatus sizeWorkspace(Call &call) {
 int32_t findOtherDevice(const Call &call, const DLTensor *const *arguments, int device) {
   for (int32_t index = 0; index < call.entry.num_inputs + call.entry.num_outputs; ++index) {
     const DLTensor &tensor = *arguments[index];
-    if (tensor.device.device_type == kDLCUDA && tensor.device.device_id != device &&
+    if (call.entry.arguments[index].kind == SLUICE_TENSOR && tensor.device.device_type == kDLCUDA &&
+        tensor.device.device_id != device &&
         std::count(tensor.shape, tensor.shape + tensor.ndim, 0) == 0)
       return index;
   }
@@ -123,4 +124,4 @@ SluiceStatus run(const Call &call, const DLTensor *const *arguments) {
 using sluice::runtime::Call;
 namespace cuda = sluice::runtime::cuda;
 
-SLUICE_DEFINE_ENTRY_FUNCTIONS(sluice_runtime1_cuda_, cuda::sizeWorkspace, cuda::run)
+SLUICE_DEFINE_ENTRY_FUNCTIONS(sluice_runtime2_cuda_, cuda::sizeWorkspace, cuda::run)

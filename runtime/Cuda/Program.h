@@ -2,7 +2,7 @@
 //
 // The plan runs on the host. A kernel's parameters are the frame, the error record, its scratch and
 // the number of the launch. A change to this file needs a new number in the symbols at its end, and
-// in `runtimeVersion`.
+// one to the error record or the state also in `runtimeVersion`.
 #pragma once
 
 #include "../Program.h"
@@ -62,15 +62,15 @@ struct Program {
 } // namespace sluice::runtime::cuda
 
 extern "C" {
-SluiceStatus sluice_runtime1_cuda_call(const SluiceEntry *entry, SluiceContext *context,
+SluiceStatus sluice_runtime2_cuda_call(const SluiceEntry *entry, SluiceContext *context,
                                        const DLTensor *const *arguments, int32_t count);
-SluiceStatus sluice_runtime1_cuda_output_shapes(const SluiceEntry *entry, SluiceContext *context,
+SluiceStatus sluice_runtime2_cuda_output_shapes(const SluiceEntry *entry, SluiceContext *context,
                                                 const DLTensor *const *inputs, int32_t count,
                                                 int64_t *const *shapes);
-SluiceStatus sluice_runtime1_cuda_workspace_size(const SluiceEntry *entry, SluiceContext *context,
+SluiceStatus sluice_runtime2_cuda_workspace_size(const SluiceEntry *entry, SluiceContext *context,
                                                  const DLTensor *const *inputs, int32_t count,
                                                  size_t *bytes);
-SluiceStatus sluice_runtime1_cuda_bytes_moved(const SluiceEntry *entry, SluiceContext *context,
+SluiceStatus sluice_runtime2_cuda_bytes_moved(const SluiceEntry *entry, SluiceContext *context,
                                               const DLTensor *const *inputs, int32_t count,
                                               size_t *bytes);
 }

@@ -163,7 +163,7 @@ class CudaFunction(Function):
         size = self.workspace_size(*inputs)
         workspace = OnDevice(np.full(size, POISON, np.uint8))
         arguments = [
-            each if argument.kind == capi.SCALAR else OnDevice(each, gap)
+            OnDevice(each, gap) if argument.kind == capi.TENSOR else each
             for each, argument in zip(inputs, self.entry.arguments[: len(inputs)], strict=True)
         ]
         results = [OnDevice(output.array, gap) for output in outputs]
@@ -194,13 +194,14 @@ class CudaTarget(Target):
     def __init__(self, *flags):
         super().__init__("--target", "cuda", *flags)
 
-    def compile(self, text):
+    def compile(self, text, *more):
         library()
         folder = Path(tempfile.mkdtemp(dir=scratch_folder()))
         graph, ir = folder / "test.mlir", folder / "test.ll"
         graph.write_text(text)
-        sluice("compile", graph, "-o", folder, "--verify-each", *self.flags, env=strict_toolkit())
+        flags = (*self.flags, *more)
+        sluice("compile", graph, "-o", folder, "--verify-each", *flags, env=strict_toolkit())
         if not IS_REAL:
-            ir.write_text(sluice("compile", graph, "--emit", "llvm", *self.flags).stdout)
+            ir.write_text(sluice("compile", graph, "--emit", "llvm", *flags).stdout)
         entries = capi.load(folder / "libtest.so")
         return {name: CudaFunction(entry, ir) for name, entry in entries.items()}

@@ -205,15 +205,30 @@ def assert_matches(actual, expected):
         assert_same_bits(actual, expected)
 
 
+def check_functions(functions, inputs, outputs):
+    runs = [
+        function(*inputs, gap=gap, threads=threads)
+        for function in functions
+        for gap, threads in ((0, 1), (3, 3))
+    ]
+    assert len(runs[0]) == len(outputs)
+    for position, expected in enumerate(outputs):
+        assert_matches(runs[0][position], expected)
+        for other in runs[1:]:
+            assert_same_bits(without_nans(other[position]), without_nans(runs[0][position]))
+            assert_matches(other[position], expected)
+    return runs[0]
+
+
 class Target:
     def __init__(self, *flags):
         self.flags = flags
 
-    def compile(self, text):
+    def compile(self, text, *flags):
         with tempfile.TemporaryDirectory() as folder:
             graph = Path(folder) / "test.mlir"
             graph.write_text(text)
-            sluice("compile", graph, "-o", folder, "--verify-each", *self.flags)
+            sluice("compile", graph, "-o", folder, "--verify-each", *self.flags, *flags)
             entries = capi.load(Path(folder) / "libtest.so")
         return {name: Function(entry) for name, entry in entries.items()}
 
@@ -224,14 +239,10 @@ class Target:
         """Checks a graph with static sizes and with `?` sizes. Neither they, nor row strides, nor
         the thread count may change a bit."""
         text = "".join(function_text(f"f{d:d}", body, inputs, outputs, d, others) for d in forms)
-        runs = [
-            function(*inputs.values(), gap=gap, threads=threads)
-            for function in self.compile(text).values()
-            for gap, threads in ((0, 1), (3, 3))
-        ]
-        for position, expected in enumerate(outputs.values()):
-            assert_matches(runs[0][position], expected)
-            for other in runs[1:]:
-                assert_same_bits(without_nans(other[position]), without_nans(runs[0][position]))
-                assert_matches(other[position], expected)
-        return runs[0]
+        return check_functions(self.compile(text).values(), inputs.values(), outputs.values())
+
+    def backward(self, body, inputs, outputs, wanted, others=None, forms=(False, True)):
+        """The backward function for the `wanted` inputs, with static sizes and with `?` sizes."""
+        text = "".join(function_text(f"f{d:d}", body, inputs, outputs, d, others) for d in forms)
+        functions = self.compile(text, "--grad", ",".join(wanted))
+        return [functions[f"f{d:d}_backward"] for d in forms]

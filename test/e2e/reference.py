@@ -129,3 +129,125 @@ def rms_norm(x, scale=None, axis=-1, eps=1e-6):
     """Gives y and rstd."""
     y, _, rstd, _ = _normalize(x, scale, None, axis, eps, centred=False)
     return y, rstd
+
+
+def group_norm(x, groups, scale=None, bias=None, eps=1e-5, channels_last=False):
+    """Gives y, mean, rstd and variance."""
+    x = np.moveaxis(x, -1, 1) if channels_last else x
+    y, *statistics = layer_norm(x.reshape(len(x), groups, -1 if x.size else 0), eps=eps)
+    y = np.moveaxis(y.reshape(x.shape), 1, -1)
+    y = y * (1 if scale is None else wide(scale)) + (0 if bias is None else wide(bias))
+    return y if channels_last else np.moveaxis(y, -1, 1), *statistics
+
+
+def vector_norm(x, p=2.0, axes=None, keepdim=False):
+    size = np.abs(wide(x))
+    how = {"axis": tuple(axes) if axes else None, "keepdims": keepdim}
+    if p == 0:
+        return (size != 0).sum(**how).astype(np.float64)
+    if np.isinf(p):
+        return size.max(**how) if p > 0 else size.min(**how)
+    with np.errstate(all="ignore"):
+        return (size**p).sum(**how) ** (1 / p)
+
+
+def normalize(x, p=2.0, axis=-1, eps=1e-12):
+    divisor = np.maximum(vector_norm(x, p, [axis], keepdim=True), eps)
+    with np.errstate(all="ignore"):
+        return np.where(divisor == 0, 0, wide(x) / divisor)
+
+
+def causal_softmax(x, diagonal=None):
+    x = wide(x)
+    result = np.zeros_like(x)
+    diagonal = x.shape[-1] - x.shape[-2] if diagonal is None else diagonal
+    for row in range(x.shape[-2]):
+        seen = x[..., row, : max(row + diagonal + 1, 0)]
+        with np.errstate(all="ignore"):
+            powers = np.exp(seen - seen.max(-1, keepdims=True, initial=-np.inf))
+            result[..., row, : seen.shape[-1]] = powers / powers.sum(-1, keepdims=True)
+    return result
+
+
+def tree_path(sample, label, num_classes, path_table, path_code):
+    """Gives (node, bit) from the leaf to the root."""
+    if path_table is not None:
+        pairs = zip(path_table[sample], path_code[sample] != 0, strict=True)
+        return list(itertools.takewhile(lambda pair: pair[0] >= 0, pairs))
+    path, place = [], int(label.ravel()[sample]) + num_classes
+    while place > 1:
+        path.append((place // 2 - 1, place % 2))
+        place //= 2
+    return path
+
+
+def hsigmoid_loss(
+    x, label, weight, bias=None, path_table=None, path_code=None, num_classes=2, exact_path=False
+):
+    """Gives loss and pre_out."""
+    x, weight = wide(x), wide(weight)
+    bias = np.zeros(len(weight)) if bias is None else wide(bias).ravel()
+    slots = (num_classes - 1).bit_length() if path_table is None else path_table.shape[1]
+    loss, pre_out = np.zeros((len(x), 1)), np.full((len(x), slots), np.log(2))
+    for sample in range(len(x)):
+        path = tree_path(sample, label, num_classes, path_table, path_code)
+        for slot, (node, bit) in enumerate(path):
+            z = np.clip(weight[node] @ x[sample] + bias[node], -40, 40)
+            pre_out[sample, slot] = np.logaddexp(0, z)
+            loss[sample] += pre_out[sample, slot] - bit * z
+        loss[sample] += 0 if exact_path else (slots - len(path)) * np.log(2)
+    return loss, pre_out
+
+
+def matrix_rank(x, atol=None, rtol=None, tol=None, hermitian=False):
+    default = np.finfo(x.dtype).eps * max(x.shape[-2:])
+    x = wide(x)
+    if hermitian:
+        x = np.tril(x) + np.tril(x, -1).swapaxes(-1, -2)
+    if tol is not None:
+        atol, rtol = tol, 0
+    atol = wide(0 if atol is None else atol)
+    rtol = np.where(atol > 0, 0, default) if rtol is None else wide(rtol)
+    values = np.linalg.svd(x, compute_uv=False)
+    bound = np.maximum(atol, rtol * values.max(-1, initial=0))
+    return np.asarray((values > bound[..., None]).sum(-1), np.int64)
+
+
+def gradient(function, inputs, name, grads, step=1e-4):
+    """That of `sum(result * grad)`, by central differences of fourth order."""
+    point = np.array(inputs[name], np.float64)
+
+    def loss_at(index, distance):
+        moved = point.copy()
+        moved[index] += distance * step
+        results = function(**inputs | {name: moved})
+        results = results if isinstance(results, tuple) else (results,)
+        return sum((y * wide(grad)).sum() for y, grad in zip(results, grads, strict=False))
+
+    result = np.zeros(point.shape)
+    for index in np.ndindex(point.shape):
+        near, far = (loss_at(index, k) - loss_at(index, -k) for k in (1, 2))
+        result[index] = (8 * near - far) / (12 * step)
+    return result
+
+
+def table_gradient(height, ids, updates, padding_idx=None, by_frequency=False):
+    """Each id's row gets its row of `updates`."""
+    ids = ids.ravel()
+    result = np.zeros((height, updates.shape[-1]))
+    np.add.at(result, ids, wide(updates).reshape(len(ids), result.shape[1]))
+    if by_frequency:
+        result /= np.maximum(np.bincount(ids, minlength=height), 1)[:, None]
+    if padding_idx is not None:
+        result[padding_idx] = 0
+    return result
+
+
+def layer_norm_gradients(x, scale, grad, eps=1e-5):
+    """Gives those of x, scale and bias, for rows too many to take differences."""
+    normalized, _, rstd, _ = layer_norm(x, eps=eps)
+    grad, rows = wide(grad), tuple(range(x.ndim - 1))
+    scaled = grad * wide(scale)
+    level, slope = (each.mean(-1, keepdims=True) for each in (scaled, scaled * normalized))
+    of_x = rstd[..., None] * (scaled - level - normalized * slope)
+    return of_x, (grad * normalized).sum(rows), grad.sum(rows)

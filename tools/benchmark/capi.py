@@ -6,7 +6,7 @@ from pathlib import Path
 
 INT, UINT, FLOAT, BFLOAT, BOOL = 0, 1, 2, 4, 6
 CPU, CUDA = 1, 2
-SCALAR = 1
+TENSOR, SCALAR, SHAPE = 0, 1, 2
 OUT_OF_RANGE, DEVICE_ERROR = 6, 10
 TYPE_CODES = {"bfloat": BFLOAT, "bool": BOOL, "float": FLOAT, "int": INT, "uint": UINT}
 

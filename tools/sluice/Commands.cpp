@@ -4,6 +4,7 @@
 
 #include "Compile/Artifact.h"
 #include "Fail.h"
+#include "Gradient/GradientOpInterface.h"
 #include "Run/Timing.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -32,7 +33,8 @@ std::vector<std::string> rowWidthsOf(const EntryInfo &entry, ArrayRef<Tensor> in
   std::vector<std::string> shapes;
   for (auto [argument, tensor] : zip(entry.arguments, inputs)) {
     size_t rank = argument.shape.size();
-    if (rank < 2 || argument.shape.back() != SLUICE_DYNAMIC || tensor.shape.size() != rank)
+    if (argument.kind != SLUICE_TENSOR || rank < 2 || argument.shape.back() != SLUICE_DYNAMIC ||
+        tensor.shape.size() != rank)
       continue;
     std::string shape = argument.name + "=";
     for (size_t axis = 1; axis < rank; ++axis)
@@ -45,6 +47,7 @@ std::vector<std::string> rowWidthsOf(const EntryInfo &entry, ArrayRef<Tensor> in
 /// The code to run, and its inputs.
 struct Job {
   Library library;
+  const SluiceEntry &entry;
   std::vector<Tensor> inputs;
 };
 
@@ -55,22 +58,30 @@ Job prepareJob(const Request &request) {
   Graph file = Graph::fromFile(request.file);
   if (isCompiled(file)) {
     if (!options.shapes.empty() || !options.archs.empty() || options.plain || options.vectorBits ||
-        !options.schedule.empty())
-      fail(request.file + " is compiled already, so --shape, --arch, --plain, --vector-bits and "
-                          "--schedule cannot apply");
+        !options.schedule.empty() || !options.gradients.empty())
+      fail(request.file +
+           " is compiled already, so --shape, --grad, --arch, --plain, --vector-bits and "
+           "--schedule cannot apply");
     Library library = Library::load(request.file);
     StringRef built = library.entry(options.entry).device_type == kDLCUDA ? "cuda" : "cpu";
     if (request.namesTarget && options.target != built)
       fail(request.file + " is compiled for '" + built + "', not '" + options.target + "'");
-    return {library, flags.bind(EntryInfo::of(library.entry(options.entry)))};
+    return {library, library.entry(options.entry),
+            flags.bind(EntryInfo::of(library.entry(options.entry)))};
   }
   std::vector<EntryInfo> entries = readEntries(file, options);
+  if (!options.gradients.empty())
+    llvm::erase_if(entries, [&](const EntryInfo &each) {
+      return !StringRef(each.name).ends_with(backwardSuffix);
+    });
   if (entries.size() > 1)
     fail("there are several entries; name one with --entry: " +
          join(map_range(entries, std::mem_fn(&EntryInfo::name)), ", "));
   std::vector<Tensor> inputs = flags.bind(entries.front());
   append_range(options.shapes, rowWidthsOf(entries.front(), inputs));
-  return {compile(file, options), inputs};
+  options.entry = entries.front().name;
+  Library library = compile(file, options);
+  return {library, library.entry(options.entry), inputs};
 }
 
 void printTiming(const SluiceEntry &entry, int threads, const Timing &timing, bool asJson) {
@@ -107,7 +118,7 @@ void checkCommand(const Request &request) {
 
 void runCommand(const Request &request) {
   Job job = prepareJob(request);
-  const SluiceEntry &entry = job.library.entry(request.options.entry);
+  const SluiceEntry &entry = job.entry;
   Outputs outputs(request.outputs, entry);
   Invocation invocation(entry, job.inputs, request.options.threads);
   invocation.start();
@@ -119,7 +130,7 @@ void benchCommand(const Request &request) {
   if (!(request.seconds > 0 && request.seconds <= 3600))
     fail(formatv("--seconds must be in (0, 3600], but is {0}", request.seconds));
   Job job = prepareJob(request);
-  const SluiceEntry &entry = job.library.entry(request.options.entry);
+  const SluiceEntry &entry = job.entry;
   int threads = request.options.threads ? request.options.threads : machineThreads();
   Invocation invocation(entry, job.inputs, threads);
   printTiming(entry, threads, measure(invocation, threads, request.seconds), request.json);

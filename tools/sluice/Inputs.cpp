@@ -28,8 +28,19 @@ Safetensors openSafetensors(const MappedFile &file) {
   return Safetensors(file);
 }
 
+/// Such as `2x3`.
+std::optional<std::vector<int64_t>> parseExtents(StringRef text) {
+  std::vector<int64_t> shape;
+  for (StringRef extent : split(text, 'x'))
+    if (extent.getAsInteger(10, shape.emplace_back()))
+      return std::nullopt;
+  return shape;
+}
+
 Tensor readSource(StringRef source, const ArgumentInfo &argument) {
   if (!sys::fs::exists(source)) {
+    if (auto shape = argument.kind == SLUICE_SHAPE ? parseExtents(source) : std::nullopt)
+      return {argument.dtype, *shape, nullptr, nullptr};
     if (looksLikeTensorText(source))
       return parseTensorText(source, argument.dtype);
     // Both a path and a key may hold colons.

@@ -24,6 +24,10 @@ cl::opt<std::string> entry("entry", cl::desc("The function to use"), cl::value_d
                            everywhere);
 cl::list<std::string> shapes("shape", cl::desc("Fix the ? sizes of an argument, as in table=?x128"),
                              cl::value_desc("NAME=DIMS"), ours, everywhere);
+cl::list<std::string>
+    gradients("grad", cl::CommaSeparated,
+              cl::desc("Add the backward function for these arguments; 'run' and 'bench' run it"),
+              cl::value_desc("NAMES"), ours, everywhere);
 cl::opt<std::string> target("target", cl::desc("What to compile for"), cl::value_desc("cpu|cuda"),
                             cl::init("cpu"), ours, everywhere);
 cl::list<std::string> archs(
@@ -79,7 +83,8 @@ sluice::Request readRequest() {
                       .vectorBits = vectorBits,
                       .plain = plain,
                       .verifyEach = verifyEach,
-                      .schedule = {schedule.begin(), schedule.end()}},
+                      .schedule = {schedule.begin(), schedule.end()},
+                      .gradients = {gradients.begin(), gradients.end()}},
           .namesTarget = namesTarget,
           .inputs = {inputs.begin(), inputs.end()},
           .outputs = {outputs.begin(), outputs.end()},

@@ -1,7 +1,7 @@
+#include "Rows/Offsets.h"
 #include "Rows/RowLowering.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
@@ -12,7 +12,7 @@ namespace {
 /// A smaller table stays in the second-level cache, where prefetching gains nothing.
 constexpr int64_t minPrefetchedTableBytes = 256 << 10;
 
-/// What `embedding` and `embedding_bag` share: reading ids, and the table rows that they name.
+/// What all lookups share: reading ids, and the table rows that they name.
 template <typename Self, typename Op>
 struct LookupLowering : RowLowering<Self, Op> {
   using RowLowering<Self, Op>::RowLowering, RowLowering<Self, Op>::op, RowLowering<Self, Op>::rows,
@@ -30,25 +30,14 @@ struct LookupLowering : RowLowering<Self, Op> {
   Index height() const { return rows.shapeOf(op.getTable()).front(); }
   Index rowBytes() const { return width() * elementBytes(tableType()); }
 
-  /// Such as `ids[{}, {}]`.
-  std::string elementName(Operand operand) const {
-    std::string name = StringRef(rows.nameOf(operand)).trim('\'').str();
-    SmallVector<StringRef> places(rankOf(operand.value), "{}");
-    return places.empty() ? name : name + "[" + llvm::join(places, ", ") + "]";
-  }
-
   Index readId(ArrayRef<Index> index) const {
     return integerToIndex(b, rows.element(op.getIds(), index));
   }
 
   Index readCheckedId(ArrayRef<Index> index) const {
     Index id = readId(index);
-    Indices shown(index);
-    shown.append({id, height()});
-    emitRequire(b, inRange(id, height()),
-                elementName({op.getIds(), "ids"}) + " is {}, but " +
-                    rows.nameOf({op.getTable(), "table"}) + " has {} rows",
-                shown);
+    requireIdInTable(b, id, index, rows.nameOf({op.getIds(), "ids"}), height(),
+                     rows.nameOf({op.getTable(), "table"}));
     return id;
   }
 
@@ -79,29 +68,23 @@ struct LookupLowering : RowLowering<Self, Op> {
 
   void prefetch(std::optional<Index> id, Index column) const {
     if (id)
-      memref::PrefetchOp::create(b, rows.bufferOf(op.getTable()), toValues(b, {*id, column}),
-                                 /*isWrite=*/false, /*localityHint=*/3, /*isDataCache=*/true);
+      Buffer(b, rows.bufferOf(op.getTable())).prefetch({*id, column});
   }
 
-  Value lpNorm(const Row &row) const {
-    Type type = accumulationType(tableType());
+  Real lpNorm(const Row &row) const {
     double p = op.getNormType();
-    Value total = reduceRow(b, row, type, [&](Value partial, Value element) -> Value {
-      Value x = convertFloat(b, element, type);
+    Type type = accumulationType(tableType());
+    Real total = sumColumns(b, row.width(), type, [&](Index column, Real partial) {
+      Real x = Real::widened(b, row.at(column));
       if (p == 2)
-        return math::FmaOp::create(b, x, x, partial);
-      x = math::AbsFOp::create(b, x);
+        return fma(x, x, partial);
       if (std::isinf(p))
-        return arith::MaximumFOp::create(b, partial, x);
-      if (p != 1)
-        x = math::PowFOp::create(b, x, emitFloat(b, type, p));
-      return arith::AddFOp::create(b, partial, x);
+        return maximum(partial, abs(x));
+      return partial + (p == 1 ? abs(x) : pow(abs(x), p));
     });
     if (p == 2)
-      return math::SqrtOp::create(b, total);
-    if (p == 1 || std::isinf(p))
-      return total;
-    return math::PowFOp::create(b, total, emitFloat(b, type, 1 / p));
+      return sqrt(total);
+    return p == 1 || std::isinf(p) ? total : pow(total, 1 / p);
   }
 
   /// A table row in the accumulation type, scaled down to `max_norm` if there is one.
@@ -111,11 +94,8 @@ struct LookupLowering : RowLowering<Self, Op> {
     Row stored = bound ? rows.keptRow(op.getTable(), id) : rows.row(op.getTable(), id);
     Value factor;
     if (bound) {
-      Value norm = lpNorm(stored), limit = emitFloat(b, type, *bound);
-      Value shrink =
-          arith::DivFOp::create(b, limit, arith::AddFOp::create(b, norm, emitFloat(b, type, 1e-7)));
-      Value isOver = arith::CmpFOp::create(b, arith::CmpFPredicate::OGT, norm, limit);
-      factor = arith::SelectOp::create(b, isOver, shrink, emitFloat(b, type, 1));
+      Real norm = lpNorm(stored);
+      factor = select(norm > *bound, *bound / (norm + 1e-7), 1);
     }
     return {b, width(), [&b = b, stored, factor, type](Index column) -> Value {
               Value value = convertFloat(b, stored.at(column), type);
@@ -151,6 +131,28 @@ struct EmbeddingLowering : LookupLowering<EmbeddingLowering, EmbeddingOp> {
   }
 };
 
+struct GatherRowsLowering : LookupLowering<GatherRowsLowering, GatherRowsOp> {
+  using LookupLowering::LookupLowering;
+
+  static RowCost cost(GatherRowsOp) { return RowCost::Free; }
+
+  static RowAccess access(GatherRowsOp op, OpOperand &operand) {
+    return {&operand == &op.getIdsMutable() ? Reach::Scattered : Reach::Repeated};
+  }
+
+  Rows emitRows(ArrayRef<Index> position) {
+    Index id = readId(position);
+    std::optional<Index> upcoming = readUpcomingId(position);
+    return {Row(b, width(), [*this, id, upcoming](Index column) {
+      prefetch(upcoming, column);
+      return emitIf(
+          b, inRange(id, height()),
+          [&] { return Values{rows.element(op.getTable(), {id, column})}; },
+          [&] { return Values{emitZero(b, tableType())}; })[0];
+    })};
+  }
+};
+
 struct EmbeddingBagLowering : LookupLowering<EmbeddingBagLowering, EmbeddingBagOp> {
   using LookupLowering::LookupLowering;
 
@@ -168,54 +170,18 @@ struct EmbeddingBagLowering : LookupLowering<EmbeddingBagLowering, EmbeddingBagO
 
   static RowCost cost(EmbeddingBagOp) { return RowCost::PerRow; }
 
-  Index numBags() const { return rows.shapeOf(op.getResult()).front(); }
-  Index numIds() const { return rows.widthOf(op.getIds()); }
   Type sumType() const { return accumulationType(tableType()); }
-  std::string offsetName() const { return elementName({op.getOffsets(), "offsets"}); }
-  std::string idsName() const { return rows.nameOf({op.getIds(), "ids"}); }
-
-  Index readOffset(Index bag) const {
-    return integerToIndex(b, rows.element(op.getOffsets(), bag));
-  }
 
   void emitPrologue() {
     rows.markPooling();
-    if (!op.getOffsets())
-      return;
-    Condition hasOffsets = op.getIncludeLastOffset() ? true : numBags() > 0;
-    emitBranches(
-        b, hasOffsets,
-        [&] {
-          Index first = readOffset(0);
-          emitRequire(b, equal(first, 0), offsetName() + " is {}, but must be 0", {0, first});
-        },
-        [] {});
-    if (!op.getIncludeLastOffset())
-      return;
-    Index last = readOffset(numBags());
-    emitRequire(b, equal(last, numIds()),
-                offsetName() + " is {}, but the last offset must be the size of " + idsName() +
-                    ", which is {}",
-                {numBags(), last, numIds()});
+    if (op.getOffsets())
+      Offsets(rows, op).checkEnds();
   }
 
   Bag findBag(Index number) const {
     if (!op.getOffsets())
-      return {{number}, 0, numIds()};
-    auto requireWithinIds = [&](Index position, Index offset) {
-      emitRequire(b, inRange(offset, numIds() + 1),
-                  offsetName() + " is {}, but " + idsName() + " has {} elements",
-                  {position, offset, numIds()});
-    };
-    Index next = number + 1, begin = readOffset(number);
-    Index end = op.getIncludeLastOffset()
-                    ? readOffset(next)
-                    : select(next < numBags(), readOffset(min(next, numBags() - 1)), numIds());
-    requireWithinIds(number, begin);
-    requireWithinIds(next, end);
-    emitRequire(b, begin <= end,
-                offsetName() + " is {}, but offsets must not fall and " + offsetName() + " is {}",
-                {next, end, number, begin});
+      return {{number}, 0, rows.widthOf(op.getIds())};
+    auto [begin, end] = Offsets(rows, op).find(number);
     return {{}, begin, end};
   }
 
@@ -223,25 +189,18 @@ struct EmbeddingBagLowering : LookupLowering<EmbeddingBagLowering, EmbeddingBagO
   Index skipLeadingPadding(const Bag &bag) const {
     if (!op.getPaddingIdx())
       return bag.begin;
-    Value first = emitFor(b, bag.begin, bag.end, 1, bag.begin.toValue(b),
-                          [&](Index slot, ValueRange carried) -> Values {
-                            Index candidate(b, carried[0]);
-                            Condition skips =
-                                equal(slot, candidate) & isPadding(readId(bag.indexOf(slot)));
-                            return {select(skips, slot + 1, candidate).toValue(b)};
-                          })[0];
-    return {b, first};
+    return emitFold(b, bag.begin, bag.end, bag.begin, [&](Index slot, Index candidate) {
+      Condition skips = equal(slot, candidate) & isPadding(readId(bag.indexOf(slot)));
+      return select(skips, slot + 1, candidate);
+    });
   }
 
   Index countMembers(const Bag &bag) const {
     if (!op.getPaddingIdx())
       return bag.end - bag.begin;
-    Value count = emitFor(b, bag.begin, bag.end, 1, Index(0).toValue(b),
-                          [&](Index slot, ValueRange carried) -> Values {
-                            Index counts = select(isPadding(readId(bag.indexOf(slot))), 0, 1);
-                            return {(Index(b, carried[0]) + counts).toValue(b)};
-                          })[0];
-    return {b, count};
+    return emitFold(b, bag.begin, bag.end, 0, [&](Index slot, Index count) {
+      return count + select(isPadding(readId(bag.indexOf(slot))), 0, 1);
+    });
   }
 
   Value readWeight(const Bag &bag, Index slot) const {
@@ -333,7 +292,8 @@ struct EmbeddingBagLowering : LookupLowering<EmbeddingBagLowering, EmbeddingBagO
 } // namespace
 
 void registerEmbeddingRows(DialectRegistry &registry) {
-  attachRowLowerings<SluiceDialect, EmbeddingLowering, EmbeddingBagLowering>(registry);
+  attachRowLowerings<SluiceDialect, EmbeddingLowering, EmbeddingBagLowering, GatherRowsLowering>(
+      registry);
 }
 
 } // namespace sluice

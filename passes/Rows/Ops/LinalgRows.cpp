@@ -95,7 +95,17 @@ struct GenericLowering : RowLowering<GenericLowering, linalg::GenericOp> {
     return onlyMoves ? RowCost::Free : RowCost::PerElement;
   }
 
+  /// True for an operand with one value for each row of the result, such as a row's sum.
+  static bool hasOneValuePerRow(Op op, OpOperand &operand) {
+    AffineMap map = op.getMatchingIndexingMap(&operand), result = resultMap(op);
+    return !reduces(op) && map.getNumResults() > 0 &&
+           map.getNumResults() == result.getNumResults() && map.getResults().back() == 0 &&
+           map.getResults().drop_back() == result.getResults().drop_back();
+  }
+
   static RowAccess access(Op op, OpOperand &operand) {
+    if (hasOneValuePerRow(op, operand) && isRead(op, operand))
+      return {Reach::Rows, rowRankOf(operand.get())};
     AffineMap map = op.getMatchingIndexingMap(&operand), result = resultMap(op);
     // Each element is read once if every loop moves it.
     bool readsOnce = map.isProjectedPermutation(/*allowZeroInResults=*/true) &&
@@ -199,6 +209,11 @@ struct GenericLowering : RowLowering<GenericLowering, linalg::GenericOp> {
 
   Rows emitRows(ArrayRef<Index> position) {
     Rows operands = readOperands(position), results;
+    // A broadcast of whole rows leaves them where they are.
+    auto copied = dyn_cast<BlockArgument>(op.getBody()->getTerminator()->getOperand(0));
+    if (op->getNumResults() == 1 && !reduces(op) && copied && copied.getOwner() == op.getBody() &&
+        op.getBody()->without_terminator().empty() && operands[copied.getArgNumber()])
+      return {operands[copied.getArgNumber()].shifted(0, width())};
     for (unsigned number = 0; number < op->getNumResults(); ++number)
       results.push_back(resultRow(number, operands, position));
     return results;
@@ -209,7 +224,7 @@ struct GenericLowering : RowLowering<GenericLowering, linalg::GenericOp> {
     if (op->getNumResults() != 1 || reduces(op))
       return nullptr;
     for (OpOperand &operand : op->getOpOperands())
-      if (isTensor(operand.get()) && access(op, operand).reach == Reach::Rows &&
+      if (isTensor(operand.get()) && access(op, operand).sameColumns &&
           rows.comesInSpans(operand.get()))
         return &operand;
     return nullptr;

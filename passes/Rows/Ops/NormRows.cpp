@@ -1,14 +1,13 @@
+// Norms over the last axis, and their gradients.
+#include "Rows/ColumnTotals.h"
+#include "Rows/Moments.h"
 #include "Rows/RowLowering.h"
-
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 
 namespace sluice {
 namespace {
 
-/// A norm over the last axis. `joinNormalizedAxes` turns the others into this.
 template <typename Self, typename Op>
 struct NormLowering : RowLowering<Self, Op> {
   using RowLowering<Self, Op>::RowLowering, RowLowering<Self, Op>::op, RowLowering<Self, Op>::rows,
@@ -22,50 +21,35 @@ struct NormLowering : RowLowering<Self, Op> {
     return {Reach::Repeated};
   }
 
-  Type resultType() const { return elementTypeOf(op.getInput()); }
+  Type resultType() const { return elementTypeOf(op.getResult()); }
   Type wideType() const { return accumulationType(resultType()); }
-  Value widen(Value value) const { return convertFloat(b, value, wideType()); }
-  Value subtract(Value lhs, Value rhs) const { return arith::SubFOp::create(b, lhs, rhs); }
-
-  /// The division is the same for every row, and so leaves the row's critical path.
-  Value inverseWidth() const {
-    Value count = indexToFloat(b, width(), wideType());
-    return arith::DivFOp::create(b, emitFloat(b, wideType(), 1), count);
-  }
+  Real read(const Row &row, Index column) const { return Real::widened(b, row.at(column)); }
 
   /// The mean of `(x - centre)^2`, or of `x^2` with no centre.
-  Value meanSquare(const Row &x, Value centre) const {
-    Value sum = reduceRow(b, x, wideType(), [&](Value total, Value element) -> Value {
-      Value deviation = centre ? subtract(widen(element), centre) : widen(element);
-      return math::FmaOp::create(b, deviation, deviation, total);
+  Real meanSquare(const Row &x, std::optional<Real> centre) const {
+    Real sum = sumColumns(b, width(), wideType(), [&](Index column, Real total) {
+      Real deviation = centre ? read(x, column) - *centre : read(x, column);
+      return fma(deviation, deviation, total);
     });
-    return arith::MulFOp::create(b, sum, inverseWidth());
-  }
-
-  Value inverseRoot(Value variance) const {
-    Value sum = arith::AddFOp::create(b, variance, emitFloat(b, wideType(), op.getEps()));
-    Value root = math::SqrtOp::create(b, sum);
-    return arith::DivFOp::create(b, emitFloat(b, wideType(), 1), root);
+    return sum * shareOf(b, wideType(), width());
   }
 
   Row parameterRow(Value parameter) const { return parameter ? rows.row(parameter, {}) : Row(); }
 
-  Value applyAffine(Value value, const Row &scale, const Row &bias, Index column) const {
-    Value factor = scale ? widen(scale.at(column)) : nullptr;
-    Value offset = bias ? widen(bias.at(column)) : nullptr;
-    if (factor && offset)
-      value = math::FmaOp::create(b, value, factor, offset);
-    else if (factor)
-      value = arith::MulFOp::create(b, value, factor);
-    else if (offset)
-      value = arith::AddFOp::create(b, value, offset);
-    return convertFloat(b, value, resultType());
+  Real applyAffine(Real value, const Row &scale, const Row &bias, Index column) const {
+    if (scale && bias)
+      value = fma(value, read(scale, column), read(bias, column));
+    else if (scale)
+      value = value * read(scale, column);
+    else if (bias)
+      value = value + read(bias, column);
+    return value.to(resultType());
   }
 
-  Rows withStatistics(const Row &result, ValueRange statistics) const {
+  Rows withStatistics(const Row &result, ArrayRef<Real> statistics) const {
     Rows all{result};
     if (op.getStatistics())
-      for (Value value : statistics)
+      for (Real value : statistics)
         all.push_back(Row::splat(b, 1, value));
     return all;
   }
@@ -74,40 +58,15 @@ struct NormLowering : RowLowering<Self, Op> {
 struct LayerNormLowering : NormLowering<LayerNormLowering, LayerNormOp> {
   using NormLowering::NormLowering;
 
-  /// `rounded + residual`, to about twice the precision of either.
-  struct Mean {
-    Value rounded, residual;
-  };
-
-  /// Sums the distances from the first element, which are small even if the mean is large.
-  Mean findMean(const Row &x) const {
-    Value first = emitIf(
-        b, width() > 0, [&] { return Values{widen(x.at(0))}; },
-        [&] { return Values{emitZero(b, wideType())}; })[0];
-    Value share = inverseWidth();
-    // A multiply-add, since the subtraction already keeps the adders busy.
-    Value shift = reduceRow(b, x, wideType(), [&](Value total, Value element) -> Value {
-      return math::FmaOp::create(b, subtract(widen(element), first), share, total);
-    });
-    Value rounded = arith::AddFOp::create(b, first, shift);
-    return {rounded, subtract(shift, subtract(rounded, first))};
-  }
-
   Rows emitRows(ArrayRef<Index> position) {
     Row x = rows.keptRow(op.getInput(), position);
-    Mean mean = findMean(x);
-    // No element is nearer to the mean than its rounded value is, so this loses at most one bit.
-    Value negatedResidual = arith::NegFOp::create(b, mean.residual);
-    Value variance =
-        math::FmaOp::create(b, negatedResidual, mean.residual, meanSquare(x, mean.rounded));
-    variance = math::AbsFOp::create(b, variance);
-    Value rstd = inverseRoot(variance);
-    Value correction = arith::MulFOp::create(b, negatedResidual, rstd);
-
+    Mean mean = findMean(b, x, wideType());
+    Real variance = varianceOf(mean, meanSquare(x, mean.rounded));
+    Real rstd = inverseRoot(variance, op.getEps()), correction = -mean.residual * rstd;
     Row scale = parameterRow(op.getScale()), bias = parameterRow(op.getBias());
     Row result(b, width(), [=, *this](Index column) {
-      Value centred = subtract(widen(x.at(column)), mean.rounded);
-      return applyAffine(math::FmaOp::create(b, centred, rstd, correction), scale, bias, column);
+      return applyAffine(fma(read(x, column) - mean.rounded, rstd, correction), scale, bias,
+                         column);
     });
     return withStatistics(result, {mean.rounded, op.getVariance() ? variance : rstd});
   }
@@ -118,61 +77,95 @@ struct RmsNormLowering : NormLowering<RmsNormLowering, RmsNormOp> {
 
   Rows emitRows(ArrayRef<Index> position) {
     Row x = rows.keptRow(op.getInput(), position);
-    Value rstd = inverseRoot(meanSquare(x, /*centre=*/nullptr));
+    Real rstd = inverseRoot(meanSquare(x, /*centre=*/std::nullopt), op.getEps());
     Row scale = parameterRow(op.getScale());
     Row result(b, width(), [=, *this](Index column) {
-      Value value = arith::MulFOp::create(b, widen(x.at(column)), rstd);
+      Real value = read(x, column) * rstd;
       if (op.getCastBeforeScale())
-        value = widen(convertFloat(b, value, resultType()));
+        value = value.to(resultType()).to(wideType());
       return applyAffine(value, scale, Row(), column);
     });
     return withStatistics(result, rstd);
   }
 };
 
-/// Each axis before `first` alone, and the rest as one.
-SmallVector<ReassociationIndices> joinAxesFrom(int64_t first, int64_t rank) {
-  SmallVector<ReassociationIndices> groups(first + 1);
-  for (int64_t axis = 0; axis < rank; ++axis)
-    groups[std::min(axis, first)].push_back(axis);
-  return groups;
-}
+struct NormGradLowering : NormLowering<NormGradLowering, NormGradOp> {
+  using NormLowering::NormLowering;
 
-/// Turns a norm over several axes into one over the last. The reshapes fuse with it.
-template <typename Op>
-LogicalResult joinNormalizedAxes(Op op, PatternRewriter &rewriter) {
-  Value input = op.getInput();
-  int64_t rank = rankOf(input), axis = fromEndIfNegative(op.getAxis(), rank);
-  if (axis == rank - 1)
-    return rewriter.notifyMatchFailure(op, "the row is already the last axis");
-  Emitter b(op.getLoc(), rewriter);
-  Values operands = op->getOperands();
-  for (auto [number, operand] : llvm::enumerate(operands))
-    if (rankOf(operand) > 1)
-      operand = tensor::CollapseShapeOp::create(
-          b, operand, joinAxesFrom(number == 0 ? axis : 0, rankOf(operand)));
+  static RowCost cost(Op op) { return op.getTotals().empty() ? RowCost::PerRow : RowCost::Leads; }
 
-  typename Op::Properties properties = op.getProperties();
-  properties.axis = nullptr;
-  SmallVector<Type> types(op->getResultTypes());
-  types[0] = operands[0].getType();
-  Values results = Op::create(b, types, operands, properties)->getResults();
-  results[0] =
-      tensor::ExpandShapeOp::create(b, input.getType(), results[0], joinAxesFrom(axis, rank),
-                                    tensor::getMixedSizes(b, b.getLoc(), input));
-  results[0] = b.createOrFold<tensor::CastOp>(op.getResult().getType(), results[0]);
-  rewriter.replaceOp(op, results);
-  return success();
-}
+  static RowAccess access(Op op, OpOperand &operand) {
+    return &operand == &op.getGradMutable() ? sameRowAccess(operand.get())
+                                            : NormLowering::access(op, operand);
+  }
+
+  /// The input's gradient, then this row's terms of the totals.
+  Rows differentiate(ArrayRef<Index> position) const {
+    Row x = rows.keptRow(op.getInput(), position), grad = rows.keptRow(op.getGrad(), position);
+    Row scale = op.getScale() ? rows.keptRow(op.getScale(), {}) : Row();
+    Real zero = Real::emptySum(b, wideType()), share = shareOf(b, wideType(), width());
+    bool isCentred = op.getCentred();
+    Mean mean = isCentred ? findMean(b, x, wideType()) : Mean{zero, zero};
+    auto deviationAt = [=, *this](Index column) {
+      return isCentred ? read(x, column) - mean.rounded : read(x, column);
+    };
+    auto scaledAt = [=, *this](Index column) {
+      return scale ? read(grad, column) * read(scale, column) : read(grad, column);
+    };
+    Reals sums = reduceColumns(
+        b, width(), Reals(isCentred ? 3 : 2, zero), [&](Index column, ArrayRef<Real> totals) {
+          Real deviation = deviationAt(column), scaled = scaledAt(column);
+          Reals next{fma(deviation, deviation, totals[0]), fma(scaled, deviation, totals[1])};
+          if (isCentred)
+            next.push_back(totals[2] + scaled);
+          return next;
+        });
+    Real rstd = inverseRoot(varianceOf(mean, sums[0] * share), op.getEps());
+    Real correction = -mean.residual * rstd, level = isCentred ? sums[2] * share : zero;
+    Real slope = -fma(sums[1] * share, rstd, level * correction);
+    auto normalizedAt = [=](Index column) { return fma(deviationAt(column), rstd, correction); };
+
+    Rows all{Row(b, width(), [=](Index column) {
+      Real normalized = normalizedAt(column);
+      return fma(normalized, slope, scaledAt(column) - level) * rstd;
+    })};
+    if (op.getOfScale())
+      all.emplace_back(b, width(), [=, *this](Index column) {
+        Real normalized = normalizedAt(column);
+        return read(grad, column) * normalized;
+      });
+    if (op.getOfBias())
+      all.push_back(grad);
+    return all;
+  }
+
+  Rows emitRows(ArrayRef<Index> position) { return differentiate(position); }
+
+  void emitKernels(KernelBuilder &kernels) {
+    Indices leading = rows.shapeOf(op.getResult());
+    leading.pop_back();
+    auto targets = llvm::map_to_vector<2>(op.getTotals(),
+                                          [&](Value total) { return kernels.bufferFor(total); });
+    ColumnTotals(kernels, Reduction::Sum, wideType(),
+                 {{}, saturatingProduct(leading), width(), std::ssize(targets)})
+        .emit(
+            [&](ArrayRef<Index>, Index row) {
+              Indices position = delinearize(row, leading);
+              Rows all = differentiate(position);
+              kernels.handOver(position, all.front());
+              return Rows(llvm::drop_begin(all));
+            },
+            [&](ArrayRef<Index>, const Rows &totals) {
+              for (auto [target, total] : llvm::zip_equal(targets, totals))
+                writeSpan(b, target.row({}), 0, width(), total);
+            });
+  }
+};
 
 } // namespace
 
 void registerNormRows(DialectRegistry &registry) {
-  attachRowLowerings<SluiceDialect, LayerNormLowering, RmsNormLowering>(registry);
-}
-
-void populateNormDecompositions(RewritePatternSet &patterns) {
-  patterns.add(joinNormalizedAxes<LayerNormOp>).add(joinNormalizedAxes<RmsNormOp>);
+  attachRowLowerings<SluiceDialect, LayerNormLowering, RmsNormLowering, NormGradLowering>(registry);
 }
 
 } // namespace sluice

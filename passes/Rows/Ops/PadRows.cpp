@@ -117,15 +117,105 @@ struct PadLowering : RowLowering<PadLowering, PadOp> {
   }
 };
 
+struct PadGradLowering : RowLowering<PadGradLowering, PadGradOp> {
+  using RowLowering::RowLowering;
+
+  /// Every `step`th position of the padded axis in `[begin, end)`.
+  struct Readers {
+    Index begin, end, step = 1;
+  };
+
+  static bool isAlongRows(Op op) { return op.getAxis() == rowRankOf(op); }
+
+  static RowCost cost(Op) { return RowCost::PerRow; }
+  static RowAccess access(Op op, OpOperand &) {
+    return isAlongRows(op) ? RowAccess{Reach::Rows, op.getAxis()} : RowAccess{Reach::Scattered};
+  }
+
+  PaddedAxis paddedAxis() const {
+    return {rows.shapeOf(op)[op.getAxis()], rows.indexOf(op.getLow()), rows.indexOf(op.getHigh())};
+  }
+
+  SmallVector<Readers, 3> readersOf(Index source) const {
+    PaddedAxis axis = paddedAxis();
+    Index padded = rows.shapeOf(op.getGrad())[op.getAxis()], own = source + axis.low;
+    Index last = axis.extent - 1;
+    auto single = [&](Index position, Condition exists) {
+      return Readers{position, select(exists & inRange(position, padded), position + 1, position)};
+    };
+    if (op.getMode() == PadMode::Reflect)
+      return {single(axis.low - source, source > 0), single(own, true),
+              single(2 * last - source + axis.low, source < last)};
+    if (op.getMode() == PadMode::Replicate)
+      return {{select(source > 0, max(own, 0), 0),
+               select(source < last, min(own + 1, padded), padded)}};
+    Index inLap = source - axis.firstKept();
+    return {{(max(inLap, 0) + axis.before()) % axis.kept(),
+             select(inRange(inLap, axis.kept()), padded, 0), max(axis.kept(), 1)}};
+  }
+
+  Value sumOver(ArrayRef<Readers> all, function_ref<Value(Index)> read) const {
+    Values total{emitZero(b, elementTypeOf(op))};
+    for (const Readers &readers : all)
+      total = emitFor(b, readers.begin, readers.end, readers.step, total,
+                      [&](Index position, ValueRange partial) {
+                        return Values{Real(b, partial[0]) + Real::widened(b, read(position))};
+                      });
+    return total[0];
+  }
+
+  /// The elements that only their own copy reads.
+  std::pair<Index, Index> findInterior() const {
+    PaddedAxis axis = paddedAxis();
+    Index begin = axis.firstKept(), end = begin + axis.kept();
+    auto reach = [&](Index amount) {
+      return select(amount > 0, op.getMode() == PadMode::Reflect ? amount + 1 : 1, 0);
+    };
+    if (op.getMode() == PadMode::Circular) {
+      begin = begin + axis.after();
+      end = end - axis.before();
+    } else {
+      begin = begin + reach(axis.low);
+      end = end - reach(axis.high);
+    }
+    begin = min(begin, axis.extent);
+    return {begin, max(begin, end)};
+  }
+
+  bool comesInSpans() { return isAlongRows(op); }
+
+  void emitSpans(ArrayRef<Index> position, SpanSink sink) {
+    Row grad = rows.keptRow(op.getGrad(), position);
+    Row edge(b, width(), [*this, grad](Index column) {
+      return sumOver(readersOf(column), [&](Index reader) { return grad.at(reader); });
+    });
+    Row own = grad.shifted(rows.indexOf(op.getLow()), width());
+    auto [begin, end] = findInterior();
+    sink(0, begin, edge);
+    sink(begin, end - begin,
+         {b, width(), [&b = b, own](Index column) { return Real::widened(b, own.at(column)); }});
+    sink(end, width() - end, edge);
+  }
+
+  Rows emitRows(ArrayRef<Index> position) {
+    if (isAlongRows(op))
+      return RowLowering::emitRows(position);
+    return {
+        Row(b, width(),
+            [*this, all = readersOf(position[op.getAxis()]), at = Indices(position)](Index column) {
+              return sumOver(all, [&](Index reader) {
+                Indices source = at;
+                source[op.getAxis()] = reader;
+                return rows.row(op.getGrad(), source).at(column);
+              });
+            })};
+  }
+};
+
 } // namespace
 
 void registerPadRows(DialectRegistry &registry) {
-  attachRowLowerings<SluiceDialect, PadLowering>(registry);
-}
-
-void populatePadDecompositions(RewritePatternSet &patterns) {
-  patterns.add(ZeroPad1dOp::canonicalize).add(ZeroPad2dOp::canonicalize);
-  patterns.add(ZeroPad3dOp::canonicalize);
+  attachRowLowerings<SluiceDialect, PadLowering, PadGradLowering>(registry);
 }
 
 } // namespace sluice

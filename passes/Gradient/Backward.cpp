@@ -1,0 +1,82 @@
+#include "Gradient/Backward.h"
+#include "Support/GraphShapes.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+
+#include "GradientOpInterface.cpp.inc"
+
+namespace sluice {
+
+void registerGradientRules(DialectRegistry &registry) {
+  registerEmbeddingRules(registry);
+  registerLinalgRules(registry);
+  registerLossRules(registry);
+  registerMoveRules(registry);
+  registerNormRules(registry);
+}
+
+void Backward::add(Value value, Value grad) {
+  if (wants(value))
+    parts[value].dense.push_back(grad);
+}
+
+void Backward::addRows(Value table, const RowUpdates &updates) {
+  while (auto cast = table.getDefiningOp<tensor::CastOp>())
+    table = cast.getSource();
+  if (wants(table))
+    parts[table].updates.push_back(updates);
+}
+
+std::pair<Value, SortIdsOp> Backward::sumUpdates(Value table, const RowUpdates &updates,
+                                                 bool isDense) {
+  auto sort = SortIdsOp::create(b, updates.ids, graph.shapeOf(table)[0].toValue(b), isDense);
+  return {SumRunsOp::create(b, updates.rows, sort.getOrder(), sort.getStarts(),
+                            isDense ? sort.getRuns() : nullptr, updates.isMean),
+          sort};
+}
+
+Value Backward::gradOf(Value value) {
+  auto type = isTensor(value) ? cast<RankedTensorType>(value.getType())
+                              : RankedTensorType::get({}, value.getType());
+  Parts &own = parts[value];
+  for (const RowUpdates &updates : std::exchange(own.updates, {}))
+    own.dense.push_back(graph.dropAxes(sumUpdates(value, updates, /*isDense=*/true).first,
+                                       type.getRank() == 1 ? Axes{1} : Axes()));
+  if (own.dense.empty())
+    return graph.fit(
+        graph.filled(isTensor(value) ? graph.shapeOf(value) : Indices(), type.getElementType(), 0),
+        type);
+  Value total = own.dense.front();
+  if (own.dense.size() > 1)
+    total = graph.map(llvm::to_vector_of<Read>(own.dense), [&](const Elements &at) {
+      Type wide = accumulationType(type.getElementType());
+      Real sum = at[0].to(wide);
+      for (size_t number = 1; number < own.dense.size(); ++number)
+        sum = sum + at[number].to(wide);
+      return sum;
+    });
+  own.dense = {graph.fit(total, type)};
+  return own.dense.front();
+}
+
+Values Backward::sparseGradOf(Value table) {
+  Parts own = parts.lookup(table);
+  if (!own.dense.empty() || own.updates.empty() ||
+      !llvm::all_of(own.updates, std::mem_fn(&RowUpdates::isSparse)))
+    return {};
+  RowUpdates all = own.updates.front();
+  if (own.updates.size() > 1) {
+    Values ids, rows;
+    for (const RowUpdates &each : own.updates) {
+      ids.push_back(each.ids);
+      rows.push_back(graph.widen(each.rows));
+    }
+    all = {tensor::ConcatOp::create(b, 0, ids), tensor::ConcatOp::create(b, 0, rows)};
+  }
+  auto [sums, sort] = sumUpdates(table, all, /*isDense=*/false);
+  return {sort.getRows(), graph.convert(sums, elementTypeOf(table)), sort.getCount()};
+}
+
+} // namespace sluice

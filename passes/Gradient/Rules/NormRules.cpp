@@ -1,0 +1,93 @@
+// Ops that rescale a row or a group by its own statistics.
+#include "Compose/LpNorms.h"
+#include "Gradient/Backward.h"
+
+using namespace mlir;
+
+namespace sluice {
+namespace {
+
+template <typename Op>
+void differentiateRowNorm(Backward &backward, Op op) {
+  GraphBuilder &graph = backward.graph;
+  constexpr bool isCentred = std::is_same_v<Op, LayerNormOp>;
+  Value input = op.getInput(), scale = op.getScale(), bias;
+  if constexpr (isCentred)
+    bias = op.getBias();
+  int64_t rank = rankOf(input), axis = fromEndIfNegative(op.getAxis(), rank);
+  auto grads =
+      NormGradOp::create(backward.b, graph.join(input, axis, rank),
+                         graph.join(backward.gradOf(op.getResult()), axis, rank),
+                         scale ? graph.join(scale, 0, rankOf(scale)) : nullptr, op.getEps(),
+                         isCentred, backward.wants(scale), backward.wants(bias));
+  backward.add(
+      input, graph.split(grads.getResult(), axis, ArrayRef(graph.shapeOf(input)).drop_front(axis)));
+  auto total = grads.getTotals().begin();
+  for (Value parameter : {scale, bias})
+    if (backward.wants(parameter))
+      backward.add(parameter, graph.split(*total++, 0, graph.shapeOf(parameter)));
+}
+
+template <typename Op>
+void differentiateGroupNorm(Backward &backward, Op op) {
+  Emitter &b = backward.b;
+  std::optional<int64_t> groups = op.getGroups();
+  auto grads = GroupNormGradOp::create(
+      b, op.getInput(), backward.gradOf(op.getResult()), op.getScale(),
+      groups ? b.getI64IntegerAttr(*groups) : nullptr, op.getEps(), op.getChannelsLast());
+  backward.add(op.getInput(), grads.getResult());
+  for (auto [parameter, ofSamples] : {std::pair<Value, Value>{op.getScale(), grads.getScaleGrads()},
+                                      {op.getBias(), grads.getBiasGrads()}})
+    if (backward.wants(parameter))
+      backward.add(parameter,
+                   backward.graph.dropAxes(backward.graph.reduce(Reduction::Sum, ofSamples, 0), 0));
+}
+
+void differentiateVectorNorm(Backward &backward, VectorNormOp op) {
+  GraphBuilder &graph = backward.graph;
+  Axes axes = op.getReducedAxes();
+  Value grad = backward.gradOf(op);
+  for (int64_t axis : op.getKeepdim() ? Axes() : axes)
+    grad = graph.join(grad, axis, axis);
+  Value norm = buildNorm(graph, op.getInput(), op.getP(), axes);
+  backward.add(op.getInput(), buildNormGradient(graph, op.getInput(), op.getP(), axes, norm, grad));
+}
+
+void differentiateNormalize(Backward &backward, NormalizeOp op) {
+  GraphBuilder &graph = backward.graph;
+  Value x = op.getInput(), grad = backward.gradOf(op);
+  int64_t axis = fromEndIfNegative(op.getAxis(), rankOf(x));
+  Value norm = buildNorm(graph, x, op.getP(), axis);
+  Value along =
+      graph.map({graph.reduce(Reduction::Dot, {grad, x}, axis), norm},
+                [&](const Elements &at) { return select(at[1] > op.getEps(), at[0] / at[1], 0); });
+  Value parallel = buildNormGradient(graph, x, op.getP(), axis, norm, along);
+  backward.add(x, graph.map({grad, parallel, Read::spread(norm, axis)}, [&](const Elements &at) {
+    return divideByNorm(at[0] - at[1], at[2], op.getEps());
+  }));
+}
+
+void differentiateCausalSoftmax(Backward &backward, CausalSoftmaxOp op) {
+  Emitter &b = backward.b;
+  GraphBuilder &graph = backward.graph;
+  Indices shape = graph.shapeOf(op.getInput());
+  int64_t last = rankOf(op) - 1;
+  Value diagonal = op.getDiagonal() ? op.getDiagonal() : (shape[last] - shape[last - 1]).toValue(b);
+  Value y = CausalSoftmaxOp::create(b, graph.widen(op.getInput()), diagonal);
+  Value grad = TrilOp::create(b, backward.gradOf(op), diagonal, 0);
+  Read level = Read::spread(graph.reduce(Reduction::Dot, {y, grad}, last), last);
+  Value all =
+      graph.map({y, grad, level}, [](const Elements &at) { return at[0] * (at[1] - at[2]); });
+  backward.add(op.getInput(), TrilOp::create(b, all, diagonal, 0));
+}
+
+} // namespace
+
+void registerNormRules(DialectRegistry &registry) {
+  attachRules<SluiceDialect, differentiateRowNorm<LayerNormOp>, differentiateRowNorm<RmsNormOp>,
+              differentiateGroupNorm<GroupNormOp>, differentiateGroupNorm<InstanceNormOp>,
+              differentiateVectorNorm, differentiateNormalize, differentiateCausalSoftmax>(
+      registry);
+}
+
+} // namespace sluice

@@ -1,0 +1,112 @@
+#include "Prepare/Formula.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace sluice {
+
+/// The same element of the source of a reshape that only adds axes of extent 1.
+static std::optional<Formula::Element> undoExpansion(const Formula::Element &element) {
+  auto expand = element.tensor.getDefiningOp<tensor::ExpandShapeOp>();
+  if (!expand)
+    return std::nullopt;
+  Formula::Element source{expand.getSrc(), {}};
+  for (const ReassociationIndices &group : expand.getReassociationIndices()) {
+    auto kept = llvm::filter_to_vector(
+        group, [&](int64_t axis) { return expand.getResultType().getDimSize(axis) != 1; });
+    if (kept.size() > 1)
+      return std::nullopt;
+    source.index.push_back(element.index[kept.empty() ? group.front() : kept.front()]);
+  }
+  return source;
+}
+
+std::optional<Formula> Formula::enter(const Element &element, AffineExpr reduced) {
+  auto op = element.tensor.getDefiningOp<linalg::GenericOp>();
+  if (!op || op.getNumLoops() != element.index.size() + (reduced ? 1 : 0))
+    return std::nullopt;
+  auto result = cast<OpResult>(element.tensor);
+  AffineMap map = op.getIndexingMapMatchingResult(result);
+  if (!map.isProjectedPermutation())
+    return std::nullopt;
+  SmallVector<AffineExpr> loops(op.getNumLoops(), reduced);
+  for (auto [axis, position] : llvm::enumerate(element.index))
+    loops[map.getDimPosition(axis)] = position;
+  return Formula(op.getBody()->getTerminator()->getOperand(result.getResultNumber()), op, loops);
+}
+
+std::optional<Formula> Formula::of(const Element &element) { return enter(element, nullptr); }
+
+OpOperand *Formula::source() const {
+  auto argument = dyn_cast<BlockArgument>(value);
+  return argument && argument.getOwner() == owner.getBody() ? owner.getMatchingOpOperand(argument)
+                                                            : nullptr;
+}
+
+std::optional<Formula::Element> Formula::asElement() const {
+  OpOperand *read = source();
+  if (!read || !isa<TensorType>(read->get().getType()))
+    return std::nullopt;
+  Element element{read->get(), {}};
+  for (AffineExpr position : owner.getMatchingIndexingMap(read).getResults())
+    element.index.push_back(position.replaceDims(loops));
+  while (true) {
+    if (auto cast = element.tensor.getDefiningOp<tensor::CastOp>())
+      element.tensor = cast.getSource();
+    else if (std::optional<Element> narrower = undoExpansion(element))
+      element = *narrower;
+    else
+      break;
+  }
+  std::optional<Formula> inner = of(element);
+  return inner ? inner->asElement().value_or(element) : element;
+}
+
+void Formula::descend() {
+  std::optional<Element> element = asElement();
+  if (std::optional<Formula> inner = element ? of(*element) : std::nullopt)
+    *this = *inner;
+  if (OpOperand *read = source(); read && !isa<TensorType>(read->get().getType()))
+    value = read->get();
+}
+
+Attribute Formula::asConstant() const {
+  Formula inner = *this;
+  inner.descend();
+  std::optional<Element> element = inner.asElement();
+  Attribute constant;
+  if (!matchPattern(element ? element->tensor : inner.value, m_Constant(&constant)))
+    return nullptr;
+  auto dense = dyn_cast<DenseElementsAttr>(constant);
+  return !dense ? constant : dense.isSplat() ? dense.getSplatValue<Attribute>() : nullptr;
+}
+
+AffineExpr Formula::asPosition() const {
+  Formula inner = *this;
+  auto index = inner.open<linalg::IndexOp>();
+  return index ? inner.loops[index.getDim()] : nullptr;
+}
+
+Value Formula::asScalar() const {
+  Formula inner = *this;
+  inner.descend();
+  return inner.owner->isAncestor(inner.value.getParentBlock()->getParentOp()) ? nullptr
+                                                                              : inner.value;
+}
+
+std::optional<Formula::Reduction> Formula::asReduction(AffineExpr position) const {
+  std::optional<Element> element = asElement();
+  std::optional<Formula> total = element ? enter(*element, position) : std::nullopt;
+  Operation *step = total ? total->value.getDefiningOp() : nullptr;
+  if (!step || step->getNumOperands() != 2 || total->owner.getNumResults() != 1)
+    return std::nullopt;
+  Value carried = total->owner.getRegionOutputArgs().front();
+  if (!carried.hasOneUse() || *carried.user_begin() != step)
+    return std::nullopt;
+  Value term = step->getOperand(step->getOperand(0) == carried ? 1 : 0);
+  return Reduction{step, total->operand(carried), total->operand(term)};
+}
+
+} // namespace sluice

@@ -1,0 +1,65 @@
+#pragma once
+
+#include "Ops.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
+namespace sluice {
+
+/// A scalar in the body of a `linalg.generic`, as a function of the position in some later op's
+/// result. It reads the same however the arithmetic is cut into ops.
+class Formula {
+public:
+  /// One element of a tensor.
+  struct Element {
+    mlir::Value tensor;
+    llvm::SmallVector<mlir::AffineExpr> index;
+
+    bool operator==(const Element &) const = default;
+  };
+
+  struct Reduction;
+
+  /// Fails unless an op without a reduction computes the tensor.
+  static std::optional<Formula> of(const Element &element);
+
+  /// The element that this is a copy of, past any casts of shape, broadcasts and axes of extent 1.
+  std::optional<Element> asElement() const;
+  /// The scalar op that computes it, wherever that is, or null. `operand` then gives its operands.
+  template <typename Op>
+  Op open() {
+    descend();
+    return value.getDefiningOp<Op>();
+  }
+  Formula operand(mlir::Value operand) const { return {operand, owner, loops}; }
+
+  /// Null unless it is one constant everywhere.
+  mlir::Attribute asConstant() const;
+  /// The position that it is, if it is a `linalg.index`.
+  mlir::AffineExpr asPosition() const;
+  /// The value, if it is computed outside all bodies.
+  mlir::Value asScalar() const;
+  /// If a reduction along one loop computes it: with that loop at `position`.
+  std::optional<Reduction> asReduction(mlir::AffineExpr position) const;
+
+private:
+  Formula(mlir::Value value, mlir::linalg::GenericOp owner, llvm::ArrayRef<mlir::AffineExpr> loops)
+      : value(value), owner(owner), loops(loops) {}
+
+  static std::optional<Formula> enter(const Element &element, mlir::AffineExpr reduced);
+  mlir::OpOperand *source() const;
+  void descend();
+
+  mlir::Value value;
+  mutable mlir::linalg::GenericOp owner;
+  /// Where each of the owner's loops stands.
+  llvm::SmallVector<mlir::AffineExpr> loops;
+};
+
+struct Formula::Reduction {
+  /// The op that joins the total and a term.
+  mlir::Operation *step;
+  Formula initial, term;
+};
+
+} // namespace sluice

@@ -1,0 +1,29 @@
+#include "Passes.h"
+#include "Support/Emit.h"
+
+using namespace mlir;
+
+namespace sluice {
+#define GEN_PASS_DEF_CHOOSEGRAINSPASS
+#include "Passes.h.inc"
+
+namespace {
+
+struct ChooseGrainsPass : impl::ChooseGrainsPassBase<ChooseGrainsPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (ids < 1 || rows < 1) {
+      emitError(getOperation().getLoc(), "expects grains of 1 or more");
+      return signalPassFailure();
+    }
+    getOperation().walk([&](GrainOp op) {
+      Emitter b(op.getLoc(), op);
+      op.replaceAllUsesWith(Index(op.getKind() == Grain::Ids ? ids : rows).toValue(b));
+      op.erase();
+    });
+  }
+};
+
+} // namespace
+} // namespace sluice

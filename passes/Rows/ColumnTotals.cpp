@@ -1,0 +1,76 @@
+#include "Rows/ColumnTotals.h"
+
+using namespace mlir;
+
+namespace sluice {
+
+/// Enough to fill a GPU. They merge in two steps, so that no chain of sums is long.
+constexpr int64_t maxChunks = 2048, mergedTogether = 32;
+
+Real ColumnTotals::identity() const { return Real::constant(b, type, isMax ? -infinity : 0); }
+
+ColumnTotals::Partials ColumnTotals::allocate(Index chunks) {
+  Partials partials;
+  for (int64_t total = 0; total < shape.count; ++total)
+    partials.push_back(
+        kernels.temporary({saturatingProduct(shape.batch), chunks, shape.width}, type));
+  return partials;
+}
+
+Index ColumnTotals::bytesOf(Index chunks) const {
+  return saturatingProduct(
+      {saturatingProduct(shape.batch), chunks, shape.width, shape.count * elementBytes(type)});
+}
+
+Row ColumnTotals::mergeChunks(const Buffer &partials, Index position, Index begin,
+                              Index end) const {
+  return {b, shape.width, [=, this](Index column) {
+            return emitFold(begin, end, identity(), [&](Index chunk, Real total) {
+              return merge(total, partials.loadReal({position, chunk, column}));
+            });
+          }};
+}
+
+void ColumnTotals::emit(Terms terms, Sink sink) {
+  Index grain(b, GrainOp::create(b, Grain::Rows).getResult());
+  Index chunkRows = max(grain, divideCeil(shape.numRows, maxChunks));
+  Index chunks = divideCeil(shape.numRows, chunkRows), width = shape.width;
+  Partials ofChunks = allocate(chunks);
+  Indices extents = shape.batch;
+  extents.push_back(chunks);
+  kernels.launch(extents, kernels.groupBytes(), [&](ArrayRef<Index> position) {
+    Indices place{linearize(position.drop_back(), shape.batch), position.back()};
+    for (const Buffer &partials : ofChunks)
+      writeSpan(b, partials.row(place), 0, width, Row::splat(b, width, identity()));
+    Index first = position.back() * chunkRows;
+    emitFor(b, first, min(first + chunkRows, shape.numRows), [&](Index row) {
+      for (auto [partials, term] : llvm::zip_equal(ofChunks, terms(position.drop_back(), row))) {
+        Row before = partials.row(place).asRow(b, width);
+        writeSpan(b, partials.row(place), 0, width,
+                  {b, width, [&, &term = term](Index column) {
+                     Real total(b, before.at(column));
+                     return merge(total, Real(b, term.at(column)).to(type));
+                   }});
+      }
+    });
+  });
+
+  Index sets = divideCeil(chunks, mergedTogether);
+  Partials ofSets = allocate(sets);
+  kernels.launch(
+      {saturatingProduct(shape.batch), sets}, bytesOf(chunks), [&](ArrayRef<Index> place) {
+        Index first = place[1] * mergedTogether, end = min(first + mergedTogether, chunks);
+        for (auto [source, target] : llvm::zip(ofChunks, ofSets))
+          writeSpan(b, target.row(place), 0, width, mergeChunks(source, place[0], first, end));
+      });
+  // With no columns, what follows in the group may still have some.
+  Index bytes = min(bytesOf(sets + 1) + 1, kernels.groupBytes());
+  kernels.launch(shape.batch, bytes, [&](ArrayRef<Index> position) {
+    Rows totals;
+    for (const Buffer &partials : ofSets)
+      totals.push_back(mergeChunks(partials, linearize(position, shape.batch), 0, sets));
+    sink(position, totals);
+  });
+}
+
+} // namespace sluice

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "Rows/RowBuilder.h"
+
+namespace sluice {
+
+/// Emits the kernels of one group: one loop over its rows, or whatever its leader asks for.
+class KernelBuilder {
+public:
+  using Step = llvm::function_ref<void(llvm::ArrayRef<Index> position)>;
+
+  KernelBuilder(Emitter &b, GraphShapes &shapes, RowBuilder::Buffers &buffers, GroupOp group)
+      : rows(b, shapes, buffers), b(b), buffers(buffers), group(group) {}
+
+  void emitGroup();
+
+  /// A kernel that runs `step` at each position, in any order. It is skipped if `bytes` is 0.
+  void launch(llvm::ArrayRef<Index> extents, Index bytes, Step step);
+  /// The same, for steps that are jobs for one thread each.
+  void launchSerial(llvm::ArrayRef<Index> extents, Index bytes, Step step);
+  /// What the group reads and writes, each byte once.
+  Index groupBytes();
+
+  /// Lives until its last kernel ends. On a GPU, later kernels still run after a check has failed,
+  /// so an address must not depend on what a kernel with checks has written.
+  Buffer temporary(llvm::ArrayRef<Index> extents, mlir::Type elementType);
+  /// Where the leader must put a result that it writes itself.
+  Buffer bufferFor(mlir::Value result);
+  /// Gives the rest of the group a row of the leader's first result. There must be one such call in
+  /// the code, which reaches each row once.
+  void handOver(llvm::ArrayRef<Index> position, const Row &row);
+
+  RowBuilder rows;
+
+private:
+  KernelOp emitKernel(llvm::ArrayRef<Index> extents, Index bytes, Step step);
+  void emitMembers(llvm::ArrayRef<Index> position);
+  void write(mlir::Value tensor, mlir::Value buffer, const Indices &position);
+
+  Emitter &b;
+  RowBuilder::Buffers &buffers;
+  GroupOp group;
+  RowOpInterface leader;
+  bool hasKernel = false;
+};
+
+} // namespace sluice

@@ -1,0 +1,213 @@
+// Each matrix is reduced to a band. Each element of the result then counts with its own tolerances.
+#include "Rows/Ops/SingularValues.h"
+#include "Rows/RowLowering.h"
+
+using namespace mlir;
+
+namespace sluice {
+namespace {
+
+/// Small matrices go side by side, each in a lane or a thread. This many hide each other's latency.
+constexpr int64_t lanes = 16;
+/// Beyond this they would not share the second-level cache, and their rows fill vectors anyway.
+constexpr int64_t maxSmallElements = 48 * 48;
+
+/// The rows of the summary, which has a column for each matrix.
+enum SummaryRow : int64_t { Unit, Largest, FirstOfBand };
+
+/// One of several interleaved matrices, inside the sweep that runs across them.
+class LaneMatrix final : public WorkMatrix {
+public:
+  LaneMatrix(Emitter &b, Index height, Index width, Buffer storage, Index lane)
+      : WorkMatrix(b, height, width), storage(storage), lane(lane) {}
+
+  Real at(Index row, Index column) override { return storage.loadReal({row, column, lane}); }
+  void assign(Index row, Index first, function_ref<Real(Index)> value) override {
+    emitFor(b, first, width,
+            [&](Index column) { storage.store({row, column, lane}, value(column)); });
+  }
+  Real fold(Index first, function_ref<Real(Index, Real)> step) override {
+    return emitFold(first, width, Real::constant(b, b.getF64Type(), 0), step);
+  }
+
+private:
+  Buffer storage;
+  Index lane;
+};
+
+/// A matrix on its own, with sweeps along its rows.
+class SweptMatrix final : public WorkMatrix {
+public:
+  SweptMatrix(Emitter &b, Index height, Index width, Buffer storage)
+      : WorkMatrix(b, height, width), storage(storage) {}
+
+  Real at(Index row, Index column) override { return storage.loadReal({row, column}); }
+  void assign(Index row, Index first, function_ref<Real(Index)> value) override {
+    writeSpan(b, storage.row(row), first, width - first, {b, width, value});
+  }
+  Real fold(Index first, function_ref<Real(Index, Real)> step) override {
+    return sumColumns(b, width - first, b.getF64Type(),
+                      [&](Index column, Real total) { return step(column + first, total); });
+  }
+
+private:
+  Buffer storage;
+};
+
+struct MatrixRankLowering : RowLowering<MatrixRankLowering, MatrixRankOp> {
+  using RowLowering::RowLowering;
+
+  static RowCost cost(Op) { return RowCost::Leads; }
+  static RowAccess access(Op, OpOperand &) { return {Reach::Repeated}; }
+
+  Indices batch() const { return Indices(ArrayRef(rows.shapeOf(op.getInput())).drop_back(2)); }
+  Index numRows() const { return rows.shapeOf(op.getInput())[rankOf(op.getInput()) - 2]; }
+  Index numColumns() const { return rows.widthOf(op.getInput()); }
+  Index shorter() const { return min(numRows(), numColumns()); }
+  Index longer() const { return max(numRows(), numColumns()); }
+
+  /// Transposed if that makes its rows the longer side.
+  void load(WorkMatrix &matrix, Index number) const {
+    Indices leading = delinearize(number, batch());
+    Condition isTall = numRows() > numColumns();
+    emitFor(b, 0, matrix.height, [&](Index row) {
+      matrix.assign(row, 0, [&](Index column) {
+        Condition swaps = op.getHermitian() ? column > row : isTall;
+        Indices index = leading;
+        index.append({select(swaps, column, row), select(swaps, row, column)});
+        Real value = Real(b, rows.element(op.getInput(), index)).to(b.getF64Type());
+        emitRequire(b, abs(value) < infinity,
+                    "matrix {} of " + rows.nameOf({op.getInput(), "input"}) +
+                        " holds a NaN or an infinity at [{}, {}]",
+                    {number, index[index.size() - 2], index.back()});
+        return value;
+      });
+    });
+  }
+
+  /// Fills in a matrix's column of the summary, but returns its unit.
+  Real summarize(WorkMatrix &matrix, const Buffer &summary, Index number) const {
+    Real unit = scaleDown(matrix);
+    bidiagonalize(matrix,
+                  [&](Index k, Real value) { summary.store({k + FirstOfBand, number}, value); });
+    auto bandAt = [&](Index k) { return summary.loadReal({k + FirstOfBand, number}); };
+    // The default tolerance is itself no more than an estimate of the noise.
+    int64_t bits = op.getRtol() ? 53 : 20;
+    summary.store({Largest, number}, boundLargest(b, {bandLength(matrix.height), bandAt}, bits));
+    return unit;
+  }
+
+  Buffer allocateStorage(Index height, ArrayRef<Index> row) const {
+    Indices extents(row);
+    rows.atLaunch([&] { extents.insert(extents.begin(), height + 1); });
+    return allocateScratchBlock(b, extents, b.getF64Type());
+  }
+
+  void summarizeSideBySide(const Buffer &summary, Index height, Index width, Index first,
+                           Index count) const {
+    Buffer storage = allocateStorage(height, {width, lanes});
+    // Only the second sweep has contiguous accesses, and so runs in vectors.
+    runByColumns(b, summary.row(Index(Unit)), first, lanes, [&](Index lane) {
+      LaneMatrix matrix(b, height, width, storage, lane);
+      load(matrix, min(lane + first, count - 1));
+      return emitZero(b, b.getF64Type());
+    });
+    runByColumns(b, summary.row(Index(Unit)), first, lanes, [&](Index lane) {
+      LaneMatrix matrix(b, height, width, storage, lane);
+      return summarize(matrix, summary, lane + first);
+    });
+  }
+
+  void summarizeAlone(const Buffer &summary, Index height, Index width, Index number) const {
+    SweptMatrix matrix(b, height, width, allocateStorage(height, width));
+    load(matrix, number);
+    summary.store({Unit, number}, summarize(matrix, summary, number));
+  }
+
+  /// The element of a tensor with these extents that broadcasts to `index`.
+  static Indices broadcastIndex(ArrayRef<Index> extents, ArrayRef<Index> index) {
+    Indices own;
+    for (auto [extent, position] : llvm::zip(extents, index.take_back(extents.size())))
+      own.push_back(select(equal(extent, 1), 0, position));
+    return own;
+  }
+
+  Real readTolerance(Operand tolerance, ArrayRef<Index> index) const {
+    Indices own;
+    Value value = tolerance.value;
+    if (isTensor(value)) {
+      own = broadcastIndex(rows.shapeOf(value), index);
+      value = rows.element(value, own);
+    }
+    Real wide = Real(b, value).to(b.getF64Type());
+    emitRequire(b, wide >= 0,
+                elementName(rows.nameOf(tolerance), std::ssize(own)) +
+                    " is negative or NaN, but a tolerance must be 0 or more",
+                own);
+    return wide;
+  }
+
+  Value countAt(const Buffer &summary, ArrayRef<Index> index) const {
+    Real zero = Real::constant(b, b.getF64Type(), 0), absolute = zero, relative = zero;
+    if (op.getTol())
+      absolute = readTolerance({op.getTol(), "tol"}, index);
+    if (op.getAtol())
+      absolute = readTolerance({op.getAtol(), "atol"}, index);
+    if (op.getRtol()) {
+      relative = readTolerance({op.getRtol(), "rtol"}, index);
+    } else if (!op.getTol()) {
+      double eps = elementTypeOf(op.getInput()).isF64() ? 0x1p-52 : 0x1p-23;
+      relative = select(absolute > 0, zero, Real::fromIndex(b, zero.type(), longer()) * eps);
+    }
+    Index number = linearize(broadcastIndex(batch(), index), batch());
+    absolute = absolute / summary.loadReal({Unit, number});
+    relative = relative * summary.loadReal({Largest, number});
+    auto bandAt = [&](Index k) { return summary.loadReal({k + FirstOfBand, number}); };
+    Real count = countAbove({bandLength(shorter()), bandAt},
+                            select(relative > absolute, relative, absolute));
+    return arith::FPToSIOp::create(b, b.getI64Type(), count);
+  }
+
+  void emitKernels(KernelBuilder &kernels) {
+    Index count = saturatingProduct(batch()), height = shorter();
+    Index length = select(height > 0, longer(), 0);
+    Buffer summary = kernels.temporary({bandLength(height) + FirstOfBand, roundUp(count, lanes)},
+                                       b.getF64Type());
+    Index summaryBytes = saturatingProduct({bandLength(height) + FirstOfBand, count, 8});
+    Index bytes = saturatingSum({rows.bytesOf(op.getInput()), summaryBytes});
+    Condition isSmall = saturatingProduct({height, length}) <= maxSmallElements;
+    // Where only the launch can tell, the form that is not taken gets no rows and no scratch.
+    for (bool isSideBySide : {true, false}) {
+      Condition isTaken = isSideBySide ? isSmall : !isSmall;
+      if (isTaken.is(false))
+        continue;
+      auto ifTaken = [&](Index size) { return select(isTaken, size, 0); };
+      Index ownHeight = ifTaken(height), ownLength = ifTaken(length);
+      kernels.launch(ifTaken(divideCeil(count, isSideBySide ? lanes : 1)), ifTaken(bytes),
+                     [&](ArrayRef<Index> step) {
+                       if (isSideBySide)
+                         summarizeSideBySide(summary, ownHeight, ownLength, step[0] * lanes, count);
+                       else
+                         summarizeAlone(summary, ownHeight, ownLength, step[0]);
+                     });
+    }
+    Indices leading = rows.shapeOf(op);
+    leading.truncate(rowRankOf(op));
+    bytes = min(saturatingSum({summaryBytes, rows.bytesOf(op), 1}), kernels.groupBytes());
+    kernels.launch(leading, bytes, [&](ArrayRef<Index> position) {
+      kernels.handOver(position, {b, width(), [&](Index column) {
+                                    Indices index(position);
+                                    index.push_back(column);
+                                    return countAt(summary, index);
+                                  }});
+    });
+  }
+};
+
+} // namespace
+
+void registerMatrixRankRows(DialectRegistry &registry) {
+  attachRowLowerings<SluiceDialect, MatrixRankLowering>(registry);
+}
+
+} // namespace sluice

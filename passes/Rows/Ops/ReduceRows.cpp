@@ -1,0 +1,73 @@
+#include "Rows/ColumnTotals.h"
+#include "Rows/RowLowering.h"
+
+using namespace mlir;
+
+namespace sluice {
+namespace {
+
+struct ReduceLowering : RowLowering<ReduceLowering, ReduceOp> {
+  using RowLowering::RowLowering;
+
+  static bool isAlongRows(Op op) { return llvm::is_contained(op.getAxes(), rowRankOf(op)); }
+
+  static RowCost cost(Op op) { return isAlongRows(op) ? RowCost::PerRow : RowCost::Leads; }
+  static RowAccess access(Op op, OpOperand &operand) {
+    return isAlongRows(op) ? sameRowAccess(operand.get()) : RowAccess{Reach::Rows};
+  }
+
+  Rows emitRows(ArrayRef<Index> position) {
+    Rows inputs;
+    for (Value input : op.getInputs())
+      inputs.push_back(rows.keptRow(input, position));
+    bool isMax = op.getKind() == Reduction::Max;
+    Real total =
+        reduceColumns(b, rows.widthOf(op.getInputs()[0]),
+                      Real::constant(b, elementTypeOf(op), isMax ? -infinity : 0),
+                      [&](Index column, ArrayRef<Real> so) {
+                        Real x = Real::widened(b, inputs[0].at(column));
+                        if (inputs.size() == 2)
+                          return Reals{fma(x, Real::widened(b, inputs[1].at(column)), so[0])};
+                        return Reals{isMax ? maximum(so[0], x) : so[0] + x};
+                      })[0];
+    return {Row::splat(b, 1, total)};
+  }
+
+  Row termAt(ArrayRef<Index> position) const {
+    Row first = rows.row(op.getInputs().front(), position);
+    if (op.getInputs().size() == 1)
+      return first;
+    Row second = rows.row(op.getInputs().back(), position);
+    return {b, width(), [&b = b, first, second](Index column) {
+              Real x = Real::widened(b, first.at(column));
+              return x * Real::widened(b, second.at(column));
+            }};
+  }
+
+  void emitKernels(KernelBuilder &kernels) {
+    Indices batch = rows.shapeOf(op), extents = rows.shapeOf(op.getInputs()[0]), reduced;
+    batch.truncate(rowRankOf(op));
+    for (int64_t axis : op.getAxes())
+      reduced.push_back(extents[axis]);
+    ColumnTotals(kernels, op.getKind(), elementTypeOf(op),
+                 {batch, saturatingProduct(reduced), width(), 1})
+        .emit(
+            [&](ArrayRef<Index> position, Index row) {
+              Indices source(position);
+              for (auto [axis, index] : llvm::zip_equal(op.getAxes(), delinearize(row, reduced)))
+                source[axis] = index;
+              return Rows{termAt(source)};
+            },
+            [&](ArrayRef<Index> position, const Rows &totals) {
+              kernels.handOver(position, totals.front());
+            });
+  }
+};
+
+} // namespace
+
+void registerReduceRows(DialectRegistry &registry) {
+  attachRowLowerings<SluiceDialect, ReduceLowering>(registry);
+}
+
+} // namespace sluice

@@ -1,0 +1,142 @@
+#include "Rows/Ops/SingularValues.h"
+
+using namespace mlir;
+
+namespace sluice {
+namespace {
+
+constexpr double tiny = std::numeric_limits<double>::min();
+
+Real zeroOf(Emitter &b) { return Real::constant(b, b.getF64Type(), 0); }
+
+/// The power of two at or below a magnitude. Scaling by it is exact, and keeps squares in range.
+Real unitOf(Real magnitude) {
+  Emitter &b = magnitude.builder();
+  Type word = b.getI64Type();
+  Value exponent = arith::AndIOp::create(b, arith::BitcastOp::create(b, word, magnitude),
+                                         emitInteger(b, word, int64_t(0x7ff) << 52));
+  Real unit(b, arith::BitcastOp::create(b, magnitude.type(), exponent));
+  return select(unit > tiny, unit, tiny);
+}
+
+/// `I - weight * v v^T` turns a vector into `length` times its first axis, up to sign. `v` is the
+/// vector times `scale`, with `head` for its first element.
+struct Reflector {
+  Real scale, head, weight, length;
+};
+
+using Fold = function_ref<Real(function_ref<Real(Real element, Real total)>)>;
+
+Reflector findReflector(Real first, Fold fold) {
+  Real unit = unitOf(fold([](Real element, Real most) { return maximum(most, abs(element)); }));
+  Real scale = 1 / unit;
+  Real norm = sqrt(fold([&](Real element, Real total) {
+    Real scaled = element * scale;
+    return fma(scaled, scaled, total);
+  }));
+  Real head = first * scale + copysign(norm, first);
+  return {scale, head, select(norm > 0, 1 / (norm * abs(head)), 0), norm * unit};
+}
+
+/// Clears row `k` to the right of the diagonal.
+Real reflectColumns(WorkMatrix &matrix, Index k) {
+  Reflector reflector = findReflector(matrix.at(k, k), [&](auto step) {
+    return matrix.fold(k,
+                       [&](Index column, Real total) { return step(matrix.at(k, column), total); });
+  });
+  Index spare = matrix.height;
+  matrix.assign(spare, k, [&](Index column) {
+    return select(equal(column, k), reflector.head, matrix.at(k, column) * reflector.scale);
+  });
+  emitFor(matrix.b, k + 1, matrix.height, [&](Index row) {
+    auto addProduct = [&](Real factor, Index column, Real sum) {
+      return fma(factor, matrix.at(spare, column), sum);
+    };
+    Real dot = matrix.fold(k, [&](Index column, Real total) {
+      return addProduct(matrix.at(row, column), column, total);
+    });
+    Real factor = -(dot * reflector.weight);
+    matrix.assign(row, k,
+                  [&](Index column) { return addProduct(factor, column, matrix.at(row, column)); });
+  });
+  return reflector.length;
+}
+
+/// Clears column `k` below the subdiagonal.
+Real reflectRows(WorkMatrix &matrix, Index k) {
+  Emitter &b = matrix.b;
+  Index next = k + 1, spare = matrix.height;
+  Reflector reflector = findReflector(matrix.at(next, k), [&](auto step) {
+    return emitFold(next, matrix.height, zeroOf(b),
+                    [&](Index row, Real total) { return step(matrix.at(row, k), total); });
+  });
+  auto vectorAt = [&](Index row) {
+    return select(equal(row, next), reflector.head, matrix.at(row, k) * reflector.scale);
+  };
+  matrix.assign(spare, next, [&](Index column) {
+    return emitFold(next, matrix.height, zeroOf(b), [&](Index row, Real total) {
+      Real factor = vectorAt(row);
+      return fma(factor, matrix.at(row, column), total);
+    });
+  });
+  emitFor(b, next, matrix.height, [&](Index row) {
+    Real factor = -(vectorAt(row) * reflector.weight);
+    matrix.assign(row, next, [&](Index column) {
+      Real product = matrix.at(spare, column);
+      return fma(factor, product, matrix.at(row, column));
+    });
+  });
+  return reflector.length;
+}
+
+} // namespace
+
+Real scaleDown(WorkMatrix &matrix) {
+  Real unit = unitOf(emitFold(0, matrix.height, zeroOf(matrix.b), [&](Index row, Real most) {
+    return maximum(most, matrix.fold(0, [&](Index column, Real inRow) {
+      return maximum(inRow, abs(matrix.at(row, column)));
+    }));
+  }));
+  Real scale = 1 / unit;
+  emitFor(matrix.b, 0, matrix.height, [&](Index row) {
+    matrix.assign(row, 0, [&](Index column) { return matrix.at(row, column) * scale; });
+  });
+  return unit;
+}
+
+void bidiagonalize(WorkMatrix &matrix, function_ref<void(Index, Real)> storeBand) {
+  emitFor(matrix.b, 0, matrix.height, [&](Index k) {
+    storeBand(2 * k, reflectColumns(matrix, k));
+    emitWhen(matrix.b, k + 1 < matrix.height,
+             [&] { storeBand(2 * k + 1, reflectRows(matrix, k)); });
+  });
+}
+
+/// The band, set beside a diagonal of zeros, is a symmetric matrix whose eigenvalues are plus and
+/// minus the singular values. Less `bound`, it has as many positive pivots as eigenvalues above
+/// that.
+Real countAbove(const Band &band, Real bound) {
+  Emitter &b = bound.builder();
+  Real diagonal = -select(bound > tiny, bound, tiny);
+  Values found =
+      emitFor(b, 0, band.length, 1, Values{diagonal, zeroOf(b)}, [&](Index k, ValueRange so) {
+        Real element = band.at(k), count(b, so[1]);
+        Real pivot = diagonal - element * (element / Real(b, so[0]));
+        // A zero counts as negative, which makes the comparison strict.
+        return Values{select(equal(pivot, 0), -tiny, pivot), select(pivot > 0, count + 1, count)};
+      });
+  return {b, found[1]};
+}
+
+Real boundLargest(Emitter &b, const Band &band, int64_t bits) {
+  Real least = emitFold(0, band.length, zeroOf(b),
+                        [&](Index k, Real most) { return maximum(most, band.at(k)); });
+  Values range = emitFor(b, 0, bits, 1, Values{least, least * 2}, [&](Index, ValueRange ends) {
+    Real low(b, ends[0]), high(b, ends[1]), middle = (low + high) * 0.5;
+    Condition isAbove = countAbove(band, middle) > 0;
+    return Values{select(isAbove, middle, low), select(isAbove, high, middle)};
+  });
+  return {b, range[1]};
+}
+
+} // namespace sluice

@@ -1,0 +1,84 @@
+#pragma once
+
+#include "Support/Real.h"
+
+namespace sluice {
+
+using Axes = llvm::SmallVector<int64_t>;
+
+/// A tensor, and which of its elements a map reads at each position.
+struct Read {
+  /// At the map's own position.
+  Read(mlir::Value tensor);
+  /// Each of its axes follows that axis of the map, or with -1 stays at 0.
+  Read(mlir::Value tensor, llvm::ArrayRef<int64_t> axes);
+  Read(mlir::Value tensor, llvm::ArrayRef<mlir::AffineExpr> index) : tensor(tensor), index(index) {}
+  /// For what a reduction over `reduced` gives.
+  static Read spread(mlir::Value tensor, llvm::ArrayRef<int64_t> reduced);
+
+  mlir::Value tensor;
+  llvm::SmallVector<mlir::AffineExpr> index;
+};
+
+/// The elements that a map has read at one position.
+class Elements {
+public:
+  Elements(Emitter &b, mlir::Block &body) : b(b), body(body) {}
+
+  mlir::Value value(size_t number) const { return body.getArgument(number); }
+  /// A float, in its accumulation type.
+  Real operator[](size_t number) const { return Real::widened(b, value(number)); }
+  Index integer(size_t number) const { return integerToIndex(b, value(number)); }
+  Index position(int64_t axis) const;
+
+private:
+  Emitter &b;
+  mlir::Block &body;
+};
+
+/// Builds ops on tensors, for gradient rules and decompositions. It checks no shape.
+class GraphBuilder {
+public:
+  using Body = llvm::function_ref<mlir::Value(const Elements &)>;
+
+  explicit GraphBuilder(Emitter &b) : b(b) {}
+
+  Indices shapeOf(mlir::Value tensor);
+  /// In quotes.
+  static std::string nameOf(Operand operand);
+
+  /// A tensor of `body` at each position. What the body does not use is not read.
+  mlir::Value map(llvm::ArrayRef<Index> shape, llvm::ArrayRef<Read> reads, Body body);
+  /// In the shape of the first read.
+  mlir::Value map(llvm::ArrayRef<Read> reads, Body body);
+  /// A map with one more axis, whose terms are summed in order. A read must span that axis.
+  mlir::Value sumOfTerms(llvm::ArrayRef<Index> shape, llvm::ArrayRef<Read> reads, mlir::Type type,
+                         Body term);
+  mlir::Value filled(llvm::ArrayRef<Index> shape, mlir::Type elementType, double value);
+  /// Of floats.
+  mlir::Value convert(mlir::Value tensor, mlir::Type elementType);
+  mlir::Value widen(mlir::Value tensor);
+  /// Gives a tensor of the right shape exactly this type.
+  mlir::Value fit(mlir::Value tensor, mlir::Type type);
+
+  /// Over rising `axes`, which stay with extent 1. The result has the accumulation type.
+  mlir::Value reduce(Reduction kind, mlir::ValueRange inputs, llvm::ArrayRef<int64_t> axes);
+  /// The sum of all elements, with rank 0.
+  mlir::Value total(mlir::Value tensor);
+
+  /// Joins the axes `[first, end)`. If there are none, that gives an axis of extent 1.
+  mlir::Value join(mlir::Value tensor, int64_t first, int64_t end);
+  /// Splits `axis` into axes of these extents. If there are none, it must have extent 1, and goes.
+  mlir::Value split(mlir::Value tensor, int64_t axis, llvm::ArrayRef<Index> extents);
+  /// Removes rising axes of extent 1.
+  mlir::Value dropAxes(mlir::Value tensor, llvm::ArrayRef<int64_t> axes);
+
+  Emitter &b;
+
+private:
+  mlir::Value createEmpty(llvm::ArrayRef<Index> shape, mlir::Type elementType);
+  mlir::Value createGeneric(llvm::ArrayRef<Index> shape, llvm::ArrayRef<Read> reads,
+                            mlir::Value sums, Body body);
+};
+
+} // namespace sluice
