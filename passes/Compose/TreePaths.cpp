@@ -8,9 +8,7 @@ namespace {
 
 constexpr double maxLogit = 40;
 
-Real signOf(Emitter &b, Type type, Condition isSet) {
-  return select(isSet, Real::constant(b, type, -1), 1);
-}
+Real signOf(Emitter &b, Type type, Index bit) { return fma(Real::fromIndex(b, type, bit), -2, 1); }
 
 /// Gives the nodes and the signs.
 std::pair<Value, Value> walkDefaultTree(GraphBuilder &graph, HSigmoidLossOp op, Type type) {
@@ -29,7 +27,7 @@ std::pair<Value, Value> walkDefaultTree(GraphBuilder &graph, HSigmoidLossOp op, 
     return toI64(b, shiftRight(b, ancestorOf(at), 1) - 1);
   });
   return {nodes, graph.map(shape, label, [&](const Elements &at) {
-            return signOf(b, type, equal(lowBits(b, ancestorOf(at), 2), 1));
+            return signOf(b, type, lowBits(b, ancestorOf(at), 2));
           })};
 }
 
@@ -55,7 +53,7 @@ std::pair<Value, Value> walkCustomTree(GraphBuilder &graph, HSigmoidLossOp op, T
     return toI64(b, select(isOnPath, at.integer(0), -1));
   });
   return {nodes, graph.map({op.getPathCode()}, [&](const Elements &at) {
-            return signOf(b, type, notEqual(at.integer(0), 0));
+            return signOf(b, type, select(equal(at.integer(0), 0), 0, 1));
           })};
 }
 

@@ -20,6 +20,7 @@ constexpr int64_t streamVectors = 4, streamColumns = 16;
 constexpr int64_t gatherVectors = 1, gatherInFlight = 8;
 /// Left to itself, ptxas spills to fit more blocks, and no longer keeps loads in flight together.
 constexpr int64_t allRegisters = 256;
+constexpr int64_t maxSimpleTotals = 3;
 constexpr int64_t defaultBlockThreads = 128;
 
 /// What the sweeps of a kernel are like.
@@ -49,7 +50,11 @@ public:
     return gathers ? std::gcd(most, width().constant().value_or(most)) : most;
   }
 
-  bool hasReduction() const { return reduces; }
+  /// Only a reduction gains enough from the largest block to pay with half of its registers, and
+  /// only a simple one can.
+  bool suitsLargestBlock() const {
+    return reduces && totals <= maxSimpleTotals && !hasLongArithmetic;
+  }
 
   const Accesses accesses;
 
@@ -60,6 +65,12 @@ private:
     gathers |= analysis && analysis->hasInnerLoop();
     bool isReduction = sweep.getNumReductionLoops() > 0;
     reduces |= isReduction;
+    // Totals that share a sweep are all alive at once.
+    totals += isReduction ? sweep.getNumDpsInits() * sweep.getNumDpsInits() : 0;
+    sweep.walk([&](Operation *op) {
+      hasLongArithmetic |=
+          isa<math::PowFOp, math::ExpOp, arith::DivFOp>(op) && op->getResult(0).getType().isF64();
+    });
     Index &widest = isReduction ? reducedWidth : mappedWidth;
     Value view = isReduction ? sweep->getOperand(0) : sweep.getOutputs().front();
     Index length = accesses.findSpanLoop(sweep) ? widthAtLaunch(view) : lengthAtLaunch(view);
@@ -106,7 +117,8 @@ private:
   KernelOp kernel;
   Index reducedWidth = 0, mappedWidth = 0;
   int64_t widestReduced = 1, widestWritten = 1, widestRead = 1;
-  bool reduces = false, gathers = false, hasPlainLoops = false;
+  int64_t totals = 0;
+  bool reduces = false, gathers = false, hasPlainLoops = false, hasLongArithmetic = false;
 };
 
 struct GpuSchedulePass : impl::GpuSchedulePassBase<GpuSchedulePass> {
@@ -134,8 +146,7 @@ struct GpuSchedulePass : impl::GpuSchedulePassBase<GpuSchedulePass> {
                                            : std::min(streamVectors, streamColumns / vectorLanes));
 
     bool cooperates = profile.accesses.needsCooperation();
-    // Only a reduction gains enough from the largest block to pay with half of its registers.
-    int64_t largest = profile.hasReduction() ? maxBlockThreads : maxBlockThreads / 2;
+    int64_t largest = profile.suitsLargestBlock() ? maxBlockThreads : maxBlockThreads / 2;
     Index team = kernel.getSerial() ? 1
                                     : emitTeamSize(b, profile.width(), vectorLanes, stepVectors,
                                                    cooperates ? largest : sizeLimit);

@@ -66,8 +66,9 @@ public:
       if (active.contains(result.get()))
         addIncomingGradient(result);
     if (signature.names.size() == forward.numInputs)
-      return function.emitError("no result of '") << function.getName() << "' has a gradient for '"
-                                                  << forward.names[positions[0]] << "'";
+      return function.emitError("no result of '")
+             << function.getName().drop_back(backwardSuffix.size()) << "' has a gradient for '"
+             << forward.names[positions[0]] << "'";
     signature.numInputs = signature.names.size();
 
     for (Operation *op : llvm::reverse(ops)) {

@@ -124,3 +124,57 @@ func.func @embedding_bag_c6_shape(%t: tensor<4x2xf32>, %i: tensor<3xi64>, %o: te
       : (tensor<4x2xf32>, tensor<3xi64>, tensor<3xi64>, tensor<2xf32>) -> tensor<?x2xf32>
   return
 }
+
+// -----
+
+func.func @embedding_c5(%t: tensor<4x2xf32>, %i: tensor<3xi64>) {
+  // expected-error @+1 {{expects sparse or scale_grad_by_freq, but not both}}
+  %y = sluice.embedding %t[%i] {sparse, scale_grad_by_freq}
+      : (tensor<4x2xf32>, tensor<3xi64>) -> tensor<3x2xf32>
+  return
+}
+
+// -----
+
+func.func @embedding_bag_c7(%t: tensor<4x2xf32>, %i: tensor<3x1xi64>) {
+  // expected-error @+1 {{expects mode sum or mean with sparse or scale_grad_by_freq, but got max}}
+  %y = sluice.embedding_bag max %t[%i] {sparse}
+      : (tensor<4x2xf32>, tensor<3x1xi64>) -> tensor<3x2xf32>
+  return
+}
+
+// -----
+
+func.func @scaled_embedding_c1(%t: tensor<4xf32>, %i: tensor<3xi64>) {
+  // expected-error @+1 {{expects 'table1' to have rank 2, but got rank 1}}
+  %y = sluice.scaled_embedding %t[%i]
+      : (tensor<4xf32>, tensor<3xi64>) -> tensor<3x2xf32>
+  return
+}
+
+// -----
+
+func.func @scaled_embedding_c1(%t: tensor<4x2xf32>, %i: tensor<3xi64>, %u: tensor<4x5xf32>, %j: tensor<3xi64>) {
+  // expected-error @+1 {{dimension 1 of 'table2' is 5, but must equal dimension 1 of 'table1', which is 2}}
+  %y = sluice.scaled_embedding %t[%i] plus %u[%j]
+      : (tensor<4x2xf32>, tensor<3xi64>, tensor<4x5xf32>, tensor<3xi64>) -> tensor<3x2xf32>
+  return
+}
+
+// -----
+
+func.func @scaled_embedding_c2(%t: tensor<4x2xf32>, %i: tensor<3xi64>, %u: tensor<4x2xf32>, %j: tensor<3xui64>) {
+  // expected-error @+1 {{expects 'i2' to have the rank and element type of 'i1'}}
+  %y = sluice.scaled_embedding %t[%i] plus %u[%j]
+      : (tensor<4x2xf32>, tensor<3xi64>, tensor<4x2xf32>, tensor<3xui64>) -> tensor<3x2xf32>
+  return
+}
+
+// -----
+
+func.func @scaled_embedding_c3(%t: tensor<4x2xf32>, %i: tensor<3xi64>, %a: i32) {
+  // expected-error @+1 {{expects a float alpha for tables of f32, but got i32}}
+  %y = sluice.scaled_embedding %t[%i] times %a
+      : (tensor<4x2xf32>, tensor<3xi64>, i32) -> tensor<3x2xf32>
+  return
+}

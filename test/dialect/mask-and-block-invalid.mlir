@@ -37,3 +37,11 @@ func.func @block_diag_c3(%a: tensor<f32>, %b: tensor<i8>) {
   %y = sluice.block_diag %a, %b : (tensor<f32>, tensor<i8>) -> tensor<4x2xf32>
   return
 }
+
+// -----
+
+func.func @causal_softmax_c2(%x: tensor<3x2xf32>) {
+  // expected-error @+1 {{'input' has 3 rows and 2 columns, but a causal mask needs a column for each row}}
+  %y = sluice.causal_softmax %x : tensor<3x2xf32>
+  return
+}

@@ -111,8 +111,7 @@ def describe(array):
 
 
 def numpy_type(dtype):
-    prefix = next(name for name, code in capi.TYPE_CODES.items() if code == dtype.code)
-    return np.dtype(prefix if prefix == "bool" else f"{prefix}{dtype.bits}")
+    return np.dtype(capi.type_name(dtype))
 
 
 class Function:

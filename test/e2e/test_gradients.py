@@ -214,20 +214,25 @@ BINARY = {
 }
 
 
-def test_scalar_functions_by_differences(tuned):
+@pytest.mark.parametrize("part", range(4))
+def test_scalar_functions_by_differences(tuned, part):
     inputs = {
         "x": np.array([0.13, 0.42, 0.87]),
         "z": np.array([-0.3, 1.9, 0.21]),
         "big": np.array([1.5, 2, 9]),
     }
-    lines = [f"{op} %x" for op in UNARY] + [f"{op} %x, %z" for op in BINARY] + ["math.acosh %big"]
-    names = [f"y{k}" for k in range(len(lines))]
+    lines = [(op, f, ["x"]) for op, f in UNARY.items()] + [("math.acosh", np.arccosh, ["big"])]
+    lines = [*lines, *((op, f, ["x", "z"]) for op, f in BINARY.items())][part::4]
 
-    def forward(x, z, big):
-        return *(f(x) for f in UNARY.values()), *(f(x, z) for f in BINARY.values()), np.arccosh(big)
+    def forward(**inputs):
+        return tuple(f(*(inputs[name] for name in reads)) for _, f, reads in lines)
 
-    body = "\n".join(f"%{name} = {line} : $x" for name, line in zip(names, lines, strict=True))
-    check_gradients(tuned, body, inputs, forward, names=names, forms=[False])
+    body = "\n".join(
+        f"%y{k} = {op} %{', %'.join(reads)} : $x" for k, (op, _, reads) in enumerate(lines)
+    )
+    check_gradients(
+        tuned, body, inputs, forward, names=[f"y{k}" for k in range(len(lines))], forms=[False]
+    )
 
 
 def test_a_select_and_a_change_of_type(target):

@@ -103,6 +103,12 @@ def load(path: Path) -> dict[str, Entry]:
     return {entry.name.decode(): entry for entry in entries}
 
 
+def type_name(dtype: DataType) -> str:
+    """NumPy's, such as `float32`."""
+    prefix = next(name for name, code in TYPE_CODES.items() if code == dtype.code)
+    return prefix if prefix == "bool" else f"{prefix}{dtype.bits}"
+
+
 def describe(
     address: int, type_name: str, item_bytes: int, shape: Sequence[int], strides: Sequence[int]
 ) -> DLTensor:

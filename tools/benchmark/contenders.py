@@ -1,6 +1,7 @@
 """Each way to run a workload, as a function that makes a given number of calls."""
 
 import ctypes as ct
+import math
 import subprocess
 from collections.abc import Callable, Sequence
 from itertools import cycle, islice
@@ -41,19 +42,38 @@ def as_list(results: Tensor | tuple[Tensor, ...]) -> list[Tensor]:
 def check(name: str, results: Sequence[Tensor], expected: Sequence[Tensor]) -> None:
     for result, wanted in zip(results, expected, strict=True):
         # PyTorch rounds some half-precision intermediates that Sluice does not, and the reverse.
-        tolerance = 1e-4 if wanted.dtype == torch.float32 else 4e-2
+        tolerance = 4e-2 if wanted.itemsize == 2 else 1e-4 * wanted.is_floating_point()
+        # A long sum may be near zero, and still has the rounding error of its terms.
+        floor = tolerance * max(float(wanted.double().square().mean().sqrt()), 1)
         torch.testing.assert_close(
-            result, wanted, rtol=tolerance, atol=tolerance, msg=lambda text: f"{name}: {text}"
+            result, wanted, rtol=tolerance, atol=floor, msg=lambda text: f"{name}: {text}"
         )
 
 
-def compile_sluice(sluice: Path, graph: str, folder: Path, flags: Sequence[str]) -> capi.Entry:
+def compile_sluice(
+    sluice: Path, workload: Workload, folder: Path, flags: Sequence[str]
+) -> capi.Entry:
     folder.mkdir()
     source = folder / "workload.mlir"
-    source.write_text(graph)
-    command = [str(sluice), "compile", str(source), "-o", str(folder), *flags]
+    source.write_text(workload.graph)
+    command = [str(sluice), "compile", str(source), "-o", str(folder), *flags, *workload.flags]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    return capi.load(folder / "libworkload.so")["main"]
+    return capi.load(folder / "libworkload.so")[workload.entry_name]
+
+
+def allocate_outputs(entry: capi.Entry, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """Filled with what no result holds."""
+    results = entry.arguments[entry.num_inputs : entry.num_inputs + entry.num_outputs]
+    shapes = [(ct.c_int64 * result.rank)() for result in results]
+    places = (ct.c_void_p * len(shapes))(*map(ct.addressof, shapes))
+    context, packed = capi.Context(), capi.pack([describe(each) for each in inputs])
+    if entry.output_shapes(ct.addressof(context), packed, len(packed), places) != 0:
+        raise RuntimeError(context.message.decode())
+    dtypes = [getattr(torch, capi.type_name(result.dtype)) for result in results]
+    return [
+        torch.full(tuple(shape), math.nan if dtype.is_floating_point else -2, dtype=dtype)
+        for shape, dtype in zip(shapes, dtypes, strict=True)
+    ]
 
 
 def sluice_runner(

@@ -15,7 +15,12 @@ import torch
 from kit_cases import all_cases
 
 HERE = Path(__file__).resolve().parent
-SCRIPTS = ["capi.py", "contenders.py", "kit_cases.py", "workloads.py"]
+SCRIPTS = [
+    "capi.py",
+    "contenders.py",
+    "kit_cases.py",
+    *(each.name for each in HERE.glob("*workloads.py")),
+]
 
 
 def compile_library(command: list[str], graph: str, library: Path) -> None:
@@ -54,12 +59,14 @@ def main() -> None:
         for name, case in all_cases(options.shrink).items():
             if not any(fnmatch(name, pattern) for pattern in options.cases):
                 continue
-            graph = case.make().graph
+            workload = case.make()
             for number, schedule in enumerate(["default", *(case.schedules if is_cuda else ())]):
                 path = libraries.setdefault(name, {})[schedule] = f"libraries/{name}.{number}.so"
-                flags = ["--schedule", schedule] if number else []
+                flags = workload.flags + (["--schedule", schedule] if number else [])
                 jobs.append(
-                    pool.submit(compile_library, command + flags, graph, options.folder / path)
+                    pool.submit(
+                        compile_library, command + flags, workload.graph, options.folder / path
+                    )
                 )
         for done, job in enumerate(jobs, 1):
             job.result()

@@ -7,6 +7,13 @@ from functools import partial
 
 import torch
 
+from backward_workloads import (
+    bag_backward,
+    causal_softmax_backward,
+    group_norm_backward,
+    layer_norm_backward,
+)
+from hsigmoid_workloads import hsigmoid, hsigmoid_backward
 from workloads import (
     Workload,
     add_rms_norm,
@@ -14,8 +21,11 @@ from workloads import (
     bag_norm,
     bert_embed,
     block_diag,
+    causal_softmax,
+    group_norm,
     layer_norm,
     layer_norm_of_images,
+    matrix_rank,
     pad,
     tril,
 )
@@ -84,6 +94,9 @@ def races(shrink: int) -> dict[str, Case]:
         "tril": partial(tril, (n(256), 512, 512)),
         "tril-bf16": partial(tril, (n(64), 2048, 2048), bf16),
         "tril-open": partial(with_open_sizes, partial(tril, (n(256), 512, 512))),
+        "causal-softmax": partial(causal_softmax, (n(96), 1024, 1024)),
+        "group-norm": partial(group_norm, (n(64), 256, 56, 56), 32),
+        "ln-backward": partial(layer_norm_backward, n(65536), 1024),
         "block-diag": partial(block_diag, 8, n(1536)),
     }
     gathers = {
@@ -114,7 +127,21 @@ def checks() -> dict[str, Case]:
         for family, make in families.items():
             cases[f"check-{family}-{width}"] = Case(make)
             cases[f"check-{family}-{width}-open"] = Case(partial(with_open_sizes, make))
-    cases["check-block-diag"] = Case(partial(block_diag, 900, 3))
+    others = {
+        "block-diag": partial(block_diag, 900, 3),
+        "causal-softmax": partial(causal_softmax, (2, 70, 263)),
+        "softmax-backward": partial(causal_softmax_backward, (2, 70, 263)),
+        "group-norm-last": partial(group_norm, (3, 9, 70, 24), 4, last=True),
+        "group-norm-backward": partial(group_norm_backward, (3, 24, 9, 70), 4),
+        "ln-backward": partial(layer_norm_backward, 700, 263),
+        "bag-dense-backward": partial(bag_backward, 5000, 40, 700, 11, sparse=False),
+        "bag-sparse-backward": partial(bag_backward, 70000, 40, 700, 11, sparse=True, skew=True),
+        "hsigmoid": partial(hsigmoid, 70, 40, 1000),
+        "hsigmoid-backward": partial(hsigmoid_backward, 70, 40, 1000),
+        "rank-8x8": partial(matrix_rank, 70, 8),
+        "rank-70x70": partial(matrix_rank, 3, 70),
+    }
+    cases |= {f"check-{name}": Case(make) for name, make in others.items()}
     return cases
 
 

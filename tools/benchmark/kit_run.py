@@ -4,7 +4,6 @@ eager, torch.compile and a copy. It needs only Python and PyTorch."""
 import argparse
 import ctypes as ct
 import json
-import math
 import os
 import shutil
 import statistics
@@ -18,7 +17,7 @@ import torch
 from torch import Tensor
 
 import capi
-from contenders import as_list, describe
+from contenders import allocate_outputs, as_list, describe
 from kit_cases import all_cases
 from workloads import Workload
 
@@ -32,7 +31,8 @@ class Caller:
     """Calls one library on PyTorch's current stream."""
 
     def __init__(self, library: Path) -> None:
-        self.entry = capi.load(library)["main"]
+        entries = capi.load(library)
+        self.entry = entries.get("main_backward") or entries["main"]
         self.context = capi.Context()
 
     def start(self, tensors: Sequence[Tensor]) -> None:
@@ -52,6 +52,8 @@ class Caller:
 
 def misaligned(tensor: Tensor) -> Tensor:
     """The same values, one element into longer rows."""
+    if tensor.dim() == 0:
+        return tensor
     wider = tensor.new_empty((*tensor.shape[:-1], tensor.shape[-1] + 3))
     return wider[..., 1:-2].copy_(tensor)
 
@@ -61,23 +63,23 @@ def check(workload: Workload, callers: dict[str, Caller], also_misaligned: bool)
     inputs = workload.input_sets[0]
     dtype = next(each.dtype for each in inputs if each.is_floating_point())
     wide = [each.double() if each.is_floating_point() else each for each in inputs]
-    expected = as_list(workload.peer(*wide))
+    expected = as_list(workload.peer(*workload.peer_inputs(wide)))
     # Two roundings to the type, and a few in the accumulation type at the data's scale.
     relative = 1.1 * torch.finfo(dtype).eps
     inner = 64 * torch.finfo(torch.promote_types(dtype, torch.float32)).eps
     for schedule, caller in callers.items():
-        outputs = [torch.full(each.shape, math.nan, dtype=dtype) for each in expected]
+        outputs = allocate_outputs(caller.entry, inputs)
         caller.run(inputs + outputs)
-        for output, wanted in zip(outputs, expected, strict=True):
+        for output, wanted in zip(workload.trimmed(outputs), expected, strict=True):
             bound = relative * wanted.abs() + inner * max(float(wanted.abs().max()), 1)
             if wrong := int((~((output - wanted).abs() <= bound)).sum()):
                 raise RuntimeError(f"{wrong} of {output.numel()} values are wrong with {schedule}")
         if also_misaligned:
-            others = [misaligned(torch.full_like(each, math.nan)) for each in outputs]
+            others = [misaligned(each) for each in allocate_outputs(caller.entry, inputs)]
             caller.run([*map(misaligned, inputs), *others])
             if not all(map(torch.equal, outputs, others)):
                 raise RuntimeError("misaligned rows give other bits")
-    if workload.gathered:
+    if workload.gathered and not inputs[0].is_floating_point():
         check_bad_ids(callers["default"], inputs, outputs)
     return outputs
 
@@ -132,21 +134,24 @@ def race(
 ) -> dict[str, float]:
     """The median microseconds of each contender, measured in turns."""
 
-    def taking_inputs(call: Callable[[list[Tensor]], object]) -> Job:
-        return lambda number: call(workload.input_sets[number % len(workload.input_sets)])
+    sets = workload.input_sets
+    peer_sets = [workload.peer_inputs(inputs) for inputs in sets]
+
+    def of_peer(call: Callable[..., object]) -> Job:
+        return lambda number: call(*peer_sets[number % len(sets)])
 
     def of_sluice(caller: Caller) -> Job:
-        return taking_inputs(lambda inputs: caller.start(inputs + outputs))
+        return lambda number: caller.start(sets[number % len(sets)] + outputs)
 
     moved = workload.read_bytes + sum(each.nbytes for each in outputs)
     source, target = (torch.randn(moved // 8, device=outputs[0].device) for _ in range(2))
     jobs = {schedule: of_sluice(caller) for schedule, caller in callers.items()}
     jobs["copy"] = lambda _: target.copy_(source)
-    jobs["eager"] = taking_inputs(lambda inputs: workload.peer(*inputs))
-    if compiles:
+    jobs["eager"] = of_peer(workload.peer)
+    if compiles and workload.compiles:
         torch.compiler.reset()
         compiled = torch.compile(lambda *inputs: workload.peer(*inputs), dynamic=False)
-        jobs["compiled"] = taking_inputs(lambda inputs: compiled(*inputs))
+        jobs["compiled"] = of_peer(compiled)
     make_timer = timer_on_gpu if source.is_cuda else timer_on_cpu
     timers = {name: make_timer(job) for name, job in jobs.items()}
     rounds = [{name: measure() for name, measure in timers.items()} for _ in range(ROUNDS)]

@@ -1,4 +1,4 @@
-"""Races Sluice against PyTorch eager and torch.compile. docs/performance.md gives the method."""
+"""Races Sluice against PyTorch and Paddle. docs/performance.md gives the method."""
 
 import argparse
 import ctypes as ct
@@ -18,7 +18,8 @@ from torch._inductor import cpu_vec_isa
 import capi
 import contenders
 from contenders import Runner
-from workloads import WORKLOADS, Workload
+from rows import WORKLOADS
+from workloads import Workload
 
 ROOT = Path(__file__).resolve().parents[2]
 TURN_SECONDS = 0.05
@@ -30,12 +31,13 @@ REST_SECONDS = 0.01
 class Result:
     sluice: float
     eager: float
-    compiled: float
     bare: float
+    compiled: float = math.inf
+    paddle: float = math.inf
 
     @property
     def ratio(self) -> float:
-        return min(self.eager, self.compiled) / self.sluice
+        return min(self.eager, self.compiled, self.paddle) / self.sluice
 
 
 def restart_with_peer_settings() -> None:
@@ -91,24 +93,28 @@ class Race:
             "eager": contenders.repeat(torch.neg, [(nothing,)]),
             "compiled": contenders.repeat(torch.compile(lambda x: -x), [(nothing,)]),
         }
-        self.overheads = race(idle, options.rounds) | {"bare": 0.0}
+        self.overheads = race(idle, options.rounds) | {"bare": 0.0, "paddle": 0.0}
 
     def measure(self, entry: capi.Entry, workload: Workload, threads: int) -> Result:
         torch.set_num_threads(threads)
         torch.compiler.reset()
-        compiled = torch.compile(lambda *inputs: workload.peer(*inputs), dynamic=False)
-        expected = contenders.as_list(workload.peer(*workload.input_sets[0]))
-        outputs = [torch.full_like(each, math.nan) for each in expected]
+        peer_sets = [workload.peer_inputs(inputs) for inputs in workload.input_sets]
+        expected = contenders.as_list(workload.peer(*peer_sets[0]))
+        outputs = contenders.allocate_outputs(entry, workload.input_sets[0])
         written = sum(each.nbytes for each in outputs)
         runners = {
             "sluice": contenders.sluice_runner(entry, workload, outputs, threads),
-            "eager": contenders.repeat(workload.peer, workload.input_sets),
-            "compiled": contenders.repeat(compiled, workload.input_sets),
+            "eager": contenders.repeat(workload.peer, peer_sets),
             "bare": contenders.bare_runner(self.bare_loops, workload, written, threads),
         }
-        contenders.check("Sluice", outputs, expected)
-        from_compiled = contenders.as_list(compiled(*workload.input_sets[0]))
-        contenders.check("torch.compile", from_compiled, expected)
+        contenders.check("Sluice", workload.trimmed(outputs), expected)
+        if workload.compiles:
+            compiled = torch.compile(lambda *inputs: workload.peer(*inputs), dynamic=False)
+            contenders.check("torch.compile", contenders.as_list(compiled(*peer_sets[0])), expected)
+            runners["compiled"] = contenders.repeat(compiled, peer_sets)
+        if workload.paddle:
+            jobs = [[workload.paddle(*inputs)] for inputs in workload.input_sets]
+            runners["paddle"] = contenders.repeat(lambda job: job(), jobs)
         times = race(runners, self.options.rounds)
         return Result(**{name: each - self.overheads[name] for name, each in times.items()})
 
@@ -116,9 +122,7 @@ class Race:
         torch.manual_seed(0)
         workload = WORKLOADS[name]()
         flags = ["--arch", self.options.arch]
-        entry = contenders.compile_sluice(
-            self.options.sluice, workload.graph, self.folder / name, flags
-        )
+        entry = contenders.compile_sluice(self.options.sluice, workload, self.folder / name, flags)
         return [self.measure(entry, workload, threads) for threads in self.options.threads]
 
     def time_cold_compile(self) -> float:
@@ -163,15 +167,16 @@ def main() -> None:
     if not isa:
         sys.exit("torch.compile found no vector instruction set, so it would not run at its best")
     print(f"{cpu_name()}, {isa}; PyTorch {torch.__version__}; times in µs\n")
-    print("| Workload | Threads | Sluice | Eager | Compiled | Ratio | Of bare loop |")
-    print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
+    print("| Workload | Threads | Sluice | Eager | Compiled | Paddle | Ratio | Of bare loop |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: |")
     ratios: dict[int, list[float]] = {threads: [] for threads in options.threads}
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
         contest = Race(options, Path(folder))
         for name in options.rows:
             for threads, result in zip(options.threads, contest.run_row(name), strict=True):
                 ratios[threads].append(result.ratio)
-                times = (f"{1e6 * t:.1f}" for t in (result.sluice, result.eager, result.compiled))
+                seconds = (result.sluice, result.eager, result.compiled, result.paddle)
+                times = (f"{1e6 * t:.1f}" if math.isfinite(t) else "" for t in seconds)
                 print(
                     f"| {name} | {threads} | {' | '.join(times)} | {result.ratio:.2f} "
                     f"| {result.bare / result.sluice:.0%} |",

@@ -1,4 +1,4 @@
-"""The rows of the race: each a graph, the same job in PyTorch, and its inputs."""
+"""Forward jobs: each a graph, the same job in PyTorch, and its inputs."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -27,6 +27,26 @@ class Workload:
     # For the bare loop: the bytes read, and the table and ids if they are gathered.
     read_bytes: int
     gathered: tuple[Tensor, list[Tensor]] | None = None
+    # The job is then the backward function for these arguments.
+    gradients: tuple[str, ...] = ()
+    # What a peer's forward pass would have kept. The peer gets it after the inputs, for nothing.
+    saved: Callable[..., Sequence[object]] = lambda *_: ()
+    # Turns Sluice's results into the peer's.
+    trimmed: Callable[[list[Tensor]], list[Tensor]] = list
+    compiles: bool = True
+    # Takes the inputs, and gives the same job in Paddle.
+    paddle: Callable[..., Callable[[], object]] | None = None
+
+    @property
+    def flags(self) -> list[str]:
+        return ["--grad", ",".join(self.gradients)] if self.gradients else []
+
+    @property
+    def entry_name(self) -> str:
+        return "main_backward" if self.gradients else "main"
+
+    def peer_inputs(self, inputs: Sequence[Tensor]) -> list[object]:
+        return [*inputs, *self.saved(*inputs)]
 
 
 def type_of(shape: Sequence[int | str], dtype: torch.dtype = torch.float32) -> str:
@@ -184,24 +204,79 @@ def tril(shape: Sequence[int], dtype: torch.dtype = torch.float32) -> Workload:
     return Workload(graph, torch.tril, [[x]], x.nbytes // 2)
 
 
-# Made on demand, since some take gigabytes.
-WORKLOADS: dict[str, Callable[[], Workload]] = {
-    "bag-cached": lambda: bag("sum", 20_000, 64, 2048, 20),
-    "bag-dram": lambda: bag("sum", 4_000_000, 128, 2048, 40),
-    "bag-bf16": lambda: bag("sum", 4_000_000, 128, 2048, 40, torch.bfloat16),
-    "bag-mean": lambda: bag("mean", 1_000_000, 100, 2048, 40),
-    "bag-max": lambda: bag("max", 1_000_000, 64, 2048, 20),
-    "bag-one-request": lambda: bag("sum", 100_000, 64, 16, 20),
-    "bert-embed": lambda: bert_embed(32, 128, 768),
-    "ln-decode": lambda: layer_norm(8, 768),
-    "ln-cached": lambda: layer_norm(512, 768),
-    "ln-dram": lambda: layer_norm(16384, 1024),
-    "ln-bf16": lambda: layer_norm(4096, 4096, torch.bfloat16),
-    "add-rms-bf16": lambda: add_rms_norm(2048, 4096, torch.bfloat16),
-    "zeropad1d": lambda: pad("constant", (64, 256, 1000), 1, 3),
-    "zeropad3d": lambda: pad("constant", (4, 32, 16, 56, 56), 3, 1),
-    "reflect2d": lambda: pad("reflect", (8, 64, 56, 56), 2, 3),
-    "block-diag-many": lambda: block_diag(64, 8),
-    "block-diag-big": lambda: block_diag(8, 512),
-    "tril": lambda: tril((64, 512, 512)),
-}
+def causal_softmax(shape: Sequence[int], dtype: torch.dtype = torch.float32) -> Workload:
+    x, kind = torch.randn(shape, dtype=dtype), any_batch(shape, dtype)
+    graph = function({"x": kind}, f"%y = sluice.causal_softmax %x : {kind}", {"y": kind})
+
+    def hidden(x: Tensor) -> list[Tensor]:
+        return [x.new_ones(shape[-2:], dtype=torch.bool).triu(shape[-1] - shape[-2] + 1)]
+
+    def peer(x: Tensor, mask: Tensor) -> Tensor:
+        return x.masked_fill(mask, -torch.inf).softmax(-1)
+
+    return Workload(graph, peer, [[x]], x.nbytes // 2, saved=hidden)
+
+
+def group_norm(shape: Sequence[int], groups: int | None, last: bool = False) -> Workload:
+    """`shape` is in the order of memory. With no groups, it is an instance norm."""
+    channels = shape[-1 if last else 1]
+    inputs = [torch.randn(each) for each in (shape, channels, channels)]
+    kind, row = any_batch(shape), type_of([channels])
+    settings = ", ".join([f"groups = {groups}"] * bool(groups) + ["channels_last"] * last)
+    body = f"%y = sluice.{'group' if groups else 'instance'}_norm %x scale %scale bias %bias"
+    body += f" {{{settings}}} : ({kind}, {row}, {row}) -> {kind}"
+
+    def peer(x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
+        x = x.movedim(-1, 1) if last else x
+        if groups:
+            y = F.group_norm(x, groups, scale, bias)
+        else:
+            y = F.instance_norm(x, weight=scale, bias=bias)
+        return y.movedim(1, -1) if last else y
+
+    graph = function({"x": kind, "scale": row, "bias": row}, body, {"y": kind})
+    return Workload(graph, peer, [inputs], inputs[0].nbytes)
+
+
+def vector_norm(height: int, width: int) -> Workload:
+    x, rows, column = torch.randn(height, width), type_of(["?", width]), type_of("?")
+    body = f"%y = sluice.vector_norm %x {{axes = array<i64: 1>}} : {rows} -> {column}"
+    peer = partial(torch.linalg.vector_norm, dim=1)
+    return Workload(function({"x": rows}, body, {"y": column}), peer, [[x]], x.nbytes)
+
+
+def normalize(height: int, width: int) -> Workload:
+    x, rows = torch.randn(height, width), type_of(["?", width])
+    body = f"%y = sluice.normalize %x {{axis = 1}} : {rows}"
+    return Workload(function({"x": rows}, body, {"y": rows}), F.normalize, [[x]], x.nbytes)
+
+
+def two_tables(tokens: int, width: int) -> Workload:
+    words, places = torch.randn(50257, width), torch.randn(1024, width)
+    ids = [torch.randint(50257, (tokens,)) for _ in range(ID_SETS)]
+    positions = torch.arange(tokens) % 1024
+    rows, index = type_of(["?", width]), type_of("?", torch.int64)
+    body = f"""%alpha = arith.constant 8.0 : f32
+        %y = sluice.scaled_embedding %words[%ids] times %alpha plus %places[%positions]
+            : ({rows}, {index}, f32, {rows}, {index}) -> {rows}"""
+    arguments = {"ids": index, "words": rows, "positions": index, "places": rows}
+
+    def peer(ids: Tensor, words: Tensor, positions: Tensor, places: Tensor) -> Tensor:
+        return F.embedding(positions, places).add_(F.embedding(ids, words), alpha=8)
+
+    return Workload(
+        function(arguments, body, {"y": rows}),
+        peer,
+        [[each, words, positions, places] for each in ids],
+        tokens * words[0].nbytes,
+        (words, ids),
+    )
+
+
+def matrix_rank(count: int, side: int) -> Workload:
+    # The first rows of a matrix with a heavy diagonal, so that no rank is in doubt.
+    kept = torch.arange(side)[:, None] < torch.randint(side // 2, side + 1, (count, 1, 1))
+    x = (torch.randn(count, side, side) + side * torch.eye(side)) * kept
+    kind, ranks = any_batch(x.shape), type_of("?", torch.int64)
+    graph = function({"x": kind}, f"%y = sluice.matrix_rank %x : ({kind}) -> {ranks}", {"y": ranks})
+    return Workload(graph, torch.linalg.matrix_rank, [[x]], x.nbytes)

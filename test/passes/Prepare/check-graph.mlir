@@ -59,3 +59,20 @@ func.func @no_lowering(%x: tensor<2xf32>) -> tensor<2xi1> {
   %y = math.isnormal %x : tensor<2xf32>
   return %y : tensor<2xi1>
 }
+
+// -----
+
+#csr = #sparse_tensor.encoding<{map = (i, j) -> (i : dense, j : compressed)}>
+func.func @sparse_data(%x: tensor<2x2xf32, #csr>, %i: index) -> f32 {
+  // expected-error @+1 {{takes a sparse tensor, of which a graph may use only the shape}}
+  %y = tensor.extract %x[%i, %i] : tensor<2x2xf32, #csr>
+  return %y : f32
+}
+
+// -----
+
+func.func @internal(%x: tensor<2x2xf32>) -> tensor<2x1xf32> {
+  // expected-error @+1 {{is not supported in a Sluice graph}}
+  %y = sluice.reduce sum %x over [1] : (tensor<2x2xf32>) -> tensor<2x1xf32>
+  return %y : tensor<2x1xf32>
+}
