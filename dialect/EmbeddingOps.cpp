@@ -99,6 +99,11 @@ ResultShapes ScaledEmbeddingOp::inferShapes(ShapeRules &rules, Adaptor op) {
       return rules.fail(llvm::formatv("expects {0} alpha for tables of {1}, but got {2}",
                                       isa<FloatType>(elementType) ? "a float" : "an integer",
                                       elementType, alpha.getType()));
+  for (Value alpha : {op.getAlpha1(), op.getAlpha2()})
+    if (alpha && alpha.getType().isUnsignedInteger() &&
+        alpha.getType().getIntOrFloatBitWidth() < elementType.getIntOrFloatBitWidth())
+      return rules.fail(llvm::formatv("expects an unsigned alpha to be as wide as {0}, but got {1}",
+                                      elementType, alpha.getType()));
   Indices extents = rules.shapeOf(i1.value);
   extents.push_back(rules.shapeOf(table1.value)[1]);
   if (!table2.value)

@@ -117,7 +117,8 @@ def Sluice_ScaledEmbeddingOp : Sluice_GraphOp<"scaled_embedding",
 
     - (C1) The tables have rank 2, one width and one element type.
     - (C2) The ids have one shape and one element type.
-    - (C3) An alpha is a float for float tables, and an integer for the others.
+    - (C3) An alpha is a float for float tables, and an integer for the others. An unsigned one is no
+      narrower than the tables.
     - (C4) `table2` and `i2` come together, and `alpha2` needs them.
 
     ```mlir

@@ -34,6 +34,10 @@ ResultShapes ReduceOp::inferShapes(ShapeRules &rules, Adaptor op) {
   return oneResult(extents, wideTypeOf(input));
 }
 
+ResultShapes KeepRowsOp::inferShapes(ShapeRules &rules, Adaptor op) {
+  return oneResult(rules.shapeOf(op.getInput()), elementTypeOf(op.getInput()));
+}
+
 ResultShapes GatherRowsOp::inferShapes(ShapeRules &rules, Adaptor op) {
   if (failed(requireRank(rules, op.getTable(), 2)))
     return failure();

@@ -21,6 +21,13 @@ def Sluice_ReduceOp : Sluice_PartOp<"reduce"> {
   let assemblyFormat = "`` $kind $inputs `over` $axes attr-dict `:` functional-type(operands, results)";
 }
 
+def Sluice_KeepRowsOp : Sluice_PartOp<"keep_rows"> {
+  let summary = "Its input, each row of which is finished before a reader starts on it";
+  let description = [{ It keeps scattered reads out of a sweep that could run in vectors. }];
+  let arguments = (ins Sluice_Tensor:$input);
+  let results = (outs Sluice_Tensor:$result);
+}
+
 def Sluice_GatherRowsOp : Sluice_PartOp<"gather_rows"> {
   let summary = "`sluice.embedding`, but an id outside the table gives zeros";
   let arguments = (ins Sluice_Tensor:$table, Sluice_I64Tensor:$ids);

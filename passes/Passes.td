@@ -17,7 +17,9 @@ def SpecializePass : Pass<"sluice-specialize", "::mlir::ModuleOp"> {
   let description = [{
     Each shape is `NAME=DIMS`, such as `table=?x128`. A `?` leaves that size as it is.
   }];
-  let options = [ListOption<"shapes", "shapes", "std::string", "Shapes of named arguments">];
+  let options = [ListOption<"shapes", "shapes", "std::string", "Shapes of named arguments">,
+                 Option<"skipUnknown", "skip-unknown", "bool", "false",
+                        "Pass over a name that no argument has">];
   let dependentDialects = ["::mlir::tensor::TensorDialect"];
 }
 
@@ -55,7 +57,8 @@ def FindSoftmaxPass : Pass<"sluice-find-softmax", "::mlir::func::FuncOp"> {
   let description = [{
     The softmax is along the last axis: `exp(z - max(z))`, divided by its sum. `z` selects -infinity
     where a `sluice.tril`, a `sluice.triu` or a comparison of positions says so, or adds it there.
-    The results differ only where the plain form gives NaN for a masked element or because of one.
+    The op rounds only once. It gives no NaN for a masked element, or because of one, where the plain
+    form would.
   }];
   let dependentDialects = ["::mlir::linalg::LinalgDialect", "::sluice::SluiceDialect"];
 }
@@ -145,7 +148,7 @@ def CpuStreamOutputsPass : Pass<"sluice-cpu-stream-outputs", "::mlir::func::Func
   let description = [{
     An ordinary store first reads its cache line. A sweep that writes whole rows of a result, which
     no kernel reads, gets a second form with streaming stores. It runs if the result has at least the
-    schedule's `streaming_bytes`, and every row is whole cache lines.
+    schedule's `streaming_bytes`, and its rows make up whole cache lines.
   }];
   let dependentDialects = ["::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
 }

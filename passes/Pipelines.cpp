@@ -53,12 +53,7 @@ void buildLinalgPipeline(OpPassManager &pm, const PipelineOptions &options) {
   pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
   pm.addPass(createCheckGraphPass());
   // The incoming gradients do not exist yet.
-  SmallVector<std::string> early, late;
-  for (StringRef shape : options.shapes) {
-    bool isLate = !options.gradients.empty() && shape.split('=').first.ends_with(gradientSuffix);
-    (isLate ? late : early).emplace_back(shape);
-  }
-  pm.addPass(createSpecializePass({early}));
+  pm.addPass(createSpecializePass({options.shapes, /*skipUnknown=*/!options.gradients.empty()}));
   OpPassManager &graph = pm.nest<func::FuncOp>();
   graph.addPass(createLowerAffinePass());
   graph.addPass(createNormalizePass());
@@ -69,7 +64,7 @@ void buildLinalgPipeline(OpPassManager &pm, const PipelineOptions &options) {
     graph.addPass(createFindSoftmaxPass());
   if (!options.gradients.empty()) {
     pm.addPass(createDifferentiatePass({options.gradients}));
-    pm.addPass(createSpecializePass({late}));
+    pm.addPass(createSpecializePass({options.shapes}));
     pm.addNestedPass<func::FuncOp>(createCanonicalizerPass());
   }
   OpPassManager &parts = pm.nest<func::FuncOp>();

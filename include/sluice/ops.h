@@ -1,13 +1,15 @@
 // Each op as a C++ function: `op(tensors..., options, launch)`. docs/ops.md says what they mean.
 //
 // A call builds the graph of that one op, compiles it for the tensors' device on first use, and
-// keeps the code for as long as the process lives. A new batch size compiles nothing. Any thread
-// may call, and bad input throws `sluice::Error`.
+// keeps the code for as long as the process lives. New types, ranks or options compile again, and
+// so does a new width of a table or a norm. Other sizes, and pad amounts, diagonals, alphas and
+// tolerances, do not. Any thread may call, and bad input throws `sluice::Error`.
 #pragma once
 
 #include "sluice/error.h"
 #include "sluice/sparse.h"
 
+#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -32,20 +34,41 @@ public:
       : tensors(std::move(tensors)), owner(std::move(owner)) {}
 
   size_t size() const { return tensors.size(); }
-  /// Valid while a copy of this object is.
-  const DLTensor &operator[](size_t number) const { return tensors.at(number); }
-  /// The first result, so that calls nest.
-  operator const DLTensor &() const { return tensors.front(); }
+  /// Valid while a copy of this object is, or if it is one of `Launch::out` while that is.
+  const DLTensor &operator[](size_t number) const &;
+  const DLTensor &operator[](size_t number) const && = delete;
 
 private:
   std::vector<DLTensor> tensors;
   std::shared_ptr<void> owner;
 };
 
-using OptionalTensor = std::optional<DLTensor>;
-/// It is converted to the type that the op needs. An integer type drops a fraction, and wraps.
-using Number = std::variant<int64_t, double>;
-using Tolerance = std::optional<std::variant<double, DLTensor>>;
+/// A tensor of the caller's, which it borrows, or the first result of a call, which it keeps alive.
+struct Input : DLTensor {
+  Input(const DLTensor &tensor) : DLTensor(tensor) {}
+  Input(const Results &results) : DLTensor(results[0]), source(results) {}
+
+private:
+  std::optional<Results> source;
+};
+using OptionalInput = std::optional<Input>;
+
+/// It is converted to the type that the op needs. An integer type wraps.
+struct Number {
+  template <std::integral Integer>
+  Number(Integer number) : value(static_cast<int64_t>(number)) {}
+  Number(double number) : value(number) {}
+
+  std::variant<int64_t, double> value;
+};
+
+/// One number, or a tensor of them.
+struct Tolerance {
+  Tolerance(double number) : value(number) {}
+  Tolerance(const std::convertible_to<Input> auto &tensor) : value(Input(tensor)) {}
+
+  std::variant<double, Input> value;
+};
 
 enum class Pooling : uint8_t { Sum, Mean, Max };
 enum class Padding : uint8_t { Constant, Reflect, Replicate, Circular };
@@ -56,28 +79,29 @@ struct EmbeddingOptions {
   std::optional<double> max_norm = {};
   double norm_type = 2;
 };
-Results embedding(const DLTensor &ids, const DLTensor &table, const EmbeddingOptions &options = {},
+Results embedding(const Input &ids, const Input &table, const EmbeddingOptions &options = {},
                   const Launch &launch = {});
 
 struct EmbeddingBagOptions {
-  OptionalTensor offsets = {};
+  OptionalInput offsets = {};
   Pooling mode = Pooling::Mean;
-  OptionalTensor weights = {};
+  OptionalInput weights = {};
   bool include_last_offset = false;
   std::optional<int64_t> padding_idx = {};
   std::optional<double> max_norm = {};
   double norm_type = 2;
 };
-Results embedding_bag(const DLTensor &ids, const DLTensor &table,
-                      const EmbeddingBagOptions &options = {}, const Launch &launch = {});
+Results embedding_bag(const Input &ids, const Input &table, const EmbeddingBagOptions &options = {},
+                      const Launch &launch = {});
 
 struct ScaledEmbeddingOptions {
   Number alpha1 = 1;
-  OptionalTensor i2 = {};
-  OptionalTensor table2 = {};
-  Number alpha2 = 1;
+  OptionalInput i2 = {};
+  OptionalInput table2 = {};
+  /// By default 1.
+  std::optional<Number> alpha2 = {};
 };
-Results scaled_embedding(const DLTensor &i1, const DLTensor &table1,
+Results scaled_embedding(const Input &i1, const Input &table1,
                          const ScaledEmbeddingOptions &options = {}, const Launch &launch = {});
 
 struct PadOptions {
@@ -85,78 +109,78 @@ struct PadOptions {
   std::vector<int64_t> low = {};
   std::vector<int64_t> high = {};
   Padding mode = Padding::Constant;
+  /// An integer type drops its fraction.
   std::optional<Number> fill = {};
 };
-Results pad(const DLTensor &input, const PadOptions &options, const Launch &launch = {});
+Results pad(const Input &input, const PadOptions &options, const Launch &launch = {});
 
 struct ZeroPadOptions {
   /// One amount, or left, right, top, bottom, front and back. Each new list compiles.
   std::vector<int64_t> padding = {};
   bool channels_last = false;
 };
-Results zero_pad1d(const DLTensor &input, const ZeroPadOptions &options, const Launch &launch = {});
-Results zero_pad2d(const DLTensor &input, const ZeroPadOptions &options, const Launch &launch = {});
-Results zero_pad3d(const DLTensor &input, const ZeroPadOptions &options, const Launch &launch = {});
+Results zero_pad1d(const Input &input, const ZeroPadOptions &options, const Launch &launch = {});
+Results zero_pad2d(const Input &input, const ZeroPadOptions &options, const Launch &launch = {});
+Results zero_pad3d(const Input &input, const ZeroPadOptions &options, const Launch &launch = {});
 
 struct BlockDiagOptions {};
-Results block_diag(const std::vector<DLTensor> &blocks, const BlockDiagOptions &options = {},
+Results block_diag(const std::vector<Input> &blocks, const BlockDiagOptions &options = {},
                    const Launch &launch = {});
 
 struct TriangleOptions {
   int64_t diagonal = 0;
 };
-Results tril(const DLTensor &input, const TriangleOptions &options = {}, const Launch &launch = {});
-Results triu(const DLTensor &input, const TriangleOptions &options = {}, const Launch &launch = {});
+Results tril(const Input &input, const TriangleOptions &options = {}, const Launch &launch = {});
+Results triu(const Input &input, const TriangleOptions &options = {}, const Launch &launch = {});
 
 struct CausalSoftmaxOptions {
   std::optional<int64_t> diagonal = {};
 };
-Results causal_softmax(const DLTensor &input, const CausalSoftmaxOptions &options = {},
+Results causal_softmax(const Input &input, const CausalSoftmaxOptions &options = {},
                        const Launch &launch = {});
 
 struct LayerNormOptions {
-  OptionalTensor scale = {};
-  OptionalTensor bias = {};
+  OptionalInput scale = {};
+  OptionalInput bias = {};
   int64_t axis = -1;
   double eps = 1e-5;
   bool statistics = false;
   bool variance = false;
 };
-Results layer_norm(const DLTensor &input, const LayerNormOptions &options = {},
+Results layer_norm(const Input &input, const LayerNormOptions &options = {},
                    const Launch &launch = {});
 
 struct RmsNormOptions {
-  OptionalTensor scale = {};
+  OptionalInput scale = {};
   int64_t axis = -1;
   /// By default 2^-23, or 2^-52 for f64, as in PyTorch.
   std::optional<double> eps = {};
   bool statistics = false;
   bool cast_before_scale = false;
 };
-Results rms_norm(const DLTensor &input, const RmsNormOptions &options = {},
-                 const Launch &launch = {});
+Results rms_norm(const Input &input, const RmsNormOptions &options = {}, const Launch &launch = {});
 
 struct GroupNormOptions {
-  int64_t groups = 1;
-  OptionalTensor scale = {};
-  OptionalTensor bias = {};
+  /// It has no default.
+  int64_t groups = 0;
+  OptionalInput scale = {};
+  OptionalInput bias = {};
   double eps = 1e-5;
   bool channels_last = false;
   bool statistics = false;
   bool variance = false;
 };
-Results group_norm(const DLTensor &input, const GroupNormOptions &options,
-                   const Launch &launch = {});
+Results group_norm(const Input &input, const GroupNormOptions &options, const Launch &launch = {});
 
 struct InstanceNormOptions {
-  OptionalTensor scale = {};
-  OptionalTensor bias = {};
+  OptionalInput scale = {};
+  OptionalInput bias = {};
   double eps = 1e-5;
   bool channels_last = false;
   bool statistics = false;
   bool variance = false;
 };
-Results instance_norm(const DLTensor &input, const InstanceNormOptions &options = {},
+Results instance_norm(const Input &input, const InstanceNormOptions &options = {},
                       const Launch &launch = {});
 
 struct VectorNormOptions {
@@ -164,7 +188,7 @@ struct VectorNormOptions {
   std::vector<int64_t> axes = {};
   bool keepdim = false;
 };
-Results vector_norm(const DLTensor &input, const VectorNormOptions &options = {},
+Results vector_norm(const Input &input, const VectorNormOptions &options = {},
                     const Launch &launch = {});
 
 struct NormalizeOptions {
@@ -173,32 +197,32 @@ struct NormalizeOptions {
   int64_t axis = 1;
   double eps = 1e-12;
 };
-Results normalize(const DLTensor &input, const NormalizeOptions &options = {},
+Results normalize(const Input &input, const NormalizeOptions &options = {},
                   const Launch &launch = {});
 
 struct HSigmoidLossOptions {
   std::optional<int64_t> num_classes = {};
-  OptionalTensor bias = {};
-  OptionalTensor path_table = {};
-  OptionalTensor path_code = {};
+  OptionalInput bias = {};
+  OptionalInput path_table = {};
+  OptionalInput path_code = {};
   bool exact_path = false;
   /// Gives `pre_out` as a second result.
   bool pre_out = false;
 };
-Results hsigmoid_loss(const DLTensor &input, const DLTensor &label, const DLTensor &weight,
+Results hsigmoid_loss(const Input &input, const Input &label, const Input &weight,
                       const HSigmoidLossOptions &options, const Launch &launch = {});
 
 struct MatrixRankOptions {
-  Tolerance atol = {};
-  Tolerance rtol = {};
-  Tolerance tol = {};
+  std::optional<Tolerance> atol = {};
+  std::optional<Tolerance> rtol = {};
+  std::optional<Tolerance> tol = {};
   bool hermitian = false;
 };
-Results matrix_rank(const DLTensor &input, const MatrixRankOptions &options = {},
+Results matrix_rank(const Input &input, const MatrixRankOptions &options = {},
                     const Launch &launch = {});
 
-using AnyTensor = std::variant<DLTensor, SluiceSparseTensor>;
-/// It reads no tensor's memory, so it needs no launch, and answers at once.
+using AnyTensor = std::variant<Input, SluiceSparseTensor>;
+/// It reads no tensor's memory, so it needs no launch.
 bool is_same_shape(const AnyTensor &lhs, const AnyTensor &rhs);
 
 } // namespace sluice

@@ -101,7 +101,8 @@ OwningOpRef<ModuleOp> Session::lowerToLinalg() {
   orThrow(success(static_cast<bool>(module)));
   StringRef entry = options.entry;
   // A backward function is made from its forward one, which is then dropped.
-  bool isBackward = !options.gradients.empty() && !module->lookupSymbol(entry) &&
+  auto named = module->lookupSymbol<func::FuncOp>(entry);
+  bool isBackward = !options.gradients.empty() && !(named && named.isPublic()) &&
                     entry.consume_back(backwardSuffix);
   if (!options.entry.empty())
     keepOnlyEntry(*module, entry, graph.path);

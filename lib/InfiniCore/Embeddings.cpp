@@ -143,10 +143,11 @@ infiniStatus_t infiniopCreateScaledEmbeddingDescriptor(
               INFINI_STATUS_BAD_PARAM, "integer tables need whole alphas");
     *descriptor = new InfiniopDescriptor(
         handle->device, listTensors(*y, lookups), [&](ArrayRef<DLTensor> inputs) {
-          sluice::ScaledEmbeddingOptions options{.alpha1 = alpha1, .alpha2 = alpha2};
+          sluice::ScaledEmbeddingOptions options{.alpha1 = alpha1};
           if (table2) {
             options.table2 = inputs[2];
             options.i2 = inputs[3];
+            options.alpha2 = alpha2;
           }
           return sluice::build::scaledEmbedding(inputs[1], inputs[0], options);
         });

@@ -5,6 +5,8 @@
 
 #include "llvm/ADT/StringExtras.h"
 
+#include <cmath>
+
 using namespace llvm;
 
 namespace sluice::build {
@@ -86,16 +88,21 @@ OpGraph embeddingBag(const DLTensor &ids, const DLTensor &table,
 
 OpGraph scaledEmbedding(const DLTensor &i1, const DLTensor &table1,
                         const ScaledEmbeddingOptions &options) {
-  if (options.i2.has_value() != options.table2.has_value())
-    fail("scaled_embedding: expects 'table2' and 'i2' together");
+  if (options.i2.has_value() != options.table2.has_value() || (options.alpha2 && !options.i2))
+    fail("scaled_embedding: expects 'table2' and 'i2' together, and both with 'alpha2'");
   bool isReal = table1.dtype.code == kDLFloat || table1.dtype.code == kDLBfloat;
+  Number alpha2 = options.alpha2.value_or(1);
+  for (const Number &each : {options.alpha1, alpha2})
+    if (const auto *real = std::get_if<double>(&each.value);
+        !isReal && real && *real != std::trunc(*real))
+      fail("scaled_embedding: integer tables need whole alphas, but got " + std::to_string(*real));
   DLDataType alpha = isReal ? accumulationType(table1) : i64;
   OpGraph graph("scaled_embedding");
   addLookup(graph, "1", i1, table1).text("times").scalar("alpha1", alpha, options.alpha1);
   if (options.i2)
     addLookup(graph.text("plus"), "2", *options.i2, *options.table2)
         .text("times")
-        .scalar("alpha2", alpha, options.alpha2);
+        .scalar("alpha2", alpha, alpha2);
   return graph.result("result", table1.dtype, i1.ndim + 1).finish();
 }
 
@@ -129,7 +136,7 @@ OpGraph zeroPad(int axes, const DLTensor &input, const ZeroPadOptions &options) 
   return graph.result("result", input.dtype, input.ndim).finish(InputToResult);
 }
 
-OpGraph blockDiag(const std::vector<DLTensor> &blocks) {
+OpGraph blockDiag(const std::vector<Input> &blocks) {
   OpGraph graph("block_diag");
   for (auto [number, block] : enumerate(blocks))
     graph.text(number > 0 ? "," : "").tensor("block" + std::to_string(number), block);
@@ -219,11 +226,11 @@ OpGraph matrixRank(const DLTensor &input, const MatrixRankOptions &options) {
        {std::pair{"atol", options.atol}, {"rtol", options.rtol}, {"tol", options.tol}}) {
     if (!tolerance)
       continue;
-    if (const auto *tensor = std::get_if<DLTensor>(&*tolerance)) {
+    if (const auto *tensor = std::get_if<Input>(&tolerance->value)) {
       graph.named(name, *tensor);
       rank = std::max(rank, tensor->ndim);
     } else {
-      graph.text(name).scalar(name, f64, std::get<double>(*tolerance));
+      graph.text(name).scalar(name, f64, std::get<double>(tolerance->value));
     }
   }
   return graph.result("rank", i64, rank).finish();
@@ -232,7 +239,7 @@ OpGraph matrixRank(const DLTensor &input, const MatrixRankOptions &options) {
 OpGraph isSameShape(const AnyTensor &lhs, const AnyTensor &rhs) {
   OpGraph graph("is_same_shape");
   auto add = [&](StringRef name, const AnyTensor &tensor) {
-    if (const auto *dense = std::get_if<DLTensor>(&tensor))
+    if (const auto *dense = std::get_if<Input>(&tensor))
       graph.shape(name, dense->ndim, dense->shape);
     else
       graph.shape(name, std::get<SluiceSparseTensor>(tensor).rank,

@@ -12,7 +12,7 @@ OpGraph scaledEmbedding(const DLTensor &i1, const DLTensor &table1,
                         const ScaledEmbeddingOptions &options);
 OpGraph pad(const DLTensor &input, const PadOptions &options);
 OpGraph zeroPad(int axes, const DLTensor &input, const ZeroPadOptions &options);
-OpGraph blockDiag(const std::vector<DLTensor> &blocks);
+OpGraph blockDiag(const std::vector<Input> &blocks);
 /// `op` is `tril` or `triu`.
 OpGraph triangle(llvm::StringRef op, const DLTensor &input, const TriangleOptions &options);
 OpGraph causalSoftmax(const DLTensor &input, const CausalSoftmaxOptions &options);

@@ -33,7 +33,7 @@ void checkShape(StringRef name, int32_t rank, const int64_t *shape) {
 }
 
 uint64_t bitsOf(Number number, DLDataType dtype, StringRef name) {
-  double real = std::visit([](auto value) { return static_cast<double>(value); }, number);
+  double real = std::visit([](auto value) { return static_cast<double>(value); }, number.value);
   if (dtype.code == SLUICE_DL_BOOL)
     return real != 0;
   if (dtype.code == kDLFloat || dtype.code == kDLBfloat) {
@@ -46,7 +46,7 @@ uint64_t bitsOf(Number number, DLDataType dtype, StringRef name) {
                   APFloat::rmNearestTiesToEven, &isInexact);
     return value.bitcastToAPInt().getZExtValue();
   }
-  if (const auto *integer = std::get_if<int64_t>(&number))
+  if (const auto *integer = std::get_if<int64_t>(&number.value))
     return *integer;
   if (!std::isfinite(real))
     fail(formatv("'{0}' is {1}, which is no {2}", name, real, typeName(dtype)));
@@ -114,7 +114,7 @@ OpGraph &OpGraph::tensor(StringRef name, const DLTensor &tensor, Width width) {
   return text(("%" + name).str());
 }
 
-OpGraph &OpGraph::named(StringRef keyword, const OptionalTensor &given, Width width) {
+OpGraph &OpGraph::named(StringRef keyword, const OptionalInput &given, Width width) {
   return given ? text(keyword).tensor(keyword, *given, width) : *this;
 }
 
@@ -189,13 +189,14 @@ OpGraph OpGraph::finish(Types types) {
       : types == Types::OfOperands
           ? join(operandTypes, ", ")
           : "(" + join(operandTypes, ", ") + ") -> (" + list(&Result::type, true) + ")";
-  source = {.source =
-                formatv("func.func @{0}({1}) -> ({2}) {{\n{3}{4} = sluice.{0}{5} {{{6}} : {7}\n"
-                        "return {8} : {2}\n}\n",
-                        op, join(parameters, ", "), list(&Result::type, false), preamble,
-                        list(&Result::name, true), body, join(attributes, ", "), ending,
-                        list(&Result::name, false)),
-            .path = op};
+  source = {
+      .source = formatv(
+          "func.func @{0}({1}) -> ({2}) {{\n{3}{4} = sluice.{0}{5} {{{6}} : {7} loc(unknown)\n"
+          "return {8} : {2}\n}\n",
+          op, join(parameters, ", "), list(&Result::type, false), preamble,
+          list(&Result::name, true), body, join(attributes, ", "), ending,
+          list(&Result::name, false)),
+      .path = op};
   return std::move(*this);
 }
 
@@ -219,8 +220,17 @@ const SluiceEntry &OpGraph::compiled() const {
   Slot &slot = slots[target + source.source];
   found.unlock();
   std::lock_guard own(slot.compiling);
-  if (!slot.library)
-    slot.library = compile(source, {.target = target});
+  try {
+    if (!slot.library)
+      slot.library = compile(source, {.target = target});
+  } catch (const Error &error) {
+    // The caller never saw the text, and so cannot count its operands.
+    auto [before, rest] = StringRef(error.what()).split("operand #");
+    size_t number = 0;
+    if (rest.consumeInteger(10, number) || number >= parameters.size())
+      throw;
+    fail(before + "'" + StringRef(parameters[number]).drop_front().split(':').first + "'" + rest);
+  }
   return slot.library->entry();
 }
 

@@ -27,7 +27,7 @@ public:
   OpGraph &text(llvm::StringRef words);
   OpGraph &tensor(llvm::StringRef name, const DLTensor &tensor, Width width = Width::Open);
   /// `keyword %keyword`, if it is present.
-  OpGraph &named(llvm::StringRef keyword, const OptionalTensor &tensor, Width width = Width::Open);
+  OpGraph &named(llvm::StringRef keyword, const OptionalInput &tensor, Width width = Width::Open);
   OpGraph &scalar(llvm::StringRef name, DLDataType dtype, Number value);
   OpGraph &index(llvm::StringRef name, int64_t value);
   /// A tensor of which the graph gets only the shape.

@@ -58,6 +58,12 @@ struct OwnContext {
 
 } // namespace
 
+const DLTensor &Results::operator[](size_t number) const & {
+  if (number >= size())
+    fail("there is no result " + Twine(number) + ", since the call gave " + Twine(size()));
+  return tensors[number];
+}
+
 Results run(const OpGraph &graph, const Launch &launch) {
   const SluiceEntry &entry = graph.compiled();
   DLDevice device = graph.device();

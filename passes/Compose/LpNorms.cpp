@@ -31,14 +31,14 @@ Value buildNormGradient(GraphBuilder &graph, Value x, double p, ArrayRef<int64_t
     return graph.filled(graph.shapeOf(x), elementTypeOf(norm), 0);
   if (std::isinf(p)) {
     Value isTied = graph.map(reads, [&](const Elements &at) {
-      return select(equal(abs(at[0]), at[1]), Real::constant(graph.b, at[0].type(), 1), 0);
+      return select(ties(abs(at[0]), at[1]), Real::constant(graph.b, at[0].type(), 1), 0);
     });
     reads.push_back(Read::spread(graph.reduce(Reduction::Sum, isTied, axes), axes));
   }
   return graph.map(reads, [&](const Elements &at) {
     Real element = at[0], length = at[1], slope = sign(element);
     if (std::isinf(p))
-      slope = select(equal(abs(element), length), slope / at[3], 0);
+      slope = select(ties(abs(element), length), slope / at[3], 0);
     else if (p == 2)
       slope = element / length;
     else if (p != 1)

@@ -67,15 +67,17 @@ TreePaths::TreePaths(GraphBuilder &graph, HSigmoidLossOp op) {
   Value weights = GatherRowsOp::create(b, op.getWeight(), nodes);
   Value inputs = graph.map(graph.shapeOf(weights), Read(op.getInput(), Axes{0, 2}),
                            [](const Elements &at) { return at.value(0); });
-  SmallVector<Read> reads{
-      graph.reduce(Reduction::Dot, {weights, inputs}, 2), {nodes, Axes{0, 1}}, {signs, Axes{0, 1}}};
-  if (Value bias = op.getBias())
-    reads.emplace_back(GatherRowsOp::create(b, graph.join(bias, 1, rankOf(bias)), nodes));
-  Value column = graph.map(reads, [&](const Elements &at) {
-    Real logit = op.getBias() ? at[0] + at[3] : at[0];
-    return select(at.integer(1) < 0, 0, minimum(maximum(logit, -maxLogit), maxLogit) * at[2]);
+  Value logits = graph.reduce(Reduction::Dot, {weights, inputs}, 2);
+  if (Value bias = op.getBias()) {
+    Value biases = GatherRowsOp::create(b, graph.join(bias, 1, rankOf(bias)), nodes);
+    logits = KeepRowsOp::create(
+        b, graph.map({logits, biases}, [](const Elements &at) { return at[0] + at[1]; }));
+  }
+  logits = KeepRowsOp::create(b, graph.dropAxes(logits, 2));
+  margins = graph.map({logits, nodes, signs}, [&](const Elements &at) {
+    Real logit = at[0], clamped = select(abs(logit) > maxLogit, copysign(maxLogit, logit), logit);
+    return select(at.integer(1) < 0, 0, clamped * at[2]);
   });
-  margins = graph.dropAxes(column, 2);
 }
 
 Real softplus(Real z) {

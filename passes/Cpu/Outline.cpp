@@ -82,6 +82,7 @@ void outlineKernel(PlanBuilder &plan, KernelOp kernel, size_t number) {
     Indices extents = toIndices(b, loop.getMixedUpperBound());
     b.setInsertionPoint(kernel);
     rows = saturatingProduct(extents);
+    scratchBytes = select(rows > 0, scratchBytes, 0);
     restrictToRange(b, loop, extents, {b, function.getArgument(2)}, {b, function.getArgument(3)});
   }
   plan.moveKernelInto(kernel, function, {rows, Index(b, kernel.getBytes()), scratchBytes});

@@ -25,22 +25,35 @@ linalg::GenericOp findSoleWriter(OutputOp output) {
                                                                                       : nullptr;
 }
 
-/// True if `output` is large, and each of its rows is whole cache lines. A line that is only partly
+/// What each row of `output` must be a multiple of. Half a line will do if the next row completes
+/// it.
+int64_t findAlignment(OutputOp output) {
+  int64_t width = output.getType().getShape().back();
+  bool isHalved = ShapedType::isStatic(width) && rankOf(output) > 1 &&
+                  width * elementBytes(elementTypeOf(output)) % cacheLineBytes != 0;
+  return isHalved ? cacheLineBytes / 2 : cacheLineBytes;
+}
+
+/// True if `output` is large, and its rows make up whole cache lines. A line that is only partly
 /// streamed costs far more than an ordinary store.
 Condition emitIsStreamable(Emitter &b, OutputOp output, int64_t leastBytes) {
   Index size = elementBytes(elementTypeOf(output));
   Indices extents = toIndices(b, sizesOf(output));
-  auto isWholeLines = [](Index bytes) { return equal(bytes % cacheLineBytes, 0); };
+  int64_t alignment = findAlignment(output);
+  auto isAligned = [&](Index bytes) { return equal(bytes % alignment, 0); };
   Condition streamable =
-      isWholeLines(extents.back() * size) & (saturatingProduct(extents) >= leastBytes / size);
+      isAligned(extents.back() * size) & (saturatingProduct(extents) >= leastBytes / size);
   if (streamable.is(false))
     return false;
   streamable =
       streamable &
-      isWholeLines({b, memref::ExtractAlignedPointerAsIndexOp::create(b, output).getResult()});
-  for (Value stride : memref::ExtractStridedMetadataOp::create(b, output).getStrides().drop_back())
-    streamable = streamable & isWholeLines(Index(b, stride) * size);
-  return streamable;
+      isAligned({b, memref::ExtractAlignedPointerAsIndexOp::create(b, output).getResult()});
+  Indices strides =
+      toIndices(b, memref::ExtractStridedMetadataOp::create(b, output).getStrides().drop_back());
+  for (Index stride : strides)
+    streamable = streamable & isAligned(stride * size);
+  return alignment == cacheLineBytes ? streamable
+                                     : streamable & equal(strides.back(), extents.back());
 }
 
 void streamOutput(OutputOp output) {
@@ -54,7 +67,10 @@ void streamOutput(OutputOp output) {
   Condition streamable = emitIsStreamable(b, output, schedule.getStreamingBytes());
   b.setInsertionPoint(sweep);
   emitBranches(
-      b, streamable, [&] { b.clone(*sweep)->setAttr(streamingAttrName, b.getUnitAttr()); },
+      b, streamable,
+      [&] {
+        b.clone(*sweep)->setAttr(streamingAttrName, b.getI64IntegerAttr(findAlignment(output)));
+      },
       [&] { b.clone(*sweep); });
   sweep.erase();
 }

@@ -63,12 +63,13 @@ private:
 
   void store(const Place &place, Value value) {
     auto write = vector::StoreOp::create(b, value, place.buffer, place.indices(b));
-    if (!sweep->hasAttr(streamingAttrName))
+    auto alignment = sweep->getAttrOfType<IntegerAttr>(streamingAttrName);
+    if (!alignment)
       return;
     auto type = cast<VectorType>(value.getType());
     write.setNontemporal(true);
     write.setAlignment(
-        std::min(type.getNumElements() * elementBytes(type.getElementType()), cacheLineBytes));
+        std::min(type.getNumElements() * elementBytes(type.getElementType()), alignment.getInt()));
   }
 
   /// `partials` holds a vector for each piece of each reduction in turn. Returns their next values.

@@ -48,9 +48,8 @@ public:
       blocks = select(blockScratch > 0, min(blocks, most), blocks);
     }
     // A kernel with no rows still runs, for the checks that it makes before them.
-    blocks = max(blocks, 1);
     plan.moveKernelInto(kernel, function,
-                        {blocks, Index(b, kernel.getBytes()),
+                        {max(blocks, 1), Index(b, kernel.getBytes()),
                          saturatingProduct({blocks, blockScratch}), blockThreads});
   }
 

@@ -60,6 +60,17 @@ bool readsAny(Operation *op, function_ref<bool(Value)> test) {
       .wasInterrupted();
 }
 
+DenseSet<Value> findDependents(llvm::iterator_range<Block::iterator> ops, Value source,
+                               function_ref<bool(Value)> counts) {
+  DenseSet<Value> dependent{source};
+  for (Operation &op : ops)
+    if (readsAny(&op, [&](Value operand) { return dependent.contains(operand); }))
+      for (Value result : op.getResults())
+        if (!counts || counts(result))
+          dependent.insert(result);
+  return dependent;
+}
+
 ScalarGradients::ScalarGradients(Emitter &b, llvm::iterator_range<Block::iterator> ops,
                                  IRMapping values)
     : b(b), ops(ops), values(std::move(values)) {
@@ -146,12 +157,8 @@ bool ScalarGradients::step(Operation *op, Real grad) {
 }
 
 FailureOr<Real> ScalarGradients::propagateTo(Value source) {
-  DenseSet<Value> dependent{source};
-  for (Operation &op : ops)
-    if (readsAny(&op, [&](Value operand) { return dependent.contains(operand); }))
-      for (Value result : op.getResults())
-        if (isa<FloatType>(result.getType()))
-          dependent.insert(result);
+  DenseSet<Value> dependent =
+      findDependents(ops, source, [](Value value) { return isa<FloatType>(value.getType()); });
   for (Operation &op : llvm::reverse(ops))
     for (Value result : op.getResults())
       if (dependent.contains(result) && grads.contains(result) && !step(&op, grads.lookup(result)))

@@ -33,6 +33,11 @@ private:
 /// Reports that a gradient would have to pass through this op.
 mlir::InFlightDiagnostic emitMissingRule(mlir::Operation *op);
 
+/// `source`, and the results of `ops` that follow from it and pass `counts`, if that is given.
+llvm::DenseSet<mlir::Value> findDependents(llvm::iterator_range<mlir::Block::iterator> ops,
+                                           mlir::Value source,
+                                           llvm::function_ref<bool(mlir::Value)> counts = nullptr);
+
 /// True if `op`, or one inside it, reads a value for which `test` holds.
 bool readsAny(mlir::Operation *op, llvm::function_ref<bool(mlir::Value)> test);
 

@@ -48,13 +48,14 @@ public:
     signature.types.truncate(forward.numInputs);
   }
 
-  LogicalResult run(ArrayRef<unsigned> positions) {
+  /// False if no result has a gradient for these arguments.
+  FailureOr<bool> run(ArrayRef<unsigned> positions) {
     for (unsigned position : positions) {
       Value argument = body.getArgument(position);
       if (!isReal(argument) || isShapeOnly(forward.types[position]))
-        return emitError(argument.getLoc(), "'")
-               << forward.names[position] << "' has no gradient, since it has type "
-               << forward.types[position];
+        return LogicalResult(emitError(argument.getLoc(), "'")
+                             << forward.names[position] << "' has no gradient, since it has type "
+                             << forward.types[position]);
       active.insert(argument);
     }
     if (failed(shapes.resolve(function)))
@@ -66,9 +67,7 @@ public:
       if (active.contains(result.get()))
         addIncomingGradient(result);
     if (signature.names.size() == forward.numInputs)
-      return function.emitError("no result of '")
-             << function.getName().drop_back(backwardSuffix.size()) << "' has a gradient for '"
-             << forward.names[positions[0]] << "'";
+      return false;
     signature.numInputs = signature.names.size();
 
     for (Operation *op : llvm::reverse(ops)) {
@@ -87,7 +86,7 @@ public:
     signature.recordOn(function);
     IRRewriter rewriter(function.getContext());
     (void)runRegionDCE(rewriter, function.getBody());
-    return success();
+    return true;
   }
 
 private:
@@ -168,35 +167,48 @@ struct DifferentiatePass : impl::DifferentiatePassBase<DifferentiatePass> {
     SetVector<StringRef> wanted;
     for (StringRef name : arguments)
       wanted.insert(name.ltrim('%'));
-    SetVector<StringRef> missing = wanted;
+    // For each name that an entry has: that entry, or null once one has a gradient for it.
+    llvm::StringMap<func::FuncOp> barren;
     for (auto entry : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
       Signature signature = Signature::of(entry);
       SmallVector<unsigned> positions;
       for (StringRef name : wanted)
         if (size_t position = llvm::find(signature.names, name) - signature.names.begin();
-            position < signature.numInputs) {
+            position < signature.numInputs)
           positions.push_back(position);
-          missing.remove(name);
-        }
-      if (!positions.empty() && failed(differentiate(entry, positions, symbols)))
+      FailureOr<bool> isMade = positions.empty() ? false : differentiate(entry, positions, symbols);
+      if (failed(isMade))
         return signalPassFailure();
+      for (unsigned position : positions)
+        if (auto own = barren.try_emplace(signature.names[position], entry).first; *isMade)
+          own->second = nullptr;
     }
-    if (!missing.empty()) {
-      emitError(UnknownLoc::get(&getContext()), "a gradient is asked for '")
-          << missing.front() << "', which names no argument of the graph";
-      signalPassFailure();
+    for (StringRef name : wanted) {
+      if (!barren.contains(name))
+        emitError(UnknownLoc::get(&getContext()), "a gradient is asked for '")
+            << name << "', which names no argument of the graph";
+      else if (func::FuncOp entry = barren.lookup(name))
+        entry.emitError("no result of '")
+            << entry.getName() << "' has a gradient for '" << name << "'";
+      else
+        continue;
+      return signalPassFailure();
     }
   }
 
-  static LogicalResult differentiate(func::FuncOp entry, ArrayRef<unsigned> positions,
-                                     SymbolTable &symbols) {
+  static FailureOr<bool> differentiate(func::FuncOp entry, ArrayRef<unsigned> positions,
+                                       SymbolTable &symbols) {
     std::string name = (entry.getName() + backwardSuffix).str();
     if (Operation *taken = symbols.lookup(name))
-      return taken->emitError("the name '") << name << "' is needed for a backward function";
+      return LogicalResult(taken->emitError("the name '")
+                           << name << "' is needed for a backward function");
     func::FuncOp copy = entry.clone();
     copy.setName(name);
     symbols.insert(copy, std::next(entry->getIterator()));
-    return Differentiator(copy).run(positions);
+    FailureOr<bool> isMade = Differentiator(copy).run(positions);
+    if (!isMade.value_or(false))
+      symbols.erase(copy);
+    return isMade;
   }
 };
 

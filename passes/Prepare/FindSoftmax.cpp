@@ -82,31 +82,20 @@ private:
     std::optional<Formula::Reduction> sum = divisor.asReduction(column);
     if (!sum || !isa<arith::AddFOp>(sum->step) || !isZero(sum->initial.asConstant()))
       return std::nullopt;
-    std::optional<Exponent> own = matchPower(power);
-    if (!own || own != matchPower(sum->term) || own->element.index != result.index)
-      return std::nullopt;
-    return own->element;
+    std::optional<Element> own = matchPower(power);
+    return own && own == matchPower(sum->term) && own->index == result.index ? own : std::nullopt;
   }
 
-  struct Exponent {
-    Element element;
-    bool isLessMaximum;
-
-    bool operator==(const Exponent &) const = default;
-  };
-
-  std::optional<Exponent> matchPower(Formula power) const {
+  /// The `z` of `exp(z - max(z))`.
+  std::optional<Element> matchPower(Formula power) const {
     auto exponential = power.open<math::ExpOp>();
     if (!exponential)
       return std::nullopt;
-    Formula exponent = power.operand(exponential.getOperand()), opened = exponent;
-    if (auto difference = opened.open<arith::SubFOp>()) {
-      std::optional<Element> own = opened.operand(difference.getLhs()).asElement();
-      if (own && isMaximumOf(opened.operand(difference.getRhs()), *own))
-        return Exponent{*own, true};
-    }
-    std::optional<Element> own = exponent.asElement();
-    return own ? std::optional(Exponent{*own, false}) : std::nullopt;
+    Formula exponent = power.operand(exponential.getOperand());
+    auto difference = exponent.open<arith::SubFOp>();
+    std::optional<Element> own =
+        difference ? exponent.operand(difference.getLhs()).asElement() : std::nullopt;
+    return own && isMaximumOf(exponent.operand(difference.getRhs()), *own) ? own : std::nullopt;
   }
 
   bool isMaximumOf(const Formula &formula, const Element &element) const {

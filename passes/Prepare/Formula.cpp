@@ -98,7 +98,13 @@ Value Formula::asScalar() const {
 
 std::optional<Formula::Reduction> Formula::asReduction(AffineExpr position) const {
   std::optional<Element> element = asElement();
-  std::optional<Formula> total = element ? enter(*element, position) : std::nullopt;
+  // Or the reduced loop could not be told from that axis.
+  auto follows = [&](AffineExpr index) {
+    return index.isFunctionOfDim(cast<AffineDimExpr>(position).getPosition());
+  };
+  if (!element || llvm::any_of(element->index, follows))
+    return std::nullopt;
+  std::optional<Formula> total = enter(*element, position);
   Operation *step = total ? total->value.getDefiningOp() : nullptr;
   if (!step || step->getNumOperands() != 2 || total->owner.getNumResults() != 1)
     return std::nullopt;

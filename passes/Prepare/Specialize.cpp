@@ -48,7 +48,7 @@ LogicalResult specialize(func::FuncOp function, unsigned position, StringRef req
   return success();
 }
 
-LogicalResult applyRequest(ModuleOp module, StringRef request) {
+LogicalResult applyRequest(ModuleOp module, StringRef request, bool skipUnknown) {
   auto [name, dims] = request.split('=');
   Location nowhere = UnknownLoc::get(module.getContext());
   std::optional<SmallVector<int64_t>> shape = parseDims(dims);
@@ -65,7 +65,7 @@ LogicalResult applyRequest(ModuleOp module, StringRef request) {
     if (failed(specialize(function, position, request, *shape)))
       return failure();
   }
-  if (!found)
+  if (!found && !skipUnknown)
     return emitError(nowhere, "the shape ") << request << " names no argument of the graph";
   return success();
 }
@@ -75,7 +75,7 @@ struct SpecializePass : impl::SpecializePassBase<SpecializePass> {
 
   void runOnOperation() override {
     for (const std::string &request : shapes)
-      if (failed(applyRequest(getOperation(), request)))
+      if (failed(applyRequest(getOperation(), request, skipUnknown)))
         return signalPassFailure();
   }
 };

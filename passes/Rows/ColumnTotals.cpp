@@ -6,6 +6,8 @@ namespace sluice {
 
 /// Enough to fill a GPU. They merge in two steps, so that no chain of sums is long.
 constexpr int64_t maxChunks = 2048, mergedTogether = 32;
+/// A batch has work to share out already, and each chunk costs a copy of the result.
+constexpr int64_t maxBatchedChunks = 8;
 
 Real ColumnTotals::identity() const { return Real::constant(b, type, isMax ? -infinity : 0); }
 
@@ -33,7 +35,8 @@ Row ColumnTotals::mergeChunks(const Buffer &partials, Index position, Index begi
 
 void ColumnTotals::emit(Terms terms, Sink sink) {
   Index grain(b, GrainOp::create(b, Grain::Rows).getResult());
-  Index chunkRows = max(grain, divideCeil(shape.numRows, maxChunks));
+  Index chunkRows =
+      max(grain, divideCeil(shape.numRows, shape.isBatched ? maxBatchedChunks : maxChunks));
   Index chunks = divideCeil(shape.numRows, chunkRows), width = shape.width;
   Partials ofChunks = allocate(chunks);
   Indices extents = shape.batch;
@@ -55,14 +58,17 @@ void ColumnTotals::emit(Terms terms, Sink sink) {
     });
   });
 
-  Index sets = divideCeil(chunks, mergedTogether);
-  Partials ofSets = allocate(sets);
-  kernels.launch(
-      {saturatingProduct(shape.batch), sets}, bytesOf(chunks), [&](ArrayRef<Index> place) {
-        Index first = place[1] * mergedTogether, end = min(first + mergedTogether, chunks);
-        for (auto [source, target] : llvm::zip(ofChunks, ofSets))
-          writeSpan(b, target.row(place), 0, width, mergeChunks(source, place[0], first, end));
-      });
+  Index sets = chunks;
+  Partials ofSets = ofChunks;
+  if (!shape.isBatched) {
+    sets = divideCeil(chunks, mergedTogether);
+    ofSets = allocate(sets);
+    kernels.launch(sets, bytesOf(chunks), [&](ArrayRef<Index> set) {
+      Index first = set[0] * mergedTogether, end = min(first + mergedTogether, chunks);
+      for (auto [source, target] : llvm::zip(ofChunks, ofSets))
+        writeSpan(b, target.row({0, set[0]}), 0, width, mergeChunks(source, 0, first, end));
+    });
+  }
   // With no columns, what follows in the group may still have some.
   Index bytes = min(bytesOf(sets + 1) + 1, kernels.groupBytes());
   kernels.launch(shape.batch, bytes, [&](ArrayRef<Index> position) {

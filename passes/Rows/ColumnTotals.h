@@ -17,6 +17,8 @@ public:
     Indices batch;
     Index numRows, width;
     int64_t count;
+    /// False if the batch is known, by its rank alone, to have one position.
+    bool isBatched = false;
   };
 
   ColumnTotals(KernelBuilder &kernels, Reduction kind, mlir::Type type, Shape shape)

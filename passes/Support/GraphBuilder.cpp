@@ -156,6 +156,7 @@ Value GraphBuilder::join(Value tensor, int64_t first, int64_t end) {
   if (count > 1)
     return tensor::CollapseShapeOp::create(b, tensor, groupsAround(first, count, rank - count + 1));
   Indices shape = shapeOf(tensor);
+  tensor = fit(tensor, RankedTensorType::get(staticShape(shape), elementTypeOf(tensor)));
   shape.insert(shape.begin() + first, 1);
   auto sizes = llvm::map_to_vector(shape, [&](Index extent) { return extent.toFoldResult(b); });
   return tensor::ExpandShapeOp::create(

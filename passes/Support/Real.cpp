@@ -41,6 +41,10 @@ Real select(Condition condition, Real ifTrue, Real ifFalse) {
 
 Real sign(Real x) { return select(abs(x) > 0, copysign(1, x), x); }
 
+Condition ties(Real lhs, Real rhs) {
+  return equal(lhs, rhs) | !(equal(lhs, lhs) | equal(rhs, rhs));
+}
+
 Real emitFold(Index begin, Index end, Real initial, function_ref<Real(Index, Real)> body) {
   Emitter &b = initial.builder();
   return {b, emitFor(b, begin, end, 1, Value(initial), [&](Index step, ValueRange carried) {

@@ -87,6 +87,8 @@ inline Real exp(Real x) { return Real::apply<mlir::math::ExpOp>({x}); }
 inline Real fma(Real x, Real y, Real sum) { return Real::apply<mlir::math::FmaOp>({x, y, sum}); }
 /// -1, 0 or 1, and NaN for NaN.
 Real sign(Real x);
+/// Equal, or both NaN.
+Condition ties(Real lhs, Real rhs);
 
 /// A loop that carries one real.
 Real emitFold(Index begin, Index end, Real initial,

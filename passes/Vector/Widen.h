@@ -7,7 +7,8 @@ namespace sluice {
 
 constexpr int64_t cacheLineBytes = 64;
 
-/// On a sweep whose destination is whole cache lines: its stores bypass the cache.
+/// On a sweep whose destination is whole cache lines: its stores bypass the cache. The value is the
+/// alignment of its rows.
 constexpr llvm::StringLiteral streamingAttrName = "sluice.streaming";
 
 /// One vector of a step: `lanes` columns, starting `offset` after the step's first.

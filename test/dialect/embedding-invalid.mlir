@@ -178,3 +178,11 @@ func.func @scaled_embedding_c3(%t: tensor<4x2xf32>, %i: tensor<3xi64>, %a: i32) 
       : (tensor<4x2xf32>, tensor<3xi64>, i32) -> tensor<3x2xf32>
   return
 }
+
+// -----
+
+func.func @scaled_embedding_c3(%t: tensor<4x2xi32>, %i: tensor<3xi64>, %a: ui8) {
+  // expected-error @+1 {{expects an unsigned alpha to be as wide as i32, but got ui8}}
+  %y = sluice.scaled_embedding %t[%i] times %a : (tensor<4x2xi32>, tensor<3xi64>, ui8) -> tensor<3x2xi32>
+  return
+}

@@ -115,6 +115,11 @@ ANY_SIZE = {
         {"x": real(2, 3), "z": real(2, 1)},
         lambda x, z: np.hstack([x, z, x]),
     ),
+    "empty": (
+        "%y = tensor.concat dim(0) %x, %z : ($x, $z) -> $y",
+        {"x": real(2, 0), "z": real(1, 0)},
+        lambda x, z: np.vstack([x, z]),
+    ),
     "collapse": (
         "%y = tensor.collapse_shape %x [[0], [1, 2]] : $x into $y",
         {"x": real(2, 3, 4)},
@@ -267,3 +272,52 @@ def test_a_missing_rule_is_an_error():
     result = sluice("check", "-", "--grad", "a", input=text, check=False)
     assert result.returncode == 1
     assert "has no gradient rule for a reduction other than a sum" in result.stderr
+
+
+def test_a_reduction_that_reads_another_is_refused():
+    text = """func.func @f(%x: tensor<3xf32>, %zero: tensor<f32>) -> tensor<f32> {
+      %sum, %y = linalg.reduce ins(%x, %x : tensor<3xf32>, tensor<3xf32>)
+          outs(%zero, %zero : tensor<f32>, tensor<f32>) dimensions = [0]
+          (%a: f32, %b: f32, %first: f32, %second: f32) {
+        %prefix = arith.addf %first, %a : f32
+        %total = arith.addf %second, %prefix : f32
+        linalg.yield %prefix, %total : f32, f32 }
+      return %y : tensor<f32> }"""
+    result = sluice("check", "-", "--grad", "x", input=text, check=False)
+    assert "for a reduction that reads the running value of another" in result.stderr
+
+
+def test_a_maximum_of_nan_or_of_nothing_but_infinity(native):
+    x, grad = np.array([[1, np.nan], [-np.inf, -np.inf]]), np.ones(2)
+    body = "%low = arith.constant dense<0xFFF0000000000000> : $y\n" + generic(
+        ["i, j", "i"], "pr", "x", "%r = arith.maximumf %total, %x1 : f64", "%low"
+    )
+    functions = native.backward(body, {"x": x}, {"y": grad}, ["x"], forms=[False])
+    check_functions(functions, [x, grad], [np.array([[0, 1], [0.5, 0.5]])])
+
+
+def test_the_workspace_of_a_product_follows_its_result(native):
+    inputs = dict.fromkeys("abc", np.zeros((1024, 1024), f32))
+    body = "%y = linalg.matmul ins(%a, %b : $a, $b) outs(%c : $c) -> $y"
+    (function,) = native.backward(body, inputs, {"y": inputs["c"]}, ["b"], forms=[True])
+    assert function.workspace_size(*inputs.values(), inputs["c"]) < 10 * inputs["b"].nbytes
+
+
+def test_a_size_that_only_a_flag_fixes():
+    body = "%y = sluice.vector_norm %x {axes = array<i64: 1>} : $x -> $y"
+    text = function_text("f", body, {"x": real(2, 3)}, {"y": real(2)}, dynamic=True)
+    flags = ["--grad", "x", "--shape", "x=2x3", "--verify-each"]
+    assert "x_grad  tensor<2x3xf64>" in sluice("check", "-", *flags, input=text).stdout
+
+
+def test_awkward_names_and_neighbours():
+    text = """func.func private @f_backward(%x: tensor<?x?xf32>) -> tensor<?x?xf32> {
+        return %x : tensor<?x?xf32> }
+      func.func @rank(%x: tensor<?x?xf32>) -> tensor<i64> {
+        %rank = sluice.matrix_rank %x : (tensor<?x?xf32>) -> tensor<i64>
+        return %rank : tensor<i64> }
+      func.func @f(%x: tensor<?x?xf32>, %y_grad: tensor<?x?xf32>) -> tensor<?x?xf32> {
+        %y = arith.mulf %x, %y_grad : tensor<?x?xf32>
+        return %y : tensor<?x?xf32> }"""
+    flags = [f"--input={each}" for each in ("x=[[1,2]]", "y_grad=[[3,4]]", "y_grad_=[[1,2]]")]
+    assert sluice("run", "-", "--grad", "x", *flags, input=text).stdout.endswith("[[3, 8]]\n")

@@ -115,3 +115,10 @@ def test_the_gradient_on_four_axes(target):
     expected = np.reshape([0.0469587, 0.0042689, -0.0811107, 0.0298831], x.shape)
     functions = target.backward(graph({"x": x}, ["y"], 1, False), {"x": x}, {"y": x}, ["x"])
     check_functions(functions, [x, grad], [Near(expected, f32, 0.1)])
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 512, 512), (1, 1, 2**18, 1)], ids=str)
+def test_a_large_image_with_an_odd_first_pixel(native, shape):
+    x = np.full(shape, 0.7, f32)
+    x[0, 0, 0, 0] = 0
+    check(native, x, 1, last=True)

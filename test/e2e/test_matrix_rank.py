@@ -105,6 +105,11 @@ def test_scalar_tolerances(tuned, diagonal, tolerances, rank):
     )
 
 
+def test_a_tie_does_not_count(tuned):
+    sizes = np.arange(1, 200, dtype=f64)
+    check(tuned, sizes[:, None, None] * np.diag([3, 1, 1])[:, ::-1], [1] * 199, atol=sizes)
+
+
 def test_no_square_underflows(tuned):
     check(tuned, np.diag([1, 1e-200, 0]), 2, tol=np.float32(0))
 
@@ -137,9 +142,7 @@ def test_errors(target):
     for shape in ((40, 2, 2), (40, 2, 1200)):
         x = np.ones(shape, f32)
         x[19, 0, 1], x[33, 0, 0] = np.inf, np.nan
-        with pytest.raises(
-            CallError, match=r"matrix 19 of 'x' holds a NaN or an infinity at \[0, 1\]"
-        ):
+        with pytest.raises(CallError, match=r"matrix 19 of 'x' holds a NaN or an infinity"):
             function(x, inputs["atol"])
     with pytest.raises(CallError, match=r"atol\[38\] is negative or NaN"):
         function(inputs["x"], np.arange(37, -3, -1).astype(f32))

@@ -167,3 +167,8 @@ def test_other_masks_are_left_alone(target, visible):
     inputs, body = {"x": random((2, 6, 6))}, CONSTANTS + stored(visible) + SPELT_OUT
     target.check(body, inputs, {"y": Near(forward(**inputs), f32)}, forms=[False])
     check_gradients(target, body, inputs, forward, forms=[False])
+
+
+def test_no_rows_need_no_scratch(tuned):
+    x = np.zeros((2, 0, 2**40), f32)
+    assert tuned.function(SOFTMAX, {"x": x}, {"y": x}).workspace_size(x) == 0

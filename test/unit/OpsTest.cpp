@@ -13,7 +13,8 @@ struct Given {
   Given(std::vector<int64_t> shape, std::vector<T> values)
       : shape(std::move(shape)), values(std::move(values)) {}
 
-  operator DLTensor() const {
+  operator sluice::Input() const { return view(); }
+  DLTensor view() const {
     return sluice_tensor(values.data(), std::is_integral_v<T> ? kDLInt : kDLFloat, 8 * sizeof(T),
                          static_cast<int32_t>(shape.size()), shape.data());
   }
@@ -25,7 +26,7 @@ using Floats = Given<float>;
 using Integers = Given<int64_t>;
 
 template <typename T>
-void expectTensor(const DLTensor &found, const Given<T> &expected) {
+void expectTensor(const sluice::Input &found, const Given<T> &expected) {
   ASSERT_EQ(std::vector(found.shape, found.shape + found.ndim), expected.shape);
   ASSERT_EQ(found.dtype.bits, 8 * sizeof(T));
   for (size_t index = 0; index < expected.values.size(); ++index)
@@ -105,10 +106,10 @@ TEST(Ops, LossAndRank) {
   sluice::Results loss = sluice::hsigmoid_loss(x, Integers({1}, {1}), weight, {.num_classes = 5});
   EXPECT_EQ(loss.size(), 1U);
   expectTensor(loss, Floats({1, 1}, {3.294152}));
-  EXPECT_EQ(
-      sluice::hsigmoid_loss(x, Integers({1}, {1}), weight, {.num_classes = 5, .pre_out = true})[1]
-          .shape[1],
-      3);
+  loss = sluice::hsigmoid_loss(x, Integers({1}, {1}), weight, {.num_classes = 5, .pre_out = true});
+  EXPECT_EQ(loss[1].shape[1], 3);
+  EXPECT_ERROR(loss[2], "there is no result 2");
+  expectTensor(sluice::matrix_rank(square, {.atol = 0}), Integers({}, {2}));
   expectTensor(sluice::matrix_rank(table), Integers({}, {1}));
   expectTensor(sluice::matrix_rank(square, {.rtol = 0.5}), Integers({}, {1}));
   expectTensor(sluice::matrix_rank(square, {.tol = Floats({3}, {0, 1, 9})}),
@@ -124,14 +125,21 @@ TEST(Ops, SameShape) {
 
 TEST(Ops, ViewsAndPlacesOfTheCaller) {
   Floats memory({2, 2}, {9, 9, 9, 9});
-  DLTensor flipped = square;
+  DLTensor flipped = square.view();
   int64_t strides[] = {-2, 1};
   flipped.strides = strides;
   flipped.byte_offset = 8;
   SluiceContext context = SLUICE_CONTEXT_INIT;
-  sluice::tril(flipped, {}, {.context = &context, .out = {memory}});
+  sluice::tril(flipped, {}, {.context = &context, .out = {memory.view()}});
   EXPECT_EQ(memory.values, (std::vector<float>{3, 0, 1, 2}));
   sluice_context_release(&context);
+}
+
+TEST(Ops, AResultLivesAsLongAsItsUse) {
+  static_assert(!std::is_convertible_v<sluice::Results, DLTensor>);
+  std::vector<sluice::Input> blocks{sluice::tril(Floats({1, 1}, {1})),
+                                    sluice::triu(Floats({1, 1}, {2}))};
+  expectTensor(sluice::block_diag(blocks), Floats({2, 2}, {1, 0, 0, 2}));
 }
 
 TEST(Ops, ManyThreadsAndBatchSizes) {
@@ -151,12 +159,19 @@ TEST(Ops, ErrorsNameTheCause) {
                "dimension 0 of 'scale' is 1");
   EXPECT_ERROR(sluice::layer_norm(square, {.axis = -9, .statistics = true}),
                "expects an axis of 'input'");
-  EXPECT_ERROR(sluice::matrix_rank(ids), "must be ranked tensor of 32-bit float or 64-bit float");
+  EXPECT_ERROR(
+      sluice::matrix_rank(ids),
+      "matrix_rank: 'sluice.matrix_rank' op 'input' must be ranked tensor of 32-bit float");
+  EXPECT_ERROR(sluice::scaled_embedding(ids, Integers({1, 1}, {1}), {.alpha1 = 0.5}),
+               "whole alphas");
+  EXPECT_ERROR(sluice::scaled_embedding(ids, table, {.alpha2 = 5}), "both with 'alpha2'");
   EXPECT_ERROR(sluice::block_diag({}), "expects at least one block");
   EXPECT_ERROR(sluice::pad(square, {}), "expects 2 low and 2 high amounts");
-  EXPECT_ERROR(sluice::tril(square, {}, {.out = {square}}), "output 'result' overlaps 'input'");
-  EXPECT_ERROR(sluice::tril(square, {}, {.out = {square, square}}), "but 'out' has 2");
-  DLTensor broken = square;
+  EXPECT_ERROR(sluice::tril(square, {}, {.out = {square.view()}}),
+               "output 'result' overlaps 'input'");
+  EXPECT_ERROR(sluice::tril(square, {}, {.out = {square.view(), square.view()}}),
+               "but 'out' has 2");
+  DLTensor broken = square.view();
   broken.ndim = -1;
   EXPECT_ERROR(sluice::tril(broken), "'input' has rank -1");
 }

@@ -163,6 +163,8 @@ def parse_options() -> argparse.Namespace:
 def main() -> None:
     options = parse_options()
     restart_with_peer_settings()
+    # Once Paddle's copy of MKL is loaded, PyTorch's could no longer load its parts.
+    torch.linalg.svdvals(torch.ones(2, 2) @ torch.ones(2, 2)).exp().erf()
     isa = cpu_vec_isa.pick_vec_isa()
     if not isa:
         sys.exit("torch.compile found no vector instruction set, so it would not run at its best")

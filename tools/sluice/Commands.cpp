@@ -33,8 +33,10 @@ std::vector<std::string> rowWidthsOf(const EntryInfo &entry, ArrayRef<Tensor> in
   std::vector<std::string> shapes;
   for (auto [argument, tensor] : zip(entry.arguments, inputs)) {
     size_t rank = argument.shape.size();
-    if (argument.kind != SLUICE_TENSOR || rank < 2 || argument.shape.back() != SLUICE_DYNAMIC ||
-        tensor.shape.size() != rank)
+    // An incoming gradient takes its width from its result.
+    if (argument.kind != SLUICE_TENSOR ||
+        StringRef(argument.name).rtrim('_').ends_with(gradientSuffix) || rank < 2 ||
+        argument.shape.back() != SLUICE_DYNAMIC || tensor.shape.size() != rank)
       continue;
     std::string shape = argument.name + "=";
     for (size_t axis = 1; axis < rank; ++axis)

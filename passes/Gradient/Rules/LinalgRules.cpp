@@ -82,6 +82,10 @@ private:
       return success();
     }
     Value total = op.getRegionOutputArgs()[number], initial = op.getDpsInits()[number];
+    for (Value other : op.getRegionOutputArgs())
+      if (other != total &&
+          findDependents(op.getBody()->without_terminator(), other).contains(yielded))
+        return emitMissingRule(op) << " for a reduction that reads the running value of another";
     OpOperand *use = total.hasOneUse() && yielded.hasOneUse() ? &*total.use_begin() : nullptr;
     Operation *step = use && use->getOwner() == yielded.getDefiningOp() ? use->getOwner() : nullptr;
     if (isa_and_present<arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp, arith::MinNumFOp>(
@@ -98,22 +102,24 @@ private:
     return success();
   }
 
-  /// The terms that tie share the gradient equally, and the initial value is one of them.
+  /// The terms that tie share the gradient equally, and the initial value is one of them,
+  /// unless it is an infinity that only starts the search.
   void addExtremumSeed(OpResult result, Value grad, Value term) {
     Value initial = op.getDpsInits()[result.getResultNumber()];
     size_t extremum = addResultRead(result);
     auto oneIfEqual = [&](Real lhs, Real rhs) {
-      return select(equal(lhs, rhs), Real::constant(b, lhs.type(), 1), 0);
+      return select(ties(lhs, rhs), Real::constant(b, lhs.type(), 1), 0);
     };
     Value isTied = graph.map(loops, reads, [&](const Elements &at) {
       return oneIfEqual(recompute(at).valueOf(term), at[extremum]);
     });
-    Value ties = sumInto(isTied, resultMap, graph.shapeOf(result));
-    Value share = graph.map({grad, ties, initial, result}, [&](const Elements &at) {
-      return at[0] / (at[1] + oneIfEqual(at[2], at[3]));
+    Value numTied = sumInto(isTied, resultMap, graph.shapeOf(result));
+    Value share = graph.map({grad, numTied, initial, result}, [&](const Elements &at) {
+      Condition counts = backward.wants(initial) ? true : abs(at[2]) < infinity;
+      return at[0] / (at[1] + select(counts, oneIfEqual(at[2], at[3]), 0));
     });
     backward.add(initial, graph.map({share, initial, result}, [](const Elements &at) {
-      return select(equal(at[1], at[2]), at[0], 0);
+      return select(ties(at[1], at[2]), at[0], 0);
     }));
     seeds.push_back({term, addResultRead(share), extremum});
   }
@@ -151,7 +157,7 @@ private:
       for (const Seed &seed : seeds) {
         Real grad = at[seed.gradRead];
         if (seed.extremumRead)
-          grad = select(equal(scalars.valueOf(seed.term), at[*seed.extremumRead]), grad, 0);
+          grad = select(ties(scalars.valueOf(seed.term), at[*seed.extremumRead]), grad, 0);
         scalars.add(seed.term, grad);
       }
       found = scalars.propagateTo(source);

@@ -16,10 +16,9 @@ Sizes toSizes(Emitter &b, ArrayRef<Index> indices) {
 
 Value slice(Emitter &b, Value whole, ArrayRef<Index> offsets, ArrayRef<Index> sizes) {
   // The verifier refuses an offset at the end of an axis, even for an empty slice.
-  Sizes starts = toSizes(b, offsets);
   if (llvm::any_of(sizes, [](Index size) { return size.is(0); }))
-    starts.assign(sizes.size(), b.getIndexAttr(0));
-  return tensor::ExtractSliceOp::create(b, whole, starts, toSizes(b, sizes),
+    return GraphBuilder(b).filled(sizes, elementTypeOf(whole), 0);
+  return tensor::ExtractSliceOp::create(b, whole, toSizes(b, offsets), toSizes(b, sizes),
                                         Sizes(sizes.size(), b.getIndexAttr(1)));
 }
 

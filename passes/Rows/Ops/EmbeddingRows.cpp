@@ -18,6 +18,9 @@ struct LookupLowering : RowLowering<Self, Op> {
   using RowLowering<Self, Op>::RowLowering, RowLowering<Self, Op>::op, RowLowering<Self, Op>::rows,
       RowLowering<Self, Op>::b, RowLowering<Self, Op>::width;
 
+  /// About how many rows are read for each that is not in cache.
+  static constexpr int64_t rowsPerMiss = 1;
+
   static RowAccess access(Op, OpOperand &) { return {Reach::Repeated}; }
 
   Index bytesRead(OpOperand &operand) {
@@ -55,7 +58,8 @@ struct LookupLowering : RowLowering<Self, Op> {
     if (isSmall || index.empty() || !rows.bufferOf(op.getTable()) || !rows.bufferOf(op.getIds()))
       return std::nullopt;
     // Adds with carries, so that the divisions are the same for every id and leave the loops.
-    Index ahead(b, LookaheadOp::create(b, rowBytes().toValue(b)).getResult()), carry = 0;
+    Index ahead(b, LookaheadOp::create(b, (rowBytes() / Self::rowsPerMiss).toValue(b)).getResult()),
+        carry = 0;
     Indices upcoming = delinearize(ahead, ids);
     for (size_t axis = ids.size(); axis-- > 1;) {
       Index sum = index[axis] + upcoming[axis] + carry;
@@ -133,6 +137,9 @@ struct EmbeddingLowering : LookupLowering<EmbeddingLowering, EmbeddingOp> {
 
 struct GatherRowsLowering : LookupLowering<GatherRowsLowering, GatherRowsOp> {
   using LookupLowering::LookupLowering;
+
+  /// Its ids are paths of a tree or numbers of bags, which repeat.
+  static constexpr int64_t rowsPerMiss = 3;
 
   static RowCost cost(GatherRowsOp) { return RowCost::Free; }
 

@@ -109,15 +109,14 @@ private:
     return scratch.asRow(b, area);
   }
 
-  /// Memory would otherwise be idle while a channel is measured. This takes its rows to be
-  /// adjacent.
-  void prefetchNextChannel(Value tensor, Index sample, Index channel, Index element) const {
-    Indices index(shape.size(), 0);
-    index[0] = sample;
-    index[1] = channel + 1;
-    index.back() = element;
-    if (Value buffer = rows.bufferOf(tensor))
-      Buffer(b, buffer).prefetch(index);
+  /// With channels first, the next group is fetched while this one is written, as in a copy.
+  void prefetchNextGroup(ArrayRef<Index> position, Index column) const {
+    Indices index(position);
+    index[1] = index[1] + groupSize;
+    index.push_back(column);
+    for (Value tensor : {norm.input, norm.grad})
+      if (Value buffer = tensor ? rows.bufferOf(tensor) : nullptr)
+        Buffer(b, buffer).prefetch(index);
   }
 
   void measureChannel(Index sample, Index channel) const {
@@ -126,7 +125,6 @@ private:
     Mean mean = findMean(b, x, type);
     Reals sums = reduceColumns(b, area, Reals(measures.size() - 1, zero()),
                                [&](Index element, ArrayRef<Real> totals) {
-                                 prefetchNextChannel(norm.input, sample, channel, element);
                                  Real distance = read(x, element) - mean.rounded - mean.residual;
                                  Reals next{fma(distance, distance, totals[0])};
                                  if (grad)
@@ -140,26 +138,37 @@ private:
       table.store(at, sum);
   }
 
+  /// Adjacent positions of a sample: a piece of one line of its last axis, or several short lines.
+  struct Tile {
+    Index firstLine, endLine, first, end;
+
+    Index size() const { return (endLine - firstLine) * (end - first); }
+  };
+
+  ArrayRef<Index> outerSpace() const { return ArrayRef(space).drop_back(space.empty() ? 0 : 1); }
+  Index lineLength() const { return space.empty() ? 1 : space.back(); }
+  Index linesInTile() const { return max(tileRows / lineLength(), 1); }
+  Index tilesInLine() const { return divideCeil(lineLength(), tileRows); }
+
+  Tile tileAt(Index number) const {
+    Index line = number / tilesInLine() * linesInTile(), first = number % tilesInLine() * tileRows;
+    return {line, min(line + linesInTile(), saturatingProduct(outerSpace())), first,
+            min(first + tileRows, lineLength())};
+  }
+
   /// A group is spread over all of a sample, so the input is read twice.
   void emitChannelsLast() {
-    Index line = space.empty() ? 1 : space.back(), tilesInLine = divideCeil(line, tileRows);
-    ArrayRef<Index> outer = ArrayRef(space).drop_back(space.empty() ? 0 : 1);
-    Index tiles = saturatingProduct(outer) * tilesInLine;
+    Index tiles = divideCeil(saturatingProduct(outerSpace()), linesInTile()) * tilesInLine();
+    // The measures, then the centres.
     SmallVector<Buffer> ofTiles;
-    while (ofTiles.size() < measures.size())
+    while (ofTiles.size() <= measures.size())
       ofTiles.push_back(kernels.temporary({samples, tiles, channels}, type));
-    auto firstOf = [&](Index tile) { return tile % tilesInLine * tileRows; };
-    auto sizeOf = [&](Index tile) { return min(line - firstOf(tile), tileRows); };
-
     Index inputBytes = rows.bytesOf(norm.input) * (norm.grad ? 2 : 1);
-    kernels.launch({samples, tiles}, inputBytes, [&](ArrayRef<Index> tile) {
-      Indices position{tile[0]};
-      position.append(delinearize(tile[1] / tilesInLine, outer));
-      measureTile(ofTiles, tile, position, firstOf(tile[1]), sizeOf(tile[1]));
-    });
+    kernels.launch({samples, tiles}, inputBytes,
+                   [&](ArrayRef<Index> place) { measureTile(ofTiles, place); });
     Index tableBytes = saturatingProduct({samples, channels, 8 * elementBytes(type)});
     kernels.launch(samples, saturatingProduct({tableBytes / 4, tiles + 1}),
-                   [&](ArrayRef<Index> sample) { mergeTiles(ofTiles, sample[0], tiles, sizeOf); });
+                   [&](ArrayRef<Index> sample) { mergeTiles(ofTiles, sample[0], tiles); });
     kernels.launch({samples, groups}, min(tableBytes + 1, kernels.groupBytes()),
                    [&](ArrayRef<Index> group) { mergeGroup(group[0], group[1]); });
     kernels.launch(
@@ -171,74 +180,97 @@ private:
         });
   }
 
-  /// With channels last, a channel's centre is its first element.
-  Real firstElement(Index sample, Index channel) const {
-    Indices index(shape.size(), 0);
-    index.front() = sample;
-    index.back() = channel;
-    return Real::widened(b, rows.element(norm.input, index));
-  }
-
-  void measureTile(ArrayRef<Buffer> ofTiles, ArrayRef<Index> tile, const Indices &line, Index first,
-                   Index size) const {
-    auto indexOf = [&](Index step, Index channel) {
-      Indices index = line;
+  /// A tile's centre is its first element.
+  void measureTile(ArrayRef<Buffer> ofTiles, ArrayRef<Index> place) const {
+    Tile tile = tileAt(place[1]);
+    auto indexOf = [&](Index line, Index step, Index channel) {
+      Indices index{place[0]};
+      index.append(delinearize(line, outerSpace()));
       if (!space.empty())
-        index.push_back(first + step);
+        index.push_back(step);
       index.push_back(channel);
       return index;
     };
-    auto readAt = [&](Value tensor, Index step, Index channel) {
-      return Real::widened(b, rows.element(tensor, indexOf(step, channel)));
+    auto readAt = [&](Value tensor, ArrayRef<Index> index) {
+      return Real::widened(b, rows.element(tensor, index));
     };
-    using Step = function_ref<Real(Index step, Index channel, Real distance, Real total)>;
+    auto centreOf = [&](Index channel) {
+      return readAt(norm.input, indexOf(tile.firstLine, tile.first, channel));
+    };
+    assign(ofTiles.back().row(place), 0, channels, centreOf);
+    using Step = function_ref<Real(Indices index, Real distance, Real total)>;
     auto measure = [&](Measure which, Step add) {
-      assign(ofTiles[which].row(tile), 0, channels, [&](Index channel) {
-        Real centre = firstElement(tile[0], channel), residual;
+      assign(ofTiles[which].row(place), 0, channels, [&](Index channel) {
+        Real centre = centreOf(channel), residual;
         if (which != Residual)
-          residual = ofTiles[Residual].loadReal({tile[0], tile[1], channel});
-        Real sum = emitFold(0, size, zero(), [&](Index step, Real total) {
-          return add(step, channel, readAt(norm.input, step, channel) - centre - residual, total);
+          residual = ofTiles[Residual].loadReal({place[0], place[1], channel});
+        Real sum = emitFold(tile.firstLine, tile.endLine, zero(), [&](Index line, Real before) {
+          return emitFold(tile.first, tile.end, before, [&](Index step, Real total) {
+            Indices index = indexOf(line, step, channel);
+            return add(index, readAt(norm.input, index) - centre - residual, total);
+          });
         });
-        return which == Residual ? sum / Real::fromIndex(b, type, size) : sum;
+        return which == Residual ? sum / Real::fromIndex(b, type, tile.size()) : sum;
       });
     };
-    measure(Residual, [&](Index, Index, Real distance, Real total) { return total + distance; });
-    measure(Spread, [&](Index step, Index channel, Real distance, Real total) {
+    measure(Residual, [&](const Indices &, Real distance, Real total) { return total + distance; });
+    measure(Spread, [&](Indices index, Real distance, Real total) {
+      // The next tile, if the positions are adjacent in memory.
+      Index &step = index[index.size() - 2];
+      step = step + tile.size();
       if (Value buffer = rows.bufferOf(norm.input))
-        Buffer(b, buffer).prefetch(indexOf(step + size, channel));
+        Buffer(b, buffer).prefetch(index);
       return fma(distance, distance, total);
     });
     if (!norm.grad)
       return;
-    measure(GradSum, [&](Index step, Index channel, Real, Real total) {
-      return total + readAt(norm.grad, step, channel);
+    measure(GradSum, [&](const Indices &index, Real, Real total) {
+      return total + readAt(norm.grad, index);
     });
-    measure(GradByOffset, [&](Index step, Index channel, Real distance, Real total) {
-      return fma(readAt(norm.grad, step, channel), distance, total);
+    measure(GradByOffset, [&](const Indices &index, Real distance, Real total) {
+      return fma(readAt(norm.grad, index), distance, total);
     });
   }
 
-  void mergeTiles(ArrayRef<Buffer> ofTiles, Index sample, Index tiles,
-                  function_ref<Index(Index)> sizeOf) const {
+  /// In f64, since a large image has too many tiles for one chain of f32 sums.
+  void mergeTiles(ArrayRef<Buffer> ofTiles, Index sample, Index tiles) const {
+    Type wide = b.getF64Type();
+    // `term` gets the distance of a tile's mean from `centre + residual`, its size, and its
+    // measures.
+    using Term = function_ref<Real(Real distance, Real size, function_ref<Real(size_t)> of)>;
+    auto sumOver = [&](Index channel, Real centre, Real residual, Term term) {
+      return emitFold(0, tiles, Real::constant(b, wide, 0), [&](Index tile, Real total) {
+        auto of = [&](size_t measure) {
+          return ofTiles[measure].loadReal({sample, tile, channel}).to(wide);
+        };
+        Real distance = of(measures.size()) - centre + of(Residual) - residual;
+        return total + term(distance, Real::fromIndex(b, wide, tileAt(tile).size()), of);
+      });
+    };
+    auto meanFrom = [&](Index channel, Real centre) {
+      return sumOver(channel, centre, 0,
+                     [](Real distance, Real size, auto) { return distance * size; }) /
+             Real::fromIndex(b, wide, max(area, 1));
+    };
+    auto stored = [&](const Buffer &table, Index channel) {
+      return table.loadReal({sample, channel}).to(wide);
+    };
     assign(centres.row(sample), 0, channels, [&](Index channel) {
-      return readIf(area > 0, [&] { return firstElement(sample, channel); });
+      Real first =
+          readIf(area > 0, [&] { return ofTiles.back().loadReal({sample, 0, channel}); }).to(wide);
+      return (first + meanFrom(channel, first)).to(type);
     });
-    for (size_t which = 0; which < measures.size(); ++which)
+    assign(measures[Residual].row(sample), 0, channels,
+           [&](Index channel) { return meanFrom(channel, stored(centres, channel)).to(type); });
+    for (size_t which = Spread; which < measures.size(); ++which)
       assign(measures[which].row(sample), 0, channels, [&](Index channel) {
-        Real overall = which == Residual ? zero() : measures[Residual].loadReal({sample, channel});
-        Real sum = emitFold(0, tiles, zero(), [&](Index tile, Real total) {
-          auto of = [&](size_t measure) {
-            return ofTiles[measure].loadReal({sample, tile, channel});
-          };
-          Real size = Real::fromIndex(b, type, sizeOf(tile)), distance = of(Residual) - overall;
-          if (which == Residual)
-            return fma(size, distance, total);
+        auto term = [&](Real distance, Real size, function_ref<Real(size_t)> of) {
           if (which == GradSum)
-            return total + of(GradSum);
-          return total + fma(distance, which == Spread ? size * distance : of(GradSum), of(which));
-        });
-        return which == Residual ? sum / Real::fromIndex(b, type, max(area, 1)) : sum;
+            return of(GradSum);
+          return fma(distance, which == Spread ? size * distance : of(GradSum), of(which));
+        };
+        return sumOver(channel, stored(centres, channel), stored(measures[Residual], channel), term)
+            .to(type);
       });
   }
 
@@ -310,6 +342,8 @@ private:
     Row x = rows.row(norm.input, position),
         grad = norm.grad ? rows.row(norm.grad, position) : Row();
     kernels.handOver(position, {b, shape.back(), [=, this](Index column) {
+                                  if (!isLast)
+                                    prefetchNextGroup(position, column);
                                   Real distance = read(x, column);
                                   distance = distance - read(own.centre, column);
                                   Real slope = read(own.slope, column);

@@ -78,8 +78,8 @@ struct MatrixRankLowering : RowLowering<MatrixRankLowering, MatrixRankOp> {
         Real value = Real(b, rows.element(op.getInput(), index)).to(b.getF64Type());
         emitRequire(b, abs(value) < infinity,
                     "matrix {} of " + rows.nameOf({op.getInput(), "input"}) +
-                        " holds a NaN or an infinity at [{}, {}]",
-                    {number, index[index.size() - 2], index.back()});
+                        " holds a NaN or an infinity",
+                    number);
         return value;
       });
     });
@@ -163,8 +163,9 @@ struct MatrixRankLowering : RowLowering<MatrixRankLowering, MatrixRankOp> {
     absolute = absolute / summary.loadReal({Unit, number});
     relative = relative * summary.loadReal({Largest, number});
     auto bandAt = [&](Index k) { return summary.loadReal({k + FirstOfBand, number}); };
-    Real count = countAbove({bandLength(shorter()), bandAt},
-                            select(relative > absolute, relative, absolute));
+    // A value that equals the bound must not count for the few roundings that it has had.
+    Real bound = select(relative > absolute, relative, absolute) * (1 + 0x1p-48);
+    Real count = countAbove({bandLength(shorter()), bandAt}, bound);
     return arith::FPToSIOp::create(b, b.getI64Type(), count);
   }
 

@@ -50,7 +50,7 @@ struct ReduceLowering : RowLowering<ReduceLowering, ReduceOp> {
     for (int64_t axis : op.getAxes())
       reduced.push_back(extents[axis]);
     ColumnTotals(kernels, op.getKind(), elementTypeOf(op),
-                 {batch, saturatingProduct(reduced), width(), 1})
+                 {batch, saturatingProduct(reduced), width(), 1, reduced.size() < batch.size()})
         .emit(
             [&](ArrayRef<Index> position, Index row) {
               Indices source(position);

@@ -37,6 +37,15 @@ struct CastLowering : RowLowering<CastLowering, tensor::CastOp> {
   }
 };
 
+struct KeepRowsLowering : RowLowering<KeepRowsLowering, KeepRowsOp> {
+  using RowLowering::RowLowering;
+
+  static RowCost cost(Op) { return RowCost::PerRow; }
+  static RowAccess access(Op, OpOperand &operand) { return sameRowAccess(operand.get()); }
+
+  Rows emitRows(ArrayRef<Index> position) { return {rows.keptRow(op.getInput(), position)}; }
+};
+
 struct CollapseLowering : RowLowering<CollapseLowering, tensor::CollapseShapeOp> {
   using RowLowering::RowLowering;
 
@@ -152,6 +161,7 @@ struct ExpandLowering : RowLowering<ExpandLowering, tensor::ExpandShapeOp> {
 } // namespace
 
 void registerReshapeRows(DialectRegistry &registry) {
+  attachRowLowerings<SluiceDialect, KeepRowsLowering>(registry);
   attachRowLowerings<tensor::TensorDialect, CastLowering, CollapseLowering, ExpandLowering>(
       registry);
 }
