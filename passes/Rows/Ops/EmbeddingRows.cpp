@@ -18,9 +18,6 @@ struct LookupLowering : RowLowering<Self, Op> {
   using RowLowering<Self, Op>::RowLowering, RowLowering<Self, Op>::op, RowLowering<Self, Op>::rows,
       RowLowering<Self, Op>::b, RowLowering<Self, Op>::width;
 
-  /// About how many rows are read for each that is not in cache.
-  static constexpr int64_t rowsPerMiss = 1;
-
   static RowAccess access(Op, OpOperand &) { return {Reach::Repeated}; }
 
   Index bytesRead(OpOperand &operand) {
@@ -49,17 +46,21 @@ struct LookupLowering : RowLowering<Self, Op> {
     return padding ? equal(id, fromEndIfNegative(*padding, height())) : false;
   }
 
+  bool isWorthPrefetching() const {
+    Indices table = rows.shapeOf(op.getTable());
+    bool isSmall = table[0].constant() && table[1].constant() &&
+                   (rows.bytesOf(op.getTable()) < minPrefetchedTableBytes).is(true);
+    return !isSmall && rows.bufferOf(op.getTable()) && rows.bufferOf(op.getIds());
+  }
+
   /// The id that is read a little after the one at `index`, across the ends of rows and bags. It is
   /// not checked, since a prefetch cannot fault.
   std::optional<Index> readUpcomingId(ArrayRef<Index> index) const {
-    Indices table = rows.shapeOf(op.getTable()), ids = rows.shapeOf(op.getIds());
-    bool isSmall = table[0].constant() && table[1].constant() &&
-                   (rows.bytesOf(op.getTable()) < minPrefetchedTableBytes).is(true);
-    if (isSmall || index.empty() || !rows.bufferOf(op.getTable()) || !rows.bufferOf(op.getIds()))
+    if (index.empty() || !isWorthPrefetching())
       return std::nullopt;
+    Indices ids = rows.shapeOf(op.getIds());
     // Adds with carries, so that the divisions are the same for every id and leave the loops.
-    Index ahead(b, LookaheadOp::create(b, (rowBytes() / Self::rowsPerMiss).toValue(b)).getResult()),
-        carry = 0;
+    Index ahead(b, LookaheadOp::create(b, rowBytes().toValue(b)).getResult()), carry = 0;
     Indices upcoming = delinearize(ahead, ids);
     for (size_t axis = ids.size(); axis-- > 1;) {
       Index sum = index[axis] + upcoming[axis] + carry;
@@ -138,18 +139,25 @@ struct EmbeddingLowering : LookupLowering<EmbeddingLowering, EmbeddingOp> {
 struct GatherRowsLowering : LookupLowering<GatherRowsLowering, GatherRowsOp> {
   using LookupLowering::LookupLowering;
 
-  /// Its ids are paths of a tree or numbers of bags, which repeat.
-  static constexpr int64_t rowsPerMiss = 3;
-
   static RowCost cost(GatherRowsOp) { return RowCost::Free; }
 
   static RowAccess access(GatherRowsOp op, OpOperand &operand) {
     return {&operand == &op.getIdsMutable() ? Reach::Scattered : Reach::Repeated};
   }
 
+  /// 2-D ids are paths of a tree, whose one end is in cache and whose other is not. So the next path
+  /// is fetched from both ends in turn, which keeps memory evenly busy.
+  std::optional<Index> readIdToPrefetch(ArrayRef<Index> position) const {
+    if (position.size() != 2 || !isWorthPrefetching())
+      return readUpcomingId(position);
+    Indices ids = rows.shapeOf(op.getIds());
+    Index half = position[1] / 2;
+    return readId({min(position[0] + 1, ids[0] - 1), select(equal(position[1] % 2, 0), half, ids[1] - 1 - half)});
+  }
+
   Rows emitRows(ArrayRef<Index> position) {
     Index id = readId(position);
-    std::optional<Index> upcoming = readUpcomingId(position);
+    std::optional<Index> upcoming = readIdToPrefetch(position);
     return {Row(b, width(), [*this, id, upcoming](Index column) {
       prefetch(upcoming, column);
       return emitIf(
