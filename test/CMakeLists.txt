@@ -6,7 +6,7 @@ add_test(NAME unit COMMAND sluice-unit-tests)
 # The tests of the CUDA target need the toolkit's header. Without it they skip, and say so.
 find_path(SLUICE_CUDA_INCLUDE_DIR cuda.h HINTS $ENV{CUDA_HOME}/include /usr/local/cuda/include)
 if(SLUICE_CUDA_INCLUDE_DIR)
-  target_sources(sluice-unit-tests PRIVATE unit/CudaHeaderTest.cpp)
+  target_sources(sluice-unit-tests PRIVATE unit/CudaHeaderTest.cpp unit/OpsOnCudaTest.cpp)
   target_include_directories(sluice-unit-tests SYSTEM PRIVATE ${SLUICE_CUDA_INCLUDE_DIR})
 
   # It takes the driver's name, and stays in a folder of its own that no loader searches.
@@ -18,6 +18,9 @@ if(SLUICE_CUDA_INCLUDE_DIR)
   target_compile_options(sluice_simulator PRIVATE -O2)
   set_target_properties(sluice_simulator PROPERTIES OUTPUT_NAME cuda SOVERSION 1
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/simulator)
+  add_dependencies(sluice-unit-tests sluice_simulator)
+  set_property(SOURCE unit/OpsOnCudaTest.cpp PROPERTY COMPILE_DEFINITIONS
+    SLUICE_SIMULATOR="$<TARGET_FILE:sluice_simulator>")
 else()
   message(WARNING "cuda.h was not found, so the tests of the CUDA target will skip")
 endif()

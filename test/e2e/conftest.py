@@ -22,6 +22,13 @@ TARGETS = {
 }
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("slow_on_cuda") and "cuda" in item.callspec.id.split("-"):
+            item.add_marker(pytest.mark.full)
+
+
 @pytest.fixture(params=TARGETS.values(), ids=TARGETS.keys())
 def target(request):
     return request.param

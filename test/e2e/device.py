@@ -191,8 +191,9 @@ class CudaFunction(Function):
 
 
 class CudaTarget(Target):
-    def __init__(self, *flags):
+    def __init__(self, *flags, may_spill=False):
         super().__init__("--target", "cuda", *flags)
+        self.may_spill = may_spill
 
     def compile(self, text, *more):
         library()
@@ -200,7 +201,15 @@ class CudaTarget(Target):
         graph, ir = folder / "test.mlir", folder / "test.ll"
         graph.write_text(text)
         flags = (*self.flags, *more)
-        sluice("compile", graph, "-o", folder, "--verify-each", *flags, env=strict_toolkit())
+        sluice(
+            "compile",
+            graph,
+            "-o",
+            folder,
+            "--verify-each",
+            *flags,
+            env=None if self.may_spill else strict_toolkit(),
+        )
         if not IS_REAL:
             ir.write_text(sluice("compile", graph, "--emit", "llvm", *flags).stdout)
         entries = capi.load(folder / "libtest.so")

@@ -12,9 +12,7 @@ class RandomGraph:
         self.dynamic = bool(seed % 2)
         self.inputs, self.values, self.lines = {}, {}, []
         self.input(self.sizes(self.between(1, 3)))
-        steps = [
-            getattr(self, name) for name in sorted(vars(RandomGraph)) if name.startswith("add_")
-        ]
+        steps = [getattr(self, name) for name in dir(self) if name.startswith("add_")]
         wanted = self.between(2, 8)
         while len(self.lines) < wanted:
             name = self.pick(list(self.values)[-self.between(1, 4) :])
@@ -188,3 +186,40 @@ class RandomGraph:
         self.lines.append(f"%{source} = tensor.cast %{name} : {self.type(x)} to {type_of(x)}")
         shapes = f"output_shape {list(y.shape)} : {type_of(x)} into {{}}"
         self.emit_static(f"tensor.expand_shape %{source} {self.pair_at(a, y.ndim)} {shapes}", y)
+
+
+class RandomGraphWithLeaders(RandomGraph):
+    """Also the ops that reduce across rows, or are made of other ops."""
+
+    def add_norm(self, name, x):
+        """Differences would see the statistics, which carry no gradient."""
+        super().add_norm(name, x)
+        self.values = {key: value for key, value in self.values.items() if "_" not in key}
+
+    def add_group_norm(self, name, x):
+        if x.ndim < 2 or not x.size:
+            return
+        last = bool(self.between(0, 1))
+        channels = x.shape[-1 if last else 1]
+        groups = self.pick([n for n in range(1, channels + 1) if channels % n == 0])
+        scale = self.like([channels])
+        text = f"sluice.group_norm %{name} scale %{scale} {{groups = {groups}, eps = 0.5"
+        text += f"{', channels_last' * last}}} : ({self.type(x)}, {self.type(scale)}) -> {{}}"
+        self.emit(text, reference.group_norm(x, groups, self.values[scale], None, 0.5, last)[0])
+
+    def add_vector_norm(self, name, x):
+        if axes := [axis for axis in range(x.ndim) if self.between(0, 1)]:
+            keepdim = bool(self.between(0, 1))
+            settings = f"axes = array<i64: {str(axes)[1:-1]}>{', keepdim' * keepdim}"
+            text = f"sluice.vector_norm %{name} {{{settings}}} : {self.type(x)} -> {{}}"
+            self.emit(text, reference.vector_norm(x, 2, axes, keepdim))
+
+    def add_normalize(self, name, x):
+        if x.ndim:
+            axis = self.between(0, x.ndim - 1)
+            text = f"sluice.normalize %{name} {{axis = {axis}, eps = 0.3}} : {{}}"
+            self.emit(text, reference.normalize(x, 2, axis, 0.3))
+
+    def add_softmax(self, name, x):
+        if x.ndim >= 2 and x.shape[-2] <= x.shape[-1]:
+            self.emit(f"sluice.causal_softmax %{name} : {{}}", reference.causal_softmax(x))

@@ -200,10 +200,9 @@ UNARY = {
     **{
         f"math.a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "sinh", "tanh")
     },
-    **{
-        f"math.{name}": getattr(np, name)
-        for name in "exp exp2 expm1 log log2 log10 log1p sqrt cbrt sin cos tan sinh cosh tanh floor".split()  # noqa: SIM905
-    },
+    **{f"math.{name}": getattr(np, name) for name in ("exp", "exp2", "expm1", "sqrt", "cbrt")},
+    **{f"math.{name}": getattr(np, name) for name in ("log", "log2", "log10", "log1p", "floor")},
+    **{f"math.{name}": getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
 }
 BINARY = {
     "arith.addf": np.add,

@@ -58,17 +58,20 @@ def test_shapes(target, shape, groups, last):
 @pytest.mark.parametrize(
     ("dtype", "parameters"), [(t, t) for t in FLOATS] + [(bf16, f32), (f32, None)], ids=str
 )
+@pytest.mark.slow_on_cuda
 def test_types(tuned, dtype, parameters, last):
     check(tuned, random((2, 12, 3, 11), dtype), 2, last, parameters, variance=True)
 
 
 @LAYOUTS
 @pytest.mark.parametrize("shape", [(0, 4, 3), (2, 4, 0, 3), (2, 0, 3), (2, 2, 1)], ids=str)
+@pytest.mark.slow_on_cuda
 def test_empty_and_single(tuned, shape, last):
     check(tuned, random(shape), 2, last)
 
 
 @LAYOUTS
+@pytest.mark.slow_on_cuda
 def test_a_large_mean(target, last):
     check(target, (random((2, 6, 4, 70)) + 30000).astype(f32), 2, last)
 
@@ -92,6 +95,7 @@ def test_channels_must_form_groups(native):
 @pytest.mark.parametrize(
     ("shape", "groups"), [((3, 6), 2), ((2, 4, 2, 3), 2), ((1, 2, 67), None)], ids=str
 )
+@pytest.mark.slow_on_cuda
 def test_gradients_by_differences(target, shape, groups, last):
     inputs = {"x": arranged(random(shape, f64), last), **affine(shape[1], f64)}
 
@@ -102,6 +106,7 @@ def test_gradients_by_differences(target, shape, groups, last):
 
 
 @LAYOUTS
+@pytest.mark.slow_on_cuda
 def test_gradients_of_halves(tuned, last):
     inputs = {"x": arranged(random((2, 4, 9), bf16), last), **affine(4)}
     body = graph(inputs, ["y"], 2, last)

@@ -71,6 +71,7 @@ def test_default_trees(target, classes, samples):
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.slow_on_cuda
 def test_custom_trees(tuned, dtype, exact):
     check(tuned, custom_tree(dtype), exact=exact)
 
@@ -134,6 +135,7 @@ def test_gradients_by_differences(target, inputs, classes):
     ],
     ids=["label", "node", "batch", "weight"],
 )
+@pytest.mark.slow_on_cuda
 def test_errors(target, inputs, classes, message):
     grad = np.zeros((3, 1))
     functions = target.compile(

@@ -40,6 +40,7 @@ def test_each_order(target, p, value):
 
 
 @pytest.mark.parametrize("axes", [None, [0], [-1], [1], [2, 0], [0, 1]], ids=str)
+@pytest.mark.slow_on_cuda
 def test_axes(target, axes):
     x = random((70, 3, 21))
     check_norm(target, x, 2, axes, False)
@@ -94,6 +95,7 @@ def test_gradients_by_differences(target, p, axes):
 @pytest.mark.parametrize(
     ("p", "axis", "eps"), [(2, 1, 1e-12), (3, 0, 1e-12), (inf, 1, 1e-12), (1, 1, 4.0)]
 )
+@pytest.mark.slow_on_cuda
 def test_the_gradient_of_normalize(target, p, axis, eps):
     inputs = {"x": random((6, 5), f64)}
     check_gradients(

@@ -37,6 +37,7 @@ def of_ranks(ranks, rows, columns):
     ("rows", "columns", "count"),
     [(1, 1, 2), (8, 8, 37), (13, 4, 6), (5, 21, 6), (32, 32, 3), (70, 40, 2)],
 )
+@pytest.mark.slow_on_cuda
 def test_known_ranks(tuned, rows, columns, count, dtype):
     ranks = [(min(rows, columns) - 5 * k) % (min(rows, columns) + 1) for k in range(count)]
     check(tuned, of_ranks(ranks, rows, columns).astype(dtype), ranks)
@@ -62,10 +63,12 @@ def test_a_large_matrix_on_the_gpu(cuda):
 @pytest.mark.parametrize(
     ("dtype", "scale"), [(f32, 1e-36), (f32, 1e37), (f64, 1e-300), (f64, 1e307)]
 )
+@pytest.mark.slow_on_cuda
 def test_extreme_scales(tuned, dtype, scale):
     check(tuned, (of_ranks([6, 3], 6, 7) * scale).astype(dtype), [6, 3])
 
 
+@pytest.mark.slow_on_cuda
 def test_badly_scaled_rows_and_columns(tuned):
     x = random((5, 9, 9), f64) * 10.0 ** -np.arange(0, 27, 3)
     for each in (x, x.swapaxes(1, 2).copy()):
@@ -73,6 +76,7 @@ def test_badly_scaled_rows_and_columns(tuned):
 
 
 @pytest.mark.parametrize("dtype", [f32, f64], ids=str)
+@pytest.mark.slow_on_cuda
 def test_nearly_singular(tuned, dtype):
     bound = np.finfo(dtype).eps * 16
     x = [with_values([1] * 15 + [bound * factor], 16, 16) for factor in (4, 0.25)]
@@ -96,6 +100,7 @@ def test_nearly_singular(tuned, dtype):
     ],
     ids=str,
 )
+@pytest.mark.slow_on_cuda
 def test_scalar_tolerances(tuned, diagonal, tolerances, rank):
     check(
         tuned,
@@ -114,6 +119,7 @@ def test_no_square_underflows(tuned):
     check(tuned, np.diag([1, 1e-200, 0]), 2, tol=np.float32(0))
 
 
+@pytest.mark.slow_on_cuda
 def test_tensor_tolerances(target):
     x = np.array([np.diag([3, 0.2]), np.diag([3, 2]), np.zeros((2, 2))], f32)
     check(target, x, [1, 2, 0], atol=np.array(0.5, f32))
@@ -132,6 +138,7 @@ def test_hermitian_reads_the_lower_triangle(tuned, side):
 @pytest.mark.parametrize(
     ("shape", "ranks"), [((0, 3), 0), ((2, 3, 0), [0, 0]), ((0, 2, 2), [])], ids=str
 )
+@pytest.mark.slow_on_cuda
 def test_empty(target, shape, ranks):
     check(target, np.zeros(shape, f32), ranks)
 

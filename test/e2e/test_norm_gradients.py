@@ -28,6 +28,7 @@ def test_row_norms_by_differences(target, shape, axis):
 
 
 @pytest.mark.parametrize("wanted", ["x", "scale", "bias"])
+@pytest.mark.slow_on_cuda
 def test_one_gradient_alone(target, wanted):
     inputs = {"x": random((3, 9), f64), **affine(9, f64)}
     body = norm_graph("layer_norm", inputs, ["y"])
@@ -52,6 +53,7 @@ def test_sizes(tuned, shape):
 
 
 @pytest.mark.parametrize(("dtype", "parameters"), [(t, t) for t in FLOATS] + [(bf16, f32)], ids=str)
+@pytest.mark.slow_on_cuda
 def test_types(tuned, dtype, parameters):
     check_layer_norm(tuned, random((40, 157), dtype), parameters)
 

@@ -7,10 +7,11 @@ from harness import ROOT, f32, sluice
 from test_ahead_of_time import STRICT, output_of
 
 EXAMPLE = ROOT / "examples/same_shape.mlir"
+ENCODING = ", #sparse_tensor.encoding<{map = (i, j) -> (%s)}>"
 FORMATS = {
     "dense": "",
-    "coo": ", #sparse_tensor.encoding<{map = (i, j) -> (i : compressed(nonunique), j : singleton)}>",
-    "csr": ", #sparse_tensor.encoding<{map = (i, j) -> (i : dense, j : compressed)}>",
+    "coo": ENCODING % "i : compressed(nonunique), j : singleton",
+    "csr": ENCODING % "i : dense, j : compressed",
 }
 
 

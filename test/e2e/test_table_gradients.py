@@ -26,7 +26,8 @@ def bag(mode, inputs, attributes=""):
     extras = [name for name in ("offsets", "weights") if name in inputs]
     operands = "".join(f" {name} %{name}" for name in extras)
     types = ", ".join(f"${name}" for name in ("table", "ids", *extras))
-    return f"%y = sluice.embedding_bag {mode} %table[%ids]{operands} {{{attributes}}} : ({types}) -> $y"
+    op = f"%y = sluice.embedding_bag {mode} %table[%ids]{operands}"
+    return f"{op} {{{attributes}}} : ({types}) -> $y"
 
 
 def check_table(target, body, inputs, grad, expected, **options):
@@ -60,6 +61,7 @@ def test_bags_by_differences(target, mode, form):
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.slow_on_cuda
 def test_types_dense_and_sparse(tuned, dtype):
     ids, weights = random_ids((50, 6), 40), random((50, 6), dtype)
     inputs = {"table": random((90, 37), dtype), "ids": ids, "weights": weights}

@@ -145,14 +145,15 @@ struct GatherRowsLowering : LookupLowering<GatherRowsLowering, GatherRowsOp> {
     return {&operand == &op.getIdsMutable() ? Reach::Scattered : Reach::Repeated};
   }
 
-  /// 2-D ids are paths of a tree, whose one end is in cache and whose other is not. So the next path
-  /// is fetched from both ends in turn, which keeps memory evenly busy.
+  /// 2-D ids are paths of a tree, whose one end is in cache and whose other is not. So the next
+  /// path is fetched from both ends in turn, which keeps memory evenly busy.
   std::optional<Index> readIdToPrefetch(ArrayRef<Index> position) const {
     if (position.size() != 2 || !isWorthPrefetching())
       return readUpcomingId(position);
     Indices ids = rows.shapeOf(op.getIds());
     Index half = position[1] / 2;
-    return readId({min(position[0] + 1, ids[0] - 1), select(equal(position[1] % 2, 0), half, ids[1] - 1 - half)});
+    return readId({min(position[0] + 1, ids[0] - 1),
+                   select(equal(position[1] % 2, 0), half, ids[1] - 1 - half)});
   }
 
   Rows emitRows(ArrayRef<Index> position) {

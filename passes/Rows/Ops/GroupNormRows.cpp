@@ -180,6 +180,15 @@ private:
         });
   }
 
+  /// Each of a tensor's two passes over a tile fetches half of the next, so memory is never idle.
+  /// This takes the positions to be adjacent in memory.
+  void prefetchNextTile(Measure pass, const Tile &tile, Indices start, Index done) const {
+    Index &position = start[start.size() - 2];
+    position = position + tile.size() + (done + tile.size() * (pass % 2)) / 2;
+    if (Value buffer = rows.bufferOf(pass < GradSum ? norm.input : norm.grad))
+      Buffer(b, buffer).prefetch(start);
+  }
+
   /// A tile's centre is its first element.
   void measureTile(ArrayRef<Buffer> ofTiles, ArrayRef<Index> place) const {
     Tile tile = tileAt(place[1]);
@@ -198,7 +207,7 @@ private:
       return readAt(norm.input, indexOf(tile.firstLine, tile.first, channel));
     };
     assign(ofTiles.back().row(place), 0, channels, centreOf);
-    using Step = function_ref<Real(Indices index, Real distance, Real total)>;
+    using Step = function_ref<Real(const Indices &index, Real distance, Real total)>;
     auto measure = [&](Measure which, Step add) {
       assign(ofTiles[which].row(place), 0, channels, [&](Index channel) {
         Real centre = centreOf(channel), residual;
@@ -206,6 +215,8 @@ private:
           residual = ofTiles[Residual].loadReal({place[0], place[1], channel});
         Real sum = emitFold(tile.firstLine, tile.endLine, zero(), [&](Index line, Real before) {
           return emitFold(tile.first, tile.end, before, [&](Index step, Real total) {
+            Index done = (line - tile.firstLine) * lineLength() + (step - tile.first);
+            prefetchNextTile(which, tile, indexOf(tile.firstLine, tile.first, channel), done);
             Indices index = indexOf(line, step, channel);
             return add(index, readAt(norm.input, index) - centre - residual, total);
           });
@@ -214,12 +225,7 @@ private:
       });
     };
     measure(Residual, [&](const Indices &, Real distance, Real total) { return total + distance; });
-    measure(Spread, [&](Indices index, Real distance, Real total) {
-      // The next tile, if the positions are adjacent in memory.
-      Index &step = index[index.size() - 2];
-      step = step + tile.size();
-      if (Value buffer = rows.bufferOf(norm.input))
-        Buffer(b, buffer).prefetch(index);
+    measure(Spread, [&](const Indices &, Real distance, Real total) {
       return fma(distance, distance, total);
     });
     if (!norm.grad)
