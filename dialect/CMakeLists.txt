@@ -1,5 +1,6 @@
 sluice_add_library(sluice_dialect
   BlockDiagOps.cpp
+  Bytecode.cpp
   Dialect.cpp
   EmbeddingOps.cpp
   Index.cpp

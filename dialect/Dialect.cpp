@@ -1,3 +1,4 @@
+#include "Bytecode.h"
 #include "Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -35,7 +36,7 @@ void SluiceDialect::initialize() {
 #define GET_ATTRDEF_LIST
 #include "Attributes.cpp.inc"
       >();
-  addInterfaces<Inliner>();
+  addInterfaces<BytecodeVersions, Inliner>();
 }
 
 Operation *SluiceDialect::materializeConstant(OpBuilder &builder, Attribute value, Type type,

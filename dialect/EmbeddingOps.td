@@ -48,6 +48,7 @@ def Sluice_EmbeddingOp : Sluice_GraphOp<"embedding"> {
   let results = (outs Sluice_Tensor:$result);
   let assemblyFormat = "$table `[` $ids `]` attr-dict `:` functional-type(operands, results)";
   let hasFolder = 1;
+  let useCustomPropertiesEncoding = 1;
 }
 
 def Sluice_EmbeddingBagOp : Sluice_GraphOp<"embedding_bag", [AttrSizedOperandSegments]> {
@@ -100,6 +101,7 @@ def Sluice_EmbeddingBagOp : Sluice_GraphOp<"embedding_bag", [AttrSizedOperandSeg
     `:` functional-type(operands, results)
   }];
   let hasFolder = 1;
+  let useCustomPropertiesEncoding = 1;
 }
 
 def Sluice_Number : AnyTypeOf<[Sluice_Float, AnyIntOfWidths<[8, 16, 32, 64]>],
