@@ -57,7 +57,7 @@ Artifact::Artifact(const Graph &graph, const CompileOptions &options)
   Session session(graph, options);
   OwningOpRef<ModuleOp> linalg = session.lowerToLinalg();
   entryInfos = entriesOf(*linalg);
-  assignSymbols(entryInfos, stemOf(graph));
+  assignSymbols(entryInfos, stemOf(graph), !options.gradients.empty());
   if (options.target == "cuda")
     addCudaVariant(session, *linalg);
   else

@@ -1,4 +1,5 @@
 #include "Compile/Entries.h"
+#include "Gradient/GradientOpInterface.h"
 #include "Support/Emit.h"
 #include "Support/Signature.h"
 
@@ -62,11 +63,13 @@ std::string toIdentifier(StringRef text) {
   return identifier;
 }
 
-void assignSymbols(std::vector<EntryInfo> &entries, StringRef stem) {
+void assignSymbols(std::vector<EntryInfo> &entries, StringRef stem, bool hasGradients) {
   llvm::StringSet<> taken;
   for (EntryInfo &entry : entries) {
     entry.symbol = toIdentifier(stem);
-    if (toIdentifier(entry.name) != entry.symbol)
+    if (hasGradients && toIdentifier(entry.name) == entry.symbol + backwardSuffix.str())
+      entry.symbol += backwardSuffix;
+    else if (toIdentifier(entry.name) != entry.symbol)
       entry.symbol = toIdentifier((stem + "_" + entry.name).str());
     while (!taken.insert(entry.symbol).second)
       entry.symbol += "_";

@@ -36,8 +36,9 @@ struct EntryInfo {
 };
 
 /// Sets each entry's symbol: the stem of the graph's file, then the entry's name if that differs.
-/// Libraries of differently named files can therefore link into one program.
-void assignSymbols(std::vector<EntryInfo> &entries, llvm::StringRef stem);
+/// Libraries of differently named files can therefore link into one program. With `hasGradients`, a
+/// backward function's symbol follows that of its entry.
+void assignSymbols(std::vector<EntryInfo> &entries, llvm::StringRef stem, bool hasGradients);
 
 /// `text` with all that a C name cannot hold replaced.
 std::string toIdentifier(llvm::StringRef text);

@@ -20,8 +20,9 @@ constexpr int64_t streamVectors = 4, streamColumns = 16;
 constexpr int64_t gatherVectors = 1, gatherInFlight = 8;
 /// Left to itself, ptxas spills to fit more blocks, and no longer keeps loads in flight together.
 constexpr int64_t allRegisters = 256;
-constexpr int64_t maxSimpleTotals = 3;
 constexpr int64_t defaultBlockThreads = 128;
+/// With more, a row of `?` width spills in the largest block.
+constexpr int64_t maxSimpleTotals = 3;
 
 /// What the sweeps of a kernel are like.
 class Profile {

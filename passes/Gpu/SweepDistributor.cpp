@@ -68,17 +68,20 @@ void SweepDistributor::cutRow() {
 }
 
 void SweepDistributor::markGathers() {
+  llvm::MapVector<scf::ForOp, int64_t> loadsIn;
   sweep.walk([&](memref::LoadOp load) {
     if (analysis.isUniform(load.getOperation()))
       return;
     if (load.getIndices().back().getDefiningOp<linalg::IndexOp>() &&
         !sweep.getRegion().isAncestor(load.getMemRef().getParentRegion()))
       gathers.push_back(load);
-    int64_t batch = state.schedule.getInFlight() / std::max<int64_t>(stepVectors, 1);
-    auto loop = load->getParentOfType<scf::ForOp>();
-    if (loop && sweep->isAncestor(loop) && batch > 1)
-      loop->setAttr(batchAttrName, b.getI64IntegerAttr(llvm::bit_floor<uint64_t>(batch)));
+    if (auto loop = load->getParentOfType<scf::ForOp>(); loop && sweep->isAncestor(loop))
+      ++loadsIn[loop];
   });
+  for (auto [loop, loads] : loadsIn)
+    if (int64_t batch = state.schedule.getInFlight() / std::max<int64_t>(stepVectors, 1) / loads;
+        batch > 1)
+      loop->setAttr(batchAttrName, b.getI64IntegerAttr(llvm::bit_floor<uint64_t>(batch)));
 }
 
 /// Scratch needs no memory while its row fits into the first step.

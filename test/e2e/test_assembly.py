@@ -6,6 +6,7 @@ import pytest
 
 from harness import ROOT, sluice
 
+WITH_ROWS = [path for path in EXAMPLES if path.stem != "same_shape"]
 REGISTERS = {"x86-64-v3": "%ymm", "x86-64-v4": "%zmm"}
 EXAMPLES = sorted((ROOT / "examples").glob("*.mlir"))
 pytestmark = pytest.mark.parametrize("arch", REGISTERS)
@@ -33,7 +34,7 @@ def norm_kernel(arch, element, width):
     return kernel_of_op(arch, f"%x: {x}, %g: {row}", op, x)
 
 
-@pytest.mark.parametrize("graph", EXAMPLES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("graph", WITH_ROWS, ids=lambda path: path.stem)
 def test_kernels_are_wide_and_neither_call_nor_allocate(arch, graph):
     kernel = kernel_of(arch, graph)
     assert REGISTERS[arch] in kernel

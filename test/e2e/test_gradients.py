@@ -261,7 +261,12 @@ def test_the_command_runs_the_backward_function():
 def test_both_functions_are_exported(tmp_path):
     sluice("compile", ROOT / "examples/bag_norm.mlir", "--grad", "table,scale", "-o", tmp_path)
     header = (tmp_path / "bag_norm.h").read_text()
-    for text in ("bag_norm_run(", "backward_run(", "DLTensor *table_grad /* out", "*y_grad /* in"):
+    for text in (
+        " bag_norm_run(",
+        " bag_norm_backward_run(",
+        "DLTensor *table_grad /* out",
+        "*y_grad /* in",
+    ):
         assert text in header
 
 
