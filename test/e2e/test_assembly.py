@@ -6,9 +6,9 @@ import pytest
 
 from harness import ROOT, sluice
 
-WITH_ROWS = [path for path in EXAMPLES if path.stem != "same_shape"]
 REGISTERS = {"x86-64-v3": "%ymm", "x86-64-v4": "%zmm"}
 EXAMPLES = sorted((ROOT / "examples").glob("*.mlir"))
+WITH_ROWS = [path for path in EXAMPLES if path.stem != "same_shape"]
 pytestmark = pytest.mark.parametrize("arch", REGISTERS)
 
 
