@@ -55,9 +55,10 @@ def test_a_large_matrix(native):
 
 @pytest.mark.full
 def test_a_large_matrix_on_the_gpu(cuda):
-    x = of_ranks([300], 512, 512)[0].astype(f32)
+    """Wide enough for a team of several warps. The simulator takes six minutes for 512 x 512."""
+    x = of_ranks([70], 100, 512)[0].astype(f32)
     function = cuda.function(graph({"x": x}), {"x": x}, {"rank": np.array(0)})
-    assert function.run_once([x], gap=0) == [300]
+    assert function.run_once([x], gap=0) == [70]
 
 
 @pytest.mark.parametrize(

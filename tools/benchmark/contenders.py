@@ -27,6 +27,18 @@ def repeat(call: Callable[..., Any], argument_sets: Sequence[Sequence[Any]]) -> 
     return run
 
 
+def on_one_thread(run: Runner) -> Runner:
+    """For Paddle, whose op is serial, and whose BLAS fails on the threads of PyTorch's."""
+
+    def run_alone(calls: int) -> None:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        run(calls)
+        torch.set_num_threads(threads)
+
+    return run_alone
+
+
 def describe(tensor: Tensor) -> capi.DLTensor:
     name = str(tensor.dtype).removeprefix("torch.")
     view = capi.describe(tensor.data_ptr(), name, tensor.itemsize, tensor.shape, tensor.stride())

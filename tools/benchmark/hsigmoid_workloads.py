@@ -51,7 +51,6 @@ def in_paddle(tensors: Sequence[Tensor]) -> tuple[Any, list[Any]]:
     """Paddle, and views of the same memory. Only these rows need it."""
     import paddle
 
-    paddle.base.core.set_num_threads(torch.get_num_threads())
     return paddle, [paddle.from_dlpack(each) for each in tensors]
 
 

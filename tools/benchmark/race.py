@@ -114,7 +114,7 @@ class Race:
             runners["compiled"] = contenders.repeat(compiled, peer_sets)
         if workload.paddle:
             jobs = [[workload.paddle(*inputs)] for inputs in workload.input_sets]
-            runners["paddle"] = contenders.repeat(lambda job: job(), jobs)
+            runners["paddle"] = contenders.on_one_thread(contenders.repeat(lambda job: job(), jobs))
         times = race(runners, self.options.rounds)
         return Result(**{name: each - self.overheads[name] for name, each in times.items()})
 
