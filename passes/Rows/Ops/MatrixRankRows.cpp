@@ -10,7 +10,7 @@ namespace {
 /// Small matrices go side by side, each in a lane or a thread. This many hide each other's latency.
 constexpr int64_t lanes = 16;
 /// Beyond this they would not share the second-level cache, and their rows fill vectors anyway.
-constexpr int64_t maxSmallElements = 48 * 48;
+constexpr int64_t maxSmallElements = int64_t(48) * 48;
 
 /// The rows of the summary, which has a column for each matrix.
 enum SummaryRow : int64_t { Unit, Largest, FirstOfBand };
