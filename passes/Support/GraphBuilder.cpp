@@ -22,6 +22,13 @@ SmallVector<ReassociationIndices> groupsWithUnit(int64_t axis, int64_t rank) {
   return groupsAround(std::min(axis, rank - 1), 2, rank);
 }
 
+Value expandTo(Emitter &b, Value tensor, ArrayRef<Index> shape,
+               ArrayRef<ReassociationIndices> groups) {
+  auto sizes = llvm::map_to_vector(shape, [&](Index extent) { return extent.toFoldResult(b); });
+  return tensor::ExpandShapeOp::create(
+      b, RankedTensorType::get(staticShape(shape), elementTypeOf(tensor)), tensor, groups, sizes);
+}
+
 } // namespace
 
 Read::Read(Value tensor) : Read(tensor, llvm::to_vector(llvm::seq(rankOf(tensor)))) {}
@@ -158,10 +165,7 @@ Value GraphBuilder::join(Value tensor, int64_t first, int64_t end) {
   Indices shape = shapeOf(tensor);
   tensor = fit(tensor, RankedTensorType::get(staticShape(shape), elementTypeOf(tensor)));
   shape.insert(shape.begin() + first, 1);
-  auto sizes = llvm::map_to_vector(shape, [&](Index extent) { return extent.toFoldResult(b); });
-  return tensor::ExpandShapeOp::create(
-      b, RankedTensorType::get(staticShape(shape), elementTypeOf(tensor)), tensor,
-      groupsWithUnit(first, rank), sizes);
+  return expandTo(b, tensor, shape, groupsWithUnit(first, rank));
 }
 
 Value GraphBuilder::split(Value tensor, int64_t axis, ArrayRef<Index> extents) {
@@ -169,18 +173,14 @@ Value GraphBuilder::split(Value tensor, int64_t axis, ArrayRef<Index> extents) {
     return tensor;
   // A reshape's verifier wants both sides of an axis to be known, or neither.
   Indices shape = shapeOf(tensor);
-  Type elementType = elementTypeOf(tensor);
   SmallVector<int64_t> source = staticShape(shape), parts = staticShape(extents);
   source[axis] =
       ShapedType::isStaticShape(parts) ? ShapedType::getNumElements(parts) : ShapedType::kDynamic;
-  tensor = fit(tensor, RankedTensorType::get(source, elementType));
+  tensor = fit(tensor, RankedTensorType::get(source, elementTypeOf(tensor)));
   if (extents.empty())
     return tensor::CollapseShapeOp::create(b, tensor, groupsWithUnit(axis, rankOf(tensor) - 1));
   shape.insert(shape.erase(shape.begin() + axis), extents.begin(), extents.end());
-  auto sizes = llvm::map_to_vector(shape, [&](Index extent) { return extent.toFoldResult(b); });
-  return tensor::ExpandShapeOp::create(
-      b, RankedTensorType::get(staticShape(shape), elementType), tensor,
-      groupsAround(axis, std::ssize(extents), rankOf(tensor)), sizes);
+  return expandTo(b, tensor, shape, groupsAround(axis, std::ssize(extents), rankOf(tensor)));
 }
 
 Value GraphBuilder::dropAxes(Value tensor, ArrayRef<int64_t> axes) {
