@@ -15,13 +15,15 @@ if(SLUICE_STATIC_LLVM)
   file(GLOB mlir_archives ${LLVM_LIBRARY_DIR}/libMLIR*.a)
   list(FILTER mlir_archives EXCLUDE REGEX "Test|CAPI|MlirOptMain")
   execute_process(COMMAND ${SLUICE_LLVM_CONFIG} --link-static --libfiles
-    all-targets orcjit passes frontendopenmp lto dtlto option debuginfodwarf
+    nvptx x86 orcjit passes frontendopenmp lto dtlto option debuginfodwarf supportlsp
     OUTPUT_VARIABLE llvm_archives)
   separate_arguments(llvm_archives UNIX_COMMAND "${llvm_archives}")
   list(FILTER llvm_archives EXCLUDE REGEX "Polly")
-  target_link_libraries(sluice_mlir INTERFACE ${mlir_archives} ${llvm_archives} z zstd)
+  set(compression -l:libz.a -l:libzstd.a)
+  target_link_libraries(sluice_mlir INTERFACE ${mlir_archives} ${llvm_archives} ${compression})
   target_link_options(sluice_mlir INTERFACE -fuse-ld=lld -Wl,--gc-sections)
 else()
+  set(compression z zstd)
   target_link_libraries(sluice_mlir INTERFACE MLIR LLVM)
 endif()
 
@@ -30,7 +32,7 @@ foreach(part lldELF lldCommon)
   find_library(SLUICE_${part} ${part} HINTS ${LLVM_LIBRARY_DIR} REQUIRED)
   target_link_libraries(sluice_lld INTERFACE ${SLUICE_${part}})
 endforeach()
-target_link_libraries(sluice_lld INTERFACE sluice_mlir z zstd)
+target_link_libraries(sluice_lld INTERFACE sluice_mlir ${compression})
 
 # One precompiled header of upstream code serves every folder that uses MLIR.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/pch.cpp CONTENT "")

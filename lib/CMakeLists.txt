@@ -65,19 +65,34 @@ sluice_add_library(sluice_compiler
 
   Run/Device.cpp
   Run/Invocation.cpp
-  Run/Library.cpp
   Run/Timing.cpp)
 if(SLUICE_STATIC_LLVM)
-  target_sources(sluice_compiler PRIVATE Aot/NoPolly.cpp)
+  set(absent_targets ${LLVM_TARGETS_TO_BUILD})
+  list(REMOVE_ITEM absent_targets NVPTX X86)
+  list(TRANSFORM absent_targets REPLACE "(.+)" "ABSENT(\\1)")
+  list(JOIN absent_targets "\n" absent_targets)
+  configure_file(${PROJECT_SOURCE_DIR}/cmake/StaticStubs.cpp.in StaticStubs.cpp @ONLY)
+  target_sources(sluice_compiler PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/StaticStubs.cpp)
 endif()
 target_link_libraries(sluice_compiler
-  PUBLIC sluice_headers sluice_passes sluice_runtime
+  PUBLIC sluice_headers sluice_loader sluice_passes sluice_runtime
   PRIVATE sluice_lld ${CMAKE_DL_LIBS})
 
-# InfiniCore's C API. The library exports nothing else.
-add_library(sluice_infiniop SHARED InfiniCore/Embeddings.cpp InfiniCore/Objects.cpp)
-target_link_libraries(sluice_infiniop PUBLIC sluice_headers PRIVATE sluice_compiler)
-set(infiniop_exports ${CMAKE_CURRENT_SOURCE_DIR}/InfiniCore/exports.map)
-target_link_options(sluice_infiniop PRIVATE
-  -fuse-ld=lld -Wl,--version-script=${infiniop_exports} -Wl,--no-undefined)
-set_target_properties(sluice_infiniop PROPERTIES SOVERSION 1 LINK_DEPENDS ${infiniop_exports})
+# A shared library of the compiler that exports only what the file `exports` names.
+function(sluice_add_shared_library name exports)
+  add_library(${name} SHARED ${ARGN})
+  target_link_libraries(${name} PUBLIC sluice_headers PRIVATE sluice_compiler)
+  cmake_path(ABSOLUTE_PATH exports)
+  target_link_options(${name} PRIVATE
+    -fuse-ld=lld -Wl,--version-script=${exports} -Wl,--no-undefined)
+  set_target_properties(${name} PROPERTIES SOVERSION 1 LINK_DEPENDS ${exports})
+endfunction()
+
+# The C++ interface, for programs outside this build.
+sluice_add_shared_library(sluice_shared exports.map
+  $<TARGET_OBJECTS:sluice_compiler> $<TARGET_OBJECTS:sluice_loader>)
+target_compile_features(sluice_shared INTERFACE cxx_std_20)
+set_target_properties(sluice_shared PROPERTIES OUTPUT_NAME sluice)
+
+sluice_add_shared_library(sluice_infiniop InfiniCore/exports.map
+  InfiniCore/Embeddings.cpp InfiniCore/Objects.cpp)

@@ -80,7 +80,8 @@ def DecomposePass : Pass<"sluice-decompose", "::mlir::func::FuncOp"> {
   let summary = "Leaves only ops whose row is their last axis, and no use of a tensor for its shape";
   let description = [{
     A norm over several axes becomes a reshape, a norm and a reshape. An op that is made of others,
-    such as `sluice.hsigmoid_loss`, becomes those. `tensor.dim` is left only on
+    such as `sluice.hsigmoid_loss`, becomes those. A `linalg` sum of f32 or f64 rows that starts from
+    zero becomes `sluice.reduce`. `tensor.dim` is left only on
     arguments, and an `outs` operand that is never read becomes `tensor.empty`, so every other use
     of a tensor reads it.
   }];

@@ -10,3 +10,8 @@ target_link_libraries(sluice_runtime PUBLIC sluice_headers Threads::Threads ${CM
 target_compile_options(sluice_runtime PRIVATE
   -O2 -g0 -fno-exceptions -fno-rtti -fno-stack-protector -ffunction-sections -fdata-sections)
 set_target_properties(sluice_runtime PROPERTIES CXX_VISIBILITY_PRESET hidden)
+
+# Opens compiled libraries for C++ programs. It is no part of what those libraries embed.
+add_library(sluice_loader STATIC Loader/Library.cpp)
+target_link_libraries(sluice_loader PUBLIC sluice_headers PRIVATE ${CMAKE_DL_LIBS})
+target_compile_features(sluice_loader INTERFACE cxx_std_20)

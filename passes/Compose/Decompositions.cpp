@@ -2,8 +2,10 @@
 #include "Compose/Ids.h"
 #include "Compose/LpNorms.h"
 #include "Compose/TreePaths.h"
+#include "Prepare/Formula.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -41,6 +43,30 @@ Values decomposeNormalize(GraphBuilder &graph, NormalizeOp op) {
   return {graph.map({op.getInput(), Read::spread(norm, axis)}, [&](const Elements &at) {
     return divideByNorm(at[0], at[1], op.getEps()).to(elementTypeOf(op));
   })};
+}
+
+/// As a plain loop, the sum of a row would wait for each addition in turn.
+Values decomposeRowSum(GraphBuilder &graph, linalg::GenericOp op) {
+  Block &body = *op.getBody();
+  if (op.getNumDpsInputs() != 1 || op.getNumDpsInits() != 1 || op.getNumLoops() == 0)
+    return {};
+  auto add = body.getTerminator()->getOperand(0).getDefiningOp<arith::AddFOp>();
+  if (!add || body.getOperations().size() != 2 || add.getType().getIntOrFloatBitWidth() < 32 ||
+      !llvm::all_of(body.getArguments(),
+                    [&](Value each) { return llvm::is_contained(add->getOperands(), each); }))
+    return {};
+  int64_t last = op.getNumLoops() - 1;
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  if (!maps[0].isIdentity() || maps[1] != maps[0].dropResult(last))
+    return {};
+  Value start = op.getDpsInits()[0];
+  Attribute initial;
+  if (auto formula = Formula::of({start, llvm::to_vector(maps[1].getResults())}))
+    initial = formula->asConstant();
+  if (!matchPattern(start, m_PosZeroFloat()) &&
+      !(initial && matchPattern(initial, m_PosZeroFloat())))
+    return {};
+  return {graph.dropAxes(graph.reduce(Reduction::Sum, op.getInputs(), last), last)};
 }
 
 Value scaleAndAdd(Emitter &b, Value element, Value alpha, Value sum) {
@@ -108,7 +134,7 @@ void addAll(RewritePatternSet &patterns) {
 
 void populateDecompositions(RewritePatternSet &patterns) {
   addAll<joinNormalizedAxes<LayerNormOp>, joinNormalizedAxes<RmsNormOp>, decomposeVectorNorm,
-         decomposeNormalize, decomposeScaledEmbedding, decomposeHSigmoidLoss>(patterns);
+         decomposeNormalize, decomposeRowSum, decomposeScaledEmbedding, decomposeHSigmoidLoss>(patterns);
   patterns.add(ZeroPad1dOp::canonicalize).add(ZeroPad2dOp::canonicalize);
   patterns.add(ZeroPad3dOp::canonicalize);
 }

@@ -1,0 +1,217 @@
+#include "Call.h"
+#include "Contexts.h"
+
+#include <algorithm>
+#include <optional>
+
+namespace sluice::python {
+namespace {
+
+/// Below this a call takes a few microseconds, and to win the GIL back may take a thousand times as
+/// long.
+constexpr size_t minBytesWithoutGil = 32 << 10;
+
+std::string quoted(const char *name) { return name ? "'" + std::string(name) + "'" : "a tensor"; }
+
+/// Turns what a framework raises into an `Error` of one line.
+template <typename Action>
+auto attempt(const char *verb, const char *name, Action action) {
+  std::string reason;
+  try {
+    return action();
+  } catch (const nb::python_error &error) {
+    if (!error.matches(PyExc_Exception))
+      throw;
+    reason = nb::str(error.value()).c_str();
+  } catch (const Error &error) {
+    reason = error.what();
+  }
+  throw Error(std::string("cannot ") + verb + " " + quoted(name) + ": " +
+              reason.substr(0, reason.find('\n')));
+}
+
+class Caller {
+public:
+  Caller(const SluiceEntry &entry, std::vector<Operand> &tensors)
+      : entry(entry), tensors(tensors), arguments(entry.num_inputs + entry.num_outputs) {}
+
+  nb::object run(std::span<const Source> sources, nb::handle out) {
+    bindInputs(sources);
+    std::optional<runtime::cuda::ContextScope> scope;
+    if (device.device_type == kDLCUDA) {
+      scope.emplace(primaryContext(device.device_id));
+      context = &cudaContext(device.device_id, framework->currentStream(device));
+    } else {
+      context = &cpuContext();
+    }
+    if (!out.is_none())
+      readPlaces(out);
+    bindOutputs();
+    launch();
+    return finish();
+  }
+
+private:
+  const char *outputName(size_t number) const {
+    return entry.arguments[entry.num_inputs + number].name;
+  }
+
+  void orThrow(SluiceStatus status) const {
+    if (status != SLUICE_OK)
+      throw failureOf(*context);
+  }
+
+  void bindInputs(std::span<const Source> sources) {
+    device = {static_cast<DLDeviceType>(entry.device_type), 0};
+    for (size_t number = 0; number < sources.size(); ++number) {
+      const SluiceArgument &argument = entry.arguments[number];
+      const Source &source = sources[number];
+      if (argument.kind == SLUICE_TENSOR) {
+        arguments[number] = &bindTensor(tensors[source.tensor], argument.name);
+        continue;
+      }
+      values.reserve(sources.size());
+      auto rank = static_cast<int32_t>(argument.kind == SLUICE_SHAPE ? source.words.size() : 0);
+      arguments[number] = &values.emplace_back(sluice_tensor(
+          source.words.data(), argument.dtype.code, argument.dtype.bits, rank, source.words.data()));
+    }
+    if (!framework)
+      framework = Framework::of(device.device_type == kDLCPU
+                                    ? nb::module_::import_("numpy").attr("ndarray")
+                                    : nb::module_::import_("sluice._frameworks").attr("Plain"));
+  }
+
+  const DLTensor &bindTensor(Operand &operand, const char *name) {
+    // The first tensor gives the results their kind and their device.
+    if (DLDevice own = operand.tensor().device;
+        !framework && (device.device_type == kDLCPU || own.device_type != kDLCPU)) {
+      framework = operand.framework;
+      device.device_id = device.device_type == kDLCPU ? 0 : own.device_id;
+    }
+    if (!operand.hasUsableRows()) {
+      nb::object copy = attempt("copy", name, [&] {
+        return operand.framework->description.attr("copy")(operand.object);
+      });
+      operand = readPlainTensor(copy, name);
+    }
+    return operand.tensor();
+  }
+
+  void readPlaces(nb::handle out) {
+    bool isSeveral = nb::isinstance<nb::tuple>(out) || nb::isinstance<nb::list>(out);
+    nb::tuple given = isSeveral ? nb::tuple(out) : nb::make_tuple(out);
+    if (std::ssize(given) != entry.num_outputs)
+      throw Error(std::string(entry.name) + ": gives " + std::to_string(entry.num_outputs) +
+                  " results, but 'out' has " + std::to_string(given.size()));
+    for (nb::handle place : given) {
+      const Operand &operand = places.emplace_back(readPlainTensor(place, "out"));
+      if (operand.isReadOnly || operand.framework->description.attr("assign").is_none())
+        throw Error(std::string(entry.name) + ": 'out' is read-only");
+    }
+  }
+
+  void bindOutputs() {
+    std::vector<int64_t> extents(size_t(entry.num_outputs) * SLUICE_MAX_RANK);
+    std::vector<int64_t *> shapes(entry.num_outputs);
+    for (size_t number = 0; number < shapes.size(); ++number)
+      shapes[number] = &extents[number * SLUICE_MAX_RANK];
+    orThrow(entry.output_shapes(context, arguments.data(), entry.num_inputs, shapes.data()));
+    results.reserve(shapes.size());
+    for (size_t number = 0; number < shapes.size(); ++number) {
+      const SluiceArgument &result = entry.arguments[entry.num_inputs + number];
+      auto allocate = [&](const Framework &kind, DLDataType dtype, int64_t *shape, size_t rank) {
+        return attempt("allocate", result.name,
+                       [&] { return kind.allocate(device, dtype, {shape, rank}); });
+      };
+      if (places.empty())
+        results.push_back(allocate(*framework, result.dtype, shapes[number], result.rank));
+      else if (Operand &place = places[number]; place.hasUsableRows())
+        results.push_back(place);
+      else // The call checks this stand-in's type and shape as it would the place's.
+        results.push_back(allocate(*place.framework, place.tensor().dtype, place.tensor().shape,
+                                   place.tensor().ndim));
+      arguments[entry.num_inputs + number] = &results.back().tensor();
+    }
+  }
+
+  void launch() {
+    size_t bytes = 0;
+    if (device.device_type == kDLCPU)
+      orThrow(entry.bytes_moved(context, arguments.data(), entry.num_inputs, &bytes));
+    std::optional<nb::gil_scoped_release> others;
+    if (bytes >= minBytesWithoutGil)
+      others.emplace();
+    orThrow(entry.call(context, arguments.data(), static_cast<int32_t>(arguments.size())));
+    auto lacksStreams = [](const Operand &operand) { return !operand.framework->hasStreams(); };
+    if (device.device_type == kDLCUDA &&
+        (std::ranges::any_of(tensors, lacksStreams) || std::ranges::any_of(results, lacksStreams)))
+      synchronize(device.device_id, *context);
+  }
+
+  nb::object finishResult(size_t number) {
+    const Operand &result = results[number];
+    if (places.empty())
+      return result.framework->finish(result);
+    const Operand &place = places[number];
+    if (result.object.is(place.object))
+      place.framework->description.attr("mark_written")(place.object);
+    else
+      attempt("write", "out", [&] {
+        place.framework->description.attr("assign")(place.object, result.framework->finish(result));
+      });
+    return place.object;
+  }
+
+  nb::object finish() {
+    if (results.size() == 1)
+      return finishResult(0);
+    nb::list all;
+    for (size_t number = 0; number < results.size(); ++number)
+      all.append(finishResult(number));
+    return nb::tuple(all);
+  }
+
+  const SluiceEntry &entry;
+  std::vector<Operand> &tensors;
+  std::vector<const DLTensor *> arguments;
+  /// What stands for the scalars and shapes.
+  std::vector<DLTensor> values;
+  std::vector<Operand> places, results;
+  const Framework *framework = nullptr;
+  DLDevice device = {};
+  SluiceContext *context = nullptr;
+};
+
+} // namespace
+
+Source Source::ofValue(const SluiceArgument &argument, nb::handle value) {
+  Source source{};
+  if (argument.kind == SLUICE_SCALAR)
+    source.words.push_back(std::bit_cast<int64_t>(nb::cast<uint64_t>(value)));
+  else
+    for (nb::handle extent : value)
+      source.words.push_back(nb::cast<int64_t>(extent));
+  return source;
+}
+
+Operand readTensor(const Framework &framework, nb::handle object, const char *name) {
+  Operand operand(framework, object);
+  attempt("read", name, [&] { framework.read(operand); });
+  return operand;
+}
+
+Operand readPlainTensor(nb::handle object, const char *name) {
+  const Framework *framework = Framework::of(object.type());
+  if (!framework)
+    throw Error(quoted(name) + " must be a tensor, but has type " + nb::inst_name(object).c_str());
+  if (framework->needsItsFrontEnd(object))
+    throw Error(quoted(name) + " " + nb::str(framework->description.attr("refusal")).c_str());
+  return readTensor(*framework, object, name);
+}
+
+nb::object call(const SluiceEntry &entry, std::span<const Source> sources,
+                std::vector<Operand> &tensors, nb::handle out) {
+  return Caller(entry, tensors).run(sources, out);
+}
+
+} // namespace sluice::python

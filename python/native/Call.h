@@ -1,0 +1,37 @@
+// Calls an entry on Python tensors.
+#pragma once
+
+#include "Framework.h"
+
+#include "sluice/library.h"
+
+#include <vector>
+
+namespace sluice::python {
+
+/// One entry of a loaded library.
+struct Kernel {
+  Library library;
+  const SluiceEntry *entry;
+};
+
+/// The place of an input among a call's tensors, or else the bits of a scalar, or a shape.
+struct Source {
+  static Source ofTensor(size_t number) { return {number, {}}; }
+  /// `value` is an int for a scalar, and a sequence of them for a shape.
+  static Source ofValue(const SluiceArgument &argument, nb::handle value);
+
+  size_t tensor;
+  std::vector<int64_t> words;
+};
+
+/// `name` is for the error, and may be null.
+Operand readTensor(const Framework &framework, nb::handle object, const char *name);
+/// The same for any object. A tensor that needs its framework's front end is an error.
+Operand readPlainTensor(nb::handle object, const char *name);
+
+/// Gives the result, or a tuple of them. `out` is None, or their places in the same form.
+nb::object call(const SluiceEntry &entry, std::span<const Source> sources,
+                std::vector<Operand> &tensors, nb::handle out);
+
+} // namespace sluice::python

@@ -1,0 +1,122 @@
+#include "Contexts.h"
+#include "Machine.h"
+#include "ThreadPool.h"
+
+#include "sluice/device.h"
+
+#include <algorithm>
+#include <dlfcn.h>
+#include <map>
+#include <pthread.h>
+
+namespace sluice::python {
+namespace {
+
+namespace nb = nanobind;
+namespace cuda = runtime::cuda;
+
+/// GNU's entry points, which LLVM's and Intel's OpenMP runtimes have too.
+struct OpenMp {
+  void (*parallel)(void (*body)(void *), void *closure, unsigned threads, unsigned flags);
+  int (*threadNumber)();
+  int (*teamSize)();
+} openMp;
+
+int chosenThreads = 0;
+nb::handle hostThreads;
+
+void openMpParallelFor(void *context, int32_t count, SluiceTask task, void *closure) {
+  auto share = [&] {
+    for (int index = openMp.threadNumber(); index < count; index += openMp.teamSize())
+      task(closure, index);
+  };
+  // The whole team, since GNU's runtime ends the threads that a smaller one leaves out.
+  openMp.parallel([](void *own) { (*static_cast<decltype(share) *>(own))(); }, &share,
+                  static_cast<SluiceContext *>(context)->num_threads, 0);
+}
+
+/// Never destroyed, since the driver may be gone by then.
+auto &cudaContexts = *new std::map<std::pair<int, void *>, SluiceContext>;
+
+} // namespace
+
+void setThreadCount(int count) { chosenThreads = count; }
+
+int threadCount() {
+  if (chosenThreads > 0)
+    return chosenThreads;
+  return hostThreads ? std::min(nb::cast<int>(hostThreads()), SLUICE_MAX_THREADS)
+                     : runtime::defaultThreadCount();
+}
+
+void shareThreads(const char *library, nb::object count) {
+  hostThreads = count.is_none() ? nb::handle() : count.release();
+  // As the loader did for that library, look first among the global symbols.
+  void *own = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+  auto find = [&]<typename Function>(Function &function, const char *name) {
+    void *address = dlsym(RTLD_DEFAULT, name);
+    function = reinterpret_cast<Function>(address || !own ? address : dlsym(own, name));
+    return function != nullptr;
+  };
+  if (find(openMp.threadNumber, "omp_get_thread_num") &&
+      find(openMp.teamSize, "omp_get_num_threads"))
+    find(openMp.parallel, "GOMP_parallel");
+  // GNU's runtime waits for ever for threads that a forked child lacks.
+  pthread_atfork(nullptr, nullptr, [] { openMp.parallel = nullptr; });
+}
+
+Error failureOf(const SluiceContext &context) {
+  // A graph that a front end wrote reaches the compiler as the file `-`, which no user can open.
+  std::string message = context.message;
+  return Error(message.substr(0, message.rfind(" (-:")));
+}
+
+SluiceContext &cpuContext() {
+  thread_local struct Owner {
+    ~Owner() { sluice_context_release(&context); }
+    SluiceContext context = SLUICE_CONTEXT_INIT;
+  } own;
+  own.context.num_threads = threadCount();
+  // Each compiled library has a pool of its own, which must not start.
+  own.context.parallel_for = openMp.parallel ? openMpParallelFor : runtime::poolParallelFor;
+  own.context.parallel_for_user = &own.context;
+  return own.context;
+}
+
+cuda::Context primaryContext(int device) {
+  static std::map<int, cuda::Context> opened;
+  const cuda::Driver &driver = cuda::driver();
+  if (*driver.problem)
+    throw Error(std::string("the call needs a GPU, but ") + driver.problem);
+  cuda::Context &context = opened[device];
+  if (int handle = 0; !context) {
+    cuda::Result result = driver.cuDeviceGet(&handle, device);
+    if (result = result ? result : driver.cuDevicePrimaryCtxRetain(&context, handle); result)
+      throw Error("cannot open CUDA device " + std::to_string(device) + ": " +
+                  driver.describe(result));
+  }
+  return context;
+}
+
+SluiceContext &cudaContext(int device, void *stream) {
+  SluiceContext &context = cudaContexts[{device, stream}];
+  context.stream = stream;
+  return context;
+}
+
+void synchronize(int device, SluiceContext &context) {
+  cuda::ContextScope scope(primaryContext(device));
+  {
+    nb::gil_scoped_release others;
+    cuda::driver().cuStreamSynchronize(static_cast<cuda::Stream>(context.stream));
+  }
+  if (sluice_context_synchronize(&context) != SLUICE_OK)
+    throw failureOf(context);
+}
+
+void synchronizeAll() {
+  for (auto &[place, context] : cudaContexts)
+    synchronize(place.first, context);
+}
+
+} // namespace sluice::python

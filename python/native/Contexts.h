@@ -1,0 +1,32 @@
+// The threads, streams and workspaces that calls run with. Each function needs the GIL.
+#pragma once
+
+#include "Cuda/Scopes.h"
+
+#include "sluice/error.h"
+
+#include <nanobind/nanobind.h>
+
+namespace sluice::python {
+
+/// 0 goes back to the default.
+void setThreadCount(int count);
+int threadCount();
+/// Runs kernels on the OpenMP threads that `library` uses, by default on `count()` of them. Two
+/// pools would spin on each other's cores.
+void shareThreads(const char *library, nanobind::object count);
+
+Error failureOf(const SluiceContext &context);
+
+/// This thread's.
+SluiceContext &cpuContext();
+
+/// It stays open until the process ends.
+runtime::cuda::Context primaryContext(int device);
+/// Each stream has its own workspace and error record, which the GIL guards.
+SluiceContext &cudaContext(int device, void *stream);
+/// Waits for its stream without the GIL, and throws what the kernels found.
+void synchronize(int device, SluiceContext &context);
+void synchronizeAll();
+
+} // namespace sluice::python

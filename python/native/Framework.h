@@ -1,0 +1,66 @@
+#pragma once
+
+#include "Exchange.h"
+
+#include <nanobind/nanobind.h>
+#include <span>
+
+namespace sluice::python {
+
+namespace nb = nanobind;
+class Framework;
+
+/// A Python tensor, borrowed for one call. It has its own copy of the layout, which another thread
+/// may change while the call runs.
+class Operand {
+public:
+  Operand(const Framework &framework, nb::handle object);
+
+  /// Valid until this object moves.
+  const DLTensor &tensor();
+  void setTensor(const DLTensor &tensor);
+  /// False if a kernel needs a copy.
+  bool hasUsableRows() const;
+
+  const Framework *framework;
+  nb::object object;
+  /// What keeps the memory alive, if the object alone does not.
+  nb::object keeper;
+  bool isReadOnly = false;
+  bool isByteSwapped = false;
+
+private:
+  DLTensor described;
+  int64_t shape[SLUICE_MAX_RANK], strides[SLUICE_MAX_RANK];
+};
+
+/// How to read and make the tensors of one Python type. `_frameworks.py` describes each.
+class Framework {
+public:
+  /// Null if the type is no tensor.
+  static const Framework *of(nb::handle type);
+
+  explicit Framework(nb::handle description);
+
+  /// True if a plain call would lose something: a gradient, or what a subclass does.
+  bool needsItsFrontEnd(nb::handle tensor) const;
+  void read(Operand &operand) const;
+  /// Uninitialised. `finish` makes the framework's own object of it, once it is written.
+  Operand allocate(DLDevice device, DLDataType dtype, std::span<int64_t> shape) const;
+  nb::object finish(const Operand &result) const;
+
+  /// Without one, a call on a GPU uses the default stream and waits for it.
+  bool hasStreams() const { return exchange; }
+  void *currentStream(DLDevice device) const;
+
+  nb::object description;
+
+private:
+  void readCapsule(Operand &operand) const;
+
+  const dlpack::Exchange *exchange = nullptr;
+  bool isNumPy, isOpaque;
+  nb::object tracksGradient, isRecording;
+};
+
+} // namespace sluice::python

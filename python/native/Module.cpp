@@ -1,0 +1,96 @@
+// `sluice._native`. `_native.pyi` says what each name does.
+#include "Contexts.h"
+#include "Dispatcher.h"
+#include "Image.h"
+#include "Machine.h"
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <cpuid.h>
+
+using namespace sluice;
+using namespace sluice::python;
+
+static nb::tuple tupleOf(const int64_t *shape, int32_t rank) {
+  return nb::tuple(nb::cast(std::vector(shape, shape + rank)));
+}
+
+static nb::object inspect(nb::handle object, const char *name) {
+  const Framework *framework = Framework::of(object.type());
+  if (!framework)
+    return nb::none();
+  Operand operand = readPlainTensor(object, name);
+  const DLTensor &tensor = operand.tensor();
+  return nb::make_tuple(tensor.dtype.code, tensor.dtype.bits * tensor.dtype.lanes,
+                        tupleOf(tensor.shape, tensor.ndim),
+                        static_cast<int>(tensor.device.device_type));
+}
+
+static std::vector<Kernel> load(const nb::bytes &image, const std::string &name) {
+  Library library = loadImage({image.c_str(), image.size()}, name);
+  std::vector<Kernel> kernels;
+  for (const SluiceEntry *entry : library.entries())
+    kernels.push_back({library, entry});
+  return kernels;
+}
+
+static nb::list describeArguments(const Kernel &kernel) {
+  nb::list all;
+  const SluiceEntry &entry = *kernel.entry;
+  for (const SluiceArgument &each : std::span(entry.arguments, entry.num_inputs + entry.num_outputs))
+    all.append(nb::make_tuple(each.name, each.kind, each.dtype.code, each.dtype.bits,
+                              tupleOf(each.shape, each.rank)));
+  return all;
+}
+
+static nb::object callKernel(const Kernel &kernel, const nb::tuple &inputs, nb::handle out) {
+  const SluiceEntry &entry = *kernel.entry;
+  if (std::ssize(inputs) != entry.num_inputs)
+    throw Error(std::string(entry.name) + ": expects " + std::to_string(entry.num_inputs) +
+                " inputs, but got " + std::to_string(inputs.size()));
+  std::vector<Operand> tensors;
+  std::vector<Source> sources;
+  tensors.reserve(inputs.size());
+  sources.reserve(inputs.size());
+  for (nb::handle input : inputs) {
+    const SluiceArgument &argument = entry.arguments[sources.size()];
+    bool isTensor = argument.kind == SLUICE_TENSOR;
+    sources.push_back(isTensor ? Source::ofTensor(tensors.size())
+                               : Source::ofValue(argument, input));
+    if (isTensor)
+      tensors.push_back(readPlainTensor(input, argument.name));
+  }
+  return call(entry, sources, tensors, out);
+}
+
+static nb::tuple identifyCpu() {
+  unsigned model = 0, unused = 0;
+  __get_cpuid(1, &model, &unused, &unused, &unused);
+  return nb::make_tuple(model, runtime::cpuLevel());
+}
+
+NB_MODULE(_native, module) {
+  // Kernels and dispatchers live as long as the process.
+  nb::set_leak_warnings(false);
+  nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
+  error.attr("__module__") = "sluice";
+  error.attr("__doc__") = "Bad input, or a graph that cannot be compiled or run.";
+
+  nb::class_<Kernel>(module, "Kernel")
+      .def_prop_ro("name", [](const Kernel &kernel) { return kernel.entry->name; })
+      .def_prop_ro("num_inputs", [](const Kernel &kernel) { return kernel.entry->num_inputs; })
+      .def_prop_ro("arguments", describeArguments)
+      .def("__call__", callKernel, nb::arg("inputs"), nb::arg("out").none() = nb::none());
+  nb::class_<Dispatcher>(module, "Dispatcher")
+      .def(nb::init<nb::object>())
+      .def("__call__", &Dispatcher::operator());
+
+  module.def("load", load);
+  module.def("inspect", inspect, nb::arg("value").none(), nb::arg("name"));
+  module.def("identify_cpu", identifyCpu);
+  module.def("set_thread_count", setThreadCount);
+  module.def("thread_count", threadCount);
+  module.def("share_threads", shareThreads, nb::arg("library"), nb::arg("count").none());
+  module.def("synchronize", synchronizeAll);
+}

@@ -1,0 +1,134 @@
+"""What the native code needs to know about each type of tensor."""
+
+import operator
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from . import _runtime
+from ._native import Error
+
+CPU_DEVICES = (1, 3)
+CUDA_DEVICES = (2, 13)
+_LEGACY_DEFAULT_STREAM = 1
+
+
+class Plain:
+    """Any type with `__dlpack__`. Results are made by its package's `from_dlpack`."""
+
+    is_numpy = False
+    is_opaque = False
+    """Its memory may not be read directly."""
+    tracks_gradient: Callable[[Any], bool] | None = None
+    is_recording: Callable[[], bool] | None = None
+    refusal = ""
+    assign: Callable[[Any, Any], object] | None = staticmethod(
+        lambda place, values: operator.setitem(place, ..., values)
+    )
+    """None if tensors never change."""
+
+    def __init__(self, kind: type, package: Any) -> None:
+        self.package = package
+        self.exchange = getattr(kind, "__dlpack_c_exchange_api__", None)
+
+    def export(self, tensor: Any) -> object:
+        is_on_gpu = tensor.__dlpack_device__()[0] in CUDA_DEVICES
+        stream = _LEGACY_DEFAULT_STREAM if is_on_gpu else None
+        try:
+            return tensor.__dlpack__(stream=stream, max_version=(1, 0))
+        except TypeError:
+            return tensor.__dlpack__(stream=stream)
+
+    def adopt(self, result: Any) -> Any:
+        if hasattr(self.package, "from_dlpack"):
+            return self.package.from_dlpack(result)
+        if result.__dlpack_device__()[0] in CUDA_DEVICES:
+            return result
+        import numpy
+
+        return numpy.from_dlpack(result)
+
+    def copy(self, tensor: Any) -> Any:
+        """With contiguous, aligned rows."""
+        if hasattr(self.package, "ascontiguousarray"):
+            return self.package.ascontiguousarray(tensor)
+        import numpy
+
+        return numpy.from_dlpack(tensor).copy()
+
+    def mark_written(self, tensor: Any) -> None:
+        """Called on an `out` that a kernel has filled."""
+
+    def __dlpack__(self) -> None:
+        """Makes this class stand for the results of a call that has no tensors."""
+
+
+class _NumPy(Plain):
+    is_numpy = True
+
+    def copy(self, tensor: Any) -> Any:
+        return tensor.astype(tensor.dtype.newbyteorder("="), order="C")
+
+
+class _Jax(Plain):
+    assign = None
+
+
+class _Torch(Plain):
+    tracks_gradient = operator.attrgetter("requires_grad")
+    refusal = "needs a gradient: use sluice.torch, or detach it"
+
+    def __init__(self, kind: Any, package: Any) -> None:
+        super().__init__(kind, package)
+        self.is_recording = package.is_grad_enabled
+        if kind.__torch_dispatch__ is not package.Tensor.__torch_dispatch__:
+            self.is_opaque = True
+            self.refusal = f"is a {kind.__name__}, which only sluice.torch can take"
+
+    def export(self, tensor: Any) -> object:
+        return super().export(tensor.detach())
+
+    def copy(self, tensor: Any) -> Any:
+        return tensor.detach().clone(memory_format=self.package.contiguous_format)
+
+    def mark_written(self, tensor: Any) -> None:
+        self.package.autograd.graph.increment_version(tensor)
+
+
+class _Paddle(Plain):
+    tracks_gradient = staticmethod(lambda tensor: not tensor.stop_gradient)
+    refusal = "needs a gradient: use sluice.paddle, or detach it"
+
+    def __init__(self, kind: type, package: Any) -> None:
+        super().__init__(kind, package)
+        self.is_recording = package.is_grad_enabled
+
+    def copy(self, tensor: Any) -> Any:
+        return tensor.detach().contiguous()
+
+
+def describe(kind: type) -> Plain | None:
+    """None if it is no type of tensor."""
+    if not hasattr(kind, "__dlpack__"):
+        return None
+    _runtime.follow_torch()
+    for name, base, framework in (
+        ("numpy", "ndarray", _NumPy),
+        ("torch", "Tensor", _Torch),
+        ("paddle", "Tensor", _Paddle),
+        ("jax", "Array", _Jax),
+    ):
+        package = sys.modules.get(name)
+        if package and issubclass(kind, getattr(package, base)):
+            return framework(kind, package.numpy if framework is _Jax else package)
+    return Plain(kind, sys.modules.get(kind.__module__.partition(".")[0]))
+
+
+def numpy_bfloat16() -> Any:
+    import numpy
+
+    try:
+        import ml_dtypes
+    except ImportError:
+        raise Error("NumPy needs the package ml_dtypes for bfloat16") from None
+    return numpy.dtype(ml_dtypes.bfloat16)

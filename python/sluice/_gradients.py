@@ -1,0 +1,68 @@
+"""What the front ends that have autograd share."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from ._native import Error
+from ._tracing import Traced, items_of, map_items
+
+TENSOR = object()
+"""Stands where a tensor was. Autograd wants to keep those itself."""
+
+
+def _is_tensor(item: Any) -> bool:
+    return hasattr(type(item), "__dlpack__")
+
+
+def tensors_of(arguments: Iterable[Any]) -> list[Any]:
+    return [item for item in items_of(arguments) if _is_tensor(item)]
+
+
+def without_tensors(arguments: Iterable[Any]) -> list[Any]:
+    return [map_items(lambda x: TENSOR if _is_tensor(x) else x, each) for each in arguments]
+
+
+def with_tensors(layout: Iterable[Any], tensors: Iterable[Any]) -> list[Any]:
+    rest = iter(tensors)
+    return [map_items(lambda x: next(rest) if x is TENSOR else x, each) for each in layout]
+
+
+class Invocation:
+    """A call with its tensors taken out."""
+
+    def __init__(self, tracer: Traced, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        if kwargs.get("out") is not None:
+            raise Error(f"{tracer.name}: 'out' cannot be given when a tensor needs a gradient")
+        self._tracer, self._keywords = tracer, list(kwargs)
+        self._layout = without_tensors([*args, *kwargs.values()])
+
+    def _fill(self, tensors: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        values = with_tensors(self._layout, tensors)
+        split = len(values) - len(self._keywords)
+        return tuple(values[:split]), dict(zip(self._keywords, values[split:], strict=True))
+
+    def run(self, tensors: Sequence[Any]) -> Any:
+        """Gradients must be off."""
+        args, kwargs = self._fill(tensors)
+        result = self._tracer.forward(args, kwargs)
+        return self._tracer.refuse(args, kwargs) if result is NotImplemented else result
+
+    def gradients(self, tensors: Sequence[Any], needs: Sequence[bool], grad: Any) -> list[Any]:
+        """As `spread_gradients` gives them."""
+        wanted = [number for number, is_needed in enumerate(needs) if is_needed]
+        return spread_gradients(self._tracer.gradients(wanted, grad, *self._fill(tensors)), needs)
+
+
+def spread_gradients(outputs: Sequence[Any], needs: Sequence[bool]) -> list[Any]:
+    """Deals a backward function's outputs out: None, a tensor, or for a sparse gradient its rows
+    and its values."""
+    rest: Iterator[Any] = iter(outputs)
+
+    def take() -> Any:
+        first = next(rest)
+        if not str(first.dtype).endswith("int64"):
+            return first
+        values, count = next(rest), int(next(rest))
+        return first[:count], values[:count]
+
+    return [take() if is_needed else None for is_needed in needs]

@@ -1,0 +1,1 @@
+"""Writes graphs as text. Every front end translates into these calls."""

@@ -1,0 +1,180 @@
+"""Whole graphs: `compile` and `load`."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from ._compiler import Kernels, compile_source, load_image
+from ._native import Error, Kernel
+from ._types import BOOL, BY_CODE, BY_NAME, bits_of, whole
+
+_KINDS: tuple[Literal["tensor", "scalar", "shape"], ...] = ("tensor", "scalar", "shape")
+BACKWARD_SUFFIX = "_backward"
+
+
+class Argument(NamedTuple):
+    """An input or an output of a function. An extent of None is known only at launch."""
+
+    name: str
+    kind: Literal["tensor", "scalar", "shape"]
+    dtype: str
+    shape: tuple[int | None, ...]
+
+
+def shape_of(name: str, tensor: Any) -> list[int]:
+    """Of a dense or sparse tensor of any framework."""
+    try:
+        return [int(extent) for extent in tensor.shape]
+    except (AttributeError, TypeError, RuntimeError):
+        raise Error(f"'{name}' must be a tensor, but has type {type(tensor).__name__}") from None
+
+
+def _convert(argument: Argument, value: Any) -> Any:
+    name, dtype = argument.name, BY_NAME[argument.dtype]
+    if argument.kind == "shape":
+        extents = value if isinstance(value, list | tuple) else shape_of(name, value)
+        return [whole(name, extent) for extent in extents]
+    if not dtype.is_float and dtype != BOOL:
+        least = -(1 << dtype.bits - 1) * (not dtype.is_unsigned)
+        number = value if isinstance(value, int) else whole(name, value)
+        if not least <= number < least + (1 << dtype.bits):
+            raise Error(f"'{name}' does not fit in {dtype.name}")
+        value = number
+    return bits_of(name, value, dtype)
+
+
+class Function:
+    """One entry of a graph. Call it with its inputs, by position or by name.
+
+    It gives its result, or a tuple of them, of the kind of its first tensor. `out` gives places for
+    them in the same form. A scalar is a Python number, and a sparse tensor may be just its shape.
+    """
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        arguments = tuple(
+            Argument(
+                name,
+                _KINDS[kind],
+                BY_CODE[code, bits].name,
+                tuple(None if extent < 0 else extent for extent in shape),
+            )
+            for name, kind, code, bits, shape in kernel.arguments
+        )
+        self.name = kernel.name
+        self.inputs = arguments[: kernel.num_inputs]
+        self.outputs = arguments[kernel.num_inputs :]
+        self._takes_only_tensors = all(each.kind == "tensor" for each in self.inputs)
+
+    def __call__(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+        if out is not None and any(each.name == "out" for each in self.inputs[len(args) :]):
+            kwargs["out"], out = out, None
+        if kwargs or len(args) != len(self.inputs):
+            args = self._bind(args, kwargs)
+        if not self._takes_only_tensors:
+            args = tuple(
+                value if argument.kind == "tensor" else _convert(argument, value)
+                for argument, value in zip(self.inputs, args, strict=True)
+            )
+        return self._kernel(args, out)
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        names = [each.name for each in self.inputs]
+        rest = names[len(args) :]
+        if len(args) > len(names) or set(kwargs) != set(rest):
+            given = ", ".join([f"{len(args)} by position", *kwargs])
+            raise Error(f"{self.name}: expects the inputs {', '.join(names)}, but got {given}")
+        return (*args, *(kwargs[name] for name in rest))
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(a.name for a in side) for side in (self.inputs, self.outputs))
+        return f"<sluice.Function {self.name}({inputs}) -> ({outputs})>"
+
+
+class Library(Mapping[str, Function]):
+    """The entries of a graph, by name. Calling it calls its only entry, backward ones aside."""
+
+    def __init__(self, kernels: Kernels) -> None:
+        self._functions = {name: Function(kernel) for name, kernel in kernels.items()}
+        backward = {name + BACKWARD_SUFFIX for name in kernels}
+        self._forward = [each for each in self._functions.values() if each.name not in backward]
+
+    def __getitem__(self, name: str) -> Function:
+        return self._functions[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._functions)
+
+    def __len__(self) -> int:
+        return len(self._functions)
+
+    def __repr__(self) -> str:
+        return f"<sluice.Library of {', '.join(self)}>"
+
+    @property
+    def forward(self) -> Function:
+        """The only entry, backward ones aside."""
+        if len(self._forward) > 1:
+            raise Error(f"there are several entries; pick one by its name: {', '.join(self)}")
+        return self._forward[0]
+
+    @property
+    def backward(self) -> Function:
+        """Its backward function."""
+        if (name := self.forward.name + BACKWARD_SUFFIX) not in self:
+            raise Error(f"'{self.forward.name}' was compiled without `gradients`")
+        return self[name]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.forward(*args, **kwargs)
+
+
+def _read(path: str | os.PathLike[str]) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except (OSError, TypeError, ValueError) as error:
+        raise Error(f"cannot read {path!s:.300}: {getattr(error, 'strerror', error)}") from None
+
+
+def _printable(path: str | os.PathLike[str]) -> str:
+    return os.fsencode(path).decode(errors="replace")
+
+
+def _listed(names: str | Sequence[str]) -> str:
+    return names if isinstance(names, str) else ",".join(names)
+
+
+def compile(
+    graph: str | bytes | os.PathLike[str],
+    *,
+    target: Literal["cpu", "cuda"] = "cpu",
+    arch: str | Sequence[str] = (),
+    entry: str | None = None,
+    shapes: Mapping[str, str | Sequence[int | None]] | None = None,
+    gradients: str | Sequence[str] = (),
+    plain: bool = False,
+) -> Library:
+    """Compiles a graph: a file, its text, or its bytecode. The options are those of the command.
+
+    `shapes` fixes `?` sizes, as in `{"table": (None, 128)}`. `gradients` names the arguments of a
+    backward function.
+    """
+    if isinstance(graph, bytes):
+        source, name = graph, "graph.mlirbc"
+    elif isinstance(graph, str) and ("func.func" in graph or "\n" in graph):
+        source, name = graph.encode(errors="replace"), "graph.mlir"
+    else:
+        source, name = _read(graph), _printable(Path(graph).name)
+    settings = {"target": target, "arch": _listed(arch), "entry": entry, "grad": _listed(gradients)}
+    flags = [f"--{flag}={value}" for flag, value in settings.items() if value] + ["--plain"] * plain
+    for argument, shape in (shapes or {}).items():
+        if not isinstance(shape, str):
+            shape = "x".join("?" if extent is None else str(extent) for extent in shape)
+        flags.append(f"--shape={argument}={shape}")
+    return Library(compile_source(source, name, flags))
+
+
+def load(path: str | os.PathLike[str]) -> Library:
+    """Opens a shared library that `sluice compile` wrote. Like an import, this trusts the file."""
+    return Library(load_image(_read(path), _printable(path)))

@@ -1,0 +1,36 @@
+from collections.abc import Callable, Sequence
+from typing import Any
+
+class Error(RuntimeError): ...
+
+class Kernel:
+    """One entry of a loaded library."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def num_inputs(self) -> int: ...
+    @property
+    def arguments(self) -> list[tuple[str, int, int, int, tuple[int, ...]]]:
+        """The name, kind, type code, bits and shape of the inputs, then of the outputs."""
+
+    def __call__(self, inputs: tuple[Any, ...], out: Any = None) -> Any:
+        """A scalar is given as its bits, and a sparse tensor as its shape."""
+
+class Dispatcher:
+    """Finds the kernel for a function's arguments. `Dispatcher.h` has the contract."""
+
+    def __init__(
+        self, specialize: Callable[[tuple[Any, ...], dict[str, Any]], tuple[Kernel, Sequence[int]]]
+    ) -> None: ...
+    def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
+
+def load(image: bytes, name: str) -> list[Kernel]: ...
+def inspect(value: object, name: str) -> tuple[int, int, tuple[int, ...], int] | None:
+    """The type code, bits, shape and device type of a tensor; None for anything else."""
+
+def identify_cpu() -> tuple[int, int]: ...
+def set_thread_count(count: int) -> None: ...
+def thread_count() -> int: ...
+def share_threads(library: str, count: Callable[[], int] | None) -> None: ...
+def synchronize() -> None: ...

@@ -1,0 +1,24 @@
+"""The package's functions, with autograd."""
+
+from .. import _functions as plain
+from ._autograd import with_autograd
+
+block_diag = with_autograd(plain.block_diag)
+causal_softmax = with_autograd(plain.causal_softmax)
+embedding = with_autograd(plain.embedding)
+embedding_bag = with_autograd(plain.embedding_bag)
+group_norm = with_autograd(plain.group_norm)
+hsigmoid_loss = with_autograd(plain.hsigmoid_loss)
+instance_norm = with_autograd(plain.instance_norm)
+layer_norm = with_autograd(plain.layer_norm)
+matrix_rank = with_autograd(plain.matrix_rank)
+normalize = with_autograd(plain.normalize)
+pad = with_autograd(plain.pad)
+rms_norm = with_autograd(plain.rms_norm)
+scaled_embedding = with_autograd(plain.scaled_embedding)
+tril = with_autograd(plain.tril)
+triu = with_autograd(plain.triu)
+vector_norm = with_autograd(plain.vector_norm)
+zero_pad1d = with_autograd(plain.zero_pad1d)
+zero_pad2d = with_autograd(plain.zero_pad2d)
+zero_pad3d = with_autograd(plain.zero_pad3d)

@@ -1,0 +1,97 @@
+"""What a node of Dynamo's graph does, going by its target and its example value."""
+
+import operator
+from typing import Any
+
+import torch
+from torch.fx import Node
+from torch._subclasses import FakeTensor
+
+_NAMESPACES = (torch.nn.functional, torch, torch.linalg, torch.special, operator)
+_IN_PLACE_OPERATORS = {"iadd", "isub", "imul", "itruediv", "ipow", "iand", "ior", "ixor"}
+
+# These change no tensor and no mode, and draw nothing at random, so other ops may move past them.
+_PURE = set(
+    """addmm arange baddbmm bmm conv1d conv2d conv3d einsum empty full full_like linear matmul mm
+    ones ones_like scaled_dot_product_attention zeros zeros_like""".split()
+)
+_CHANGES_LAYOUT = set(
+    """as_strided_ resize_ resize_as_ set_ squeeze_ swapaxes_ swapdims_ t_ transpose_
+    unsqueeze_""".split()
+)
+
+
+def example_of(node: Node) -> Any:
+    return node.meta.get("example_value")
+
+
+def is_tensor(node: Node) -> bool:
+    """False for a sparse tensor, a subclass, and one that `torch.func` has wrapped."""
+    example = example_of(node)
+    return isinstance(example, FakeTensor) and example.layout == torch.strided
+
+
+def name_of(node: Node) -> str:
+    """The plain name of a method or function of PyTorch's. Any other has a dot in its name."""
+    target = node.target
+    if node.op == "call_method":
+        return str(target).removeprefix("__").removesuffix("__")
+    if isinstance(target, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
+        return ".".join(str(target).split(".")[:2])
+    name = getattr(target, "__name__", str(target))
+    for known in (name, name.removeprefix("linalg_"), name.removeprefix("special_")):
+        if any(getattr(space, known, None) is target for space in _NAMESPACES):
+            return {"and_": "and", "or_": "or"}.get(known, known)
+    return f"{getattr(target, '__module__', None) or 'torch'}.{name}"
+
+
+def storage_of(node: Node) -> int | None:
+    return example_of(node).untyped_storage()._cdata if is_tensor(node) else None
+
+
+def is_in_place(node: Node) -> bool:
+    """It writes to its first argument."""
+    name = name_of(node)
+    if node.op not in ("call_function", "call_method"):
+        return False
+    flags = [node.kwargs.get("inplace")]
+    if getattr(torch.nn.functional, name, None) is node.target and hasattr(node.target, "__code__"):
+        parameters = node.target.__code__.co_varnames  # type: ignore[union-attr]
+        flags += [value for key, value in zip(parameters, node.args, strict=False) if key == "inplace"]
+    return any(flags) or name.endswith("_") or name in {*_IN_PLACE_OPERATORS, "setitem"}
+
+
+def functional_name(node: Node) -> str:
+    name = name_of(node)
+    return name[1:] if name in _IN_PLACE_OPERATORS else name.removesuffix("_")
+
+
+def changes_layout(node: Node) -> bool:
+    return name_of(node) in _CHANGES_LAYOUT
+
+
+def is_view(node: Node) -> bool:
+    """Its results share the memory of its first operand."""
+    source = next(iter(node.all_input_nodes), None)
+    if source is None or is_in_place(node) or "out" in node.kwargs:
+        return False
+    if "." in name_of(node) and node.target is not getattr:
+        return False
+    if node.target is operator.getitem and isinstance(example_of(source), list | tuple):
+        return True
+    results = example_of(node)
+    results = results if isinstance(results, list | tuple) else [results]
+    return is_tensor(source) and all(
+        isinstance(each, FakeTensor)
+        and each.layout == torch.strided
+        and each.untyped_storage()._cdata == storage_of(source)
+        for each in results
+    )
+
+
+def is_size(node: Node) -> bool:
+    return isinstance(example_of(node), int | float | torch.SymInt | torch.SymFloat | torch.SymBool | torch.Size)
+
+
+def is_pure(node: Node) -> bool:
+    return name_of(node) in _PURE and "out" not in node.kwargs
