@@ -32,7 +32,9 @@ def examine(name: str, value: object, number: int = 0) -> Example | None:
         return None
     code, bits, shape, device = found
     if (code, bits) not in BY_CODE:
-        raise Error(f"a tensor has the type {getattr(value, 'dtype', code)}, which is not supported")
+        raise Error(
+            f"a tensor has the type {getattr(value, 'dtype', code)}, which is not supported"
+        )
     if device not in CPU_DEVICES + CUDA_DEVICES:
         raise Error(f"a tensor is on DLPack device type {device}, not on the CPU or a CUDA device")
     return Example(number, BY_CODE[code, bits], shape, "cuda" if device in CUDA_DEVICES else "cpu")

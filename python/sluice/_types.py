@@ -91,7 +91,9 @@ def whole(name: str, value: Any) -> int:
 
 def wholes(name: str, values: Any) -> list[int]:
     """One integer counts as a list of it."""
-    return [whole(name, each) for each in (values if isinstance(values, list | tuple) else [values])]
+    return [
+        whole(name, each) for each in (values if isinstance(values, list | tuple) else [values])
+    ]
 
 
 def real(name: str, value: Any) -> float:

@@ -144,7 +144,9 @@ class Graph:
 
     def mixed(self, extents: Iterable[Extent]) -> str:
         """A list in brackets of numbers and `index` values."""
-        return f"[{listed(each if isinstance(each, int) else self.index(each) for each in extents)}]"
+        return (
+            f"[{listed(each if isinstance(each, int) else self.index(each) for each in extents)}]"
+        )
 
     def _emit_index(self, extent: Extent) -> str:
         term: Any

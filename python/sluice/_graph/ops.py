@@ -87,7 +87,10 @@ def pad(value: Value, sides: Sequence[tuple[Extent, Extent]], mode: str, fill: A
     graph = value.graph
     _one_of("mode", mode, ("constant", "reflect", "replicate", "circular"))
     lows, highs = (
-        [pair[side] and graph.amount(f"{name}{axis}", pair[side]) for axis, pair in enumerate(sides)]
+        [
+            pair[side] and graph.amount(f"{name}{axis}", pair[side])
+            for axis, pair in enumerate(sides)
+        ]
         for side, name in enumerate(("low", "high"))
     )
     text = f"sluice.pad {mode} {value} low {graph.mixed(lows)} high {graph.mixed(highs)}"
@@ -179,7 +182,9 @@ def hsigmoid_loss(
 def matrix_rank(value: Value, tolerances: Mapping[str, Any], hermitian: bool) -> Value:
     """Each tolerance is a tensor, a number or None."""
     named = {
-        name: each if each is None or isinstance(each, Value) else value.graph.number(name, each, F64)
+        name: each
+        if each is None or isinstance(each, Value)
+        else value.graph.number(name, each, F64)
         for name, each in tolerances.items()
     }
     batches = [value.shape[:-2], *(each.shape for each in named.values() if each)]

@@ -8,7 +8,17 @@ from .._native import Error
 from .._types import BOOL, F32, F64, I64, DType
 from .graph import Graph, listed, literal
 
-_VECTOR_FUNCTIONS = {"absf", "absi", "ceil", "floor", "isinf", "isnan", "roundeven", "rsqrt", "sqrt"}
+_VECTOR_FUNCTIONS = {
+    "absf",
+    "absi",
+    "ceil",
+    "floor",
+    "isinf",
+    "isnan",
+    "roundeven",
+    "rsqrt",
+    "sqrt",
+}
 _VECTOR_FUNCTIONS_IN_F32 = {"erf", "exp", "tanh"}
 
 

@@ -106,7 +106,9 @@ def _add_comparison(name: str) -> None:
 
         def compare(x: Any, y: Any) -> Any:
             body = (x if isinstance(x, Scalar) else y).body
-            x, y = (each if isinstance(each, Scalar) else body.constant(each, dtype) for each in (x, y))
+            x, y = (
+                each if isinstance(each, Scalar) else body.constant(each, dtype) for each in (x, y)
+            )
             return getattr(operator, name)(x.to(dtype.accumulator), y.to(dtype.accumulator))
 
         converted = [cast(each, dtype) if isinstance(each, Value) else each for each in operands]
@@ -171,7 +173,10 @@ def _leaky_relu(
 
 @_lowers("clamp", "clip")
 def _clamp(wanted: Wanted, input: Value, min: Any = None, max: Any = None) -> Value:
-    if not all(each is None or (isinstance(each, int | float) and not math.isnan(each)) for each in (min, max)):
+    if not all(
+        each is None or (isinstance(each, int | float) and not math.isnan(each))
+        for each in (min, max)
+    ):
         raise Error("only bounds that are numbers are covered")
     return _compute(wanted.dtype, formulas.clamp, input, min, max)
 
@@ -266,7 +271,9 @@ def _arange(wanted: Wanted, first: Any, end: Any = None, step: int = 1, **kwargs
 
 
 def _last_axis(input: Value, dim: Any) -> list[int]:
-    if dim is None or [shapes.axis_of(axis, input.rank) for axis in wholes("dim", dim)] != [input.rank - 1]:
+    if dim is None or [shapes.axis_of(axis, input.rank) for axis in wholes("dim", dim)] != [
+        input.rank - 1
+    ]:
         raise Error("only the last axis is covered")
     return [input.rank - 1]
 

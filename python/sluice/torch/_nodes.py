@@ -57,7 +57,9 @@ def is_in_place(node: Node) -> bool:
     flags = [node.kwargs.get("inplace")]
     if getattr(torch.nn.functional, name, None) is node.target and hasattr(node.target, "__code__"):
         parameters = node.target.__code__.co_varnames  # type: ignore[union-attr]
-        flags += [value for key, value in zip(parameters, node.args, strict=False) if key == "inplace"]
+        flags += [
+            value for key, value in zip(parameters, node.args, strict=False) if key == "inplace"
+        ]
     return any(flags) or name.endswith("_") or name in {*_IN_PLACE_OPERATORS, "setitem"}
 
 
@@ -90,7 +92,9 @@ def is_view(node: Node) -> bool:
 
 
 def is_size(node: Node) -> bool:
-    return isinstance(example_of(node), int | float | torch.SymInt | torch.SymFloat | torch.SymBool | torch.Size)
+    return isinstance(
+        example_of(node), int | float | torch.SymInt | torch.SymFloat | torch.SymBool | torch.Size
+    )
 
 
 def is_pure(node: Node) -> bool:

@@ -94,7 +94,9 @@ class Partition:
             return False
         extents = [x if isinstance(x, int) else self._copies[self._symbols[x]] for x in symbols]
         is_shape = isinstance(example, tuple)
-        self._copies[node] = self._graph.call_function(torch.Size, (extents,)) if is_shape else extents[0]
+        self._copies[node] = (
+            self._graph.call_function(torch.Size, (extents,)) if is_shape else extents[0]
+        )
         return True
 
     def _find_obstacle(self, node: Node, read: list[list[Node]]) -> str | None:
@@ -104,7 +106,9 @@ class Partition:
             return str(error)
         if self._has_tangents:
             return "the graph uses forward-mode gradients"
-        if any(nodes.storage_of(x) in self._reshaped - {None} for x in (node, *node.all_input_nodes)):
+        if any(
+            nodes.storage_of(x) in self._reshaped - {None} for x in (node, *node.all_input_nodes)
+        ):
             return "a tensor is reshaped in place"
         if nodes.is_in_place(node):
             # A value that nothing else has seen might as well be a new one.
@@ -185,7 +189,10 @@ class Partition:
                 continue
             result = torch.fx.Proxy(call)[results.index(node)]
             if not example_of(node).is_contiguous():
-                strides = [symbol_of(x.node.hint if isinstance(x, torch.SymInt) else x) for x in example_of(node).stride()]
+                strides = [
+                    symbol_of(x.node.hint if isinstance(x, torch.SymInt) else x)
+                    for x in example_of(node).stride()
+                ]
                 order = sorted(range(len(strides)), key=lambda axis: -strides[axis])
                 back = [order.index(axis) for axis in range(len(order))]
                 result = result.permute(order).contiguous().permute(back)

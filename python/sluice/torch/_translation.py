@@ -58,7 +58,9 @@ class Translation:
         except TypeError:
             self._add_arguments("input", [*args, *node.kwargs.values()])
         example = example_of(node)
-        wanted = Wanted(self.graph, dtype_named(example.dtype), tuple(map(self._extent, example.shape)))
+        wanted = Wanted(
+            self.graph, dtype_named(example.dtype), tuple(map(self._extent, example.shape))
+        )
         args, kwargs = torch.fx.map_arg((args, dict(node.kwargs)), self._operand)
         try:
             value = lowering(wanted, *args, **kwargs)
@@ -72,7 +74,9 @@ class Translation:
     def _check_operands(node: Node) -> None:
         if "out" in node.kwargs:
             raise Error("it writes to 'out'")
-        operands = [each for each in node.all_input_nodes if isinstance(example_of(each), torch.Tensor)]
+        operands = [
+            each for each in node.all_input_nodes if isinstance(example_of(each), torch.Tensor)
+        ]
         if not all(map(is_tensor, [node, *operands])):
             raise Error("its result and operands are not all plain dense tensors")
         devices = {example_of(each).device for each in [node, *operands]}
@@ -116,6 +120,12 @@ class Translation:
         if symbol.is_Pow and symbol.exp.is_Integer and symbol.exp > 0:
             return functools.reduce(operator.mul, [self._extent(symbol.base)] * int(symbol.exp))
         if symbol.is_Add or symbol.is_Mul or isinstance(symbol, FloorDiv):
-            op = operator.add if symbol.is_Add else operator.mul if symbol.is_Mul else operator.floordiv
+            op = (
+                operator.add
+                if symbol.is_Add
+                else operator.mul
+                if symbol.is_Mul
+                else operator.floordiv
+            )
             return functools.reduce(op, map(self._extent, symbol.args))
         raise Error(f"the extent {symbol} is not covered")
