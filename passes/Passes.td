@@ -26,7 +26,8 @@ def SpecializePass : Pass<"sluice-specialize", "::mlir::ModuleOp"> {
 def NormalizePass : Pass<"sluice-normalize", "::mlir::func::FuncOp"> {
   let summary = "Rewrites upstream ops into the few that have shape rules and row lowerings";
   let description = [{
-    Signed and unsigned integers become signless. Elementwise ops, named `linalg` ops, splats and
+    Signed and unsigned integers become signless, and `affine` ops become `arith`. Nothing is folded,
+    since that could drop a shape rule. Elementwise ops, named `linalg` ops, splats and
     `tensor.generate` become `linalg.generic`. A `tensor.pad` with one fill value becomes
     `sluice.pad`, and `sluice.is_same_shape` compares extents.
   }];

@@ -55,7 +55,6 @@ void buildLinalgPipeline(OpPassManager &pm, const PipelineOptions &options) {
   // The incoming gradients do not exist yet.
   pm.addPass(createSpecializePass({options.shapes, /*skipUnknown=*/!options.gradients.empty()}));
   OpPassManager &graph = pm.nest<func::FuncOp>();
-  graph.addPass(createLowerAffinePass());
   graph.addPass(createNormalizePass());
   graph.addPass(createDefineArithmeticPass());
   graph.addPass(createCheckShapesPass());

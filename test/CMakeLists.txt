@@ -37,3 +37,19 @@ add_test(NAME end-to-end COMMAND ${SLUICE_TEST_PYTHON} -m pytest -q -n auto -m "
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(end-to-end PROPERTIES
   ENVIRONMENT SLUICE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} TIMEOUT 3000)
+
+# The Python that the package is built for needs the packages of peer-requirements.txt.
+if(SLUICE_BUILD_PYTHON)
+  set(pytest ${Python_EXECUTABLE} -m pytest -q -m "not full")
+  add_test(NAME python COMMAND ${pytest} -n auto test/python --ignore-glob */paddle_*
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  add_test(NAME python-paddle COMMAND ${pytest} test/python/paddle_front_end
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(python python-paddle PROPERTIES
+    ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python TIMEOUT 1500)
+endif()
+
+# The end-to-end tests build these against an installed Sluice. This gives the linter their flags.
+add_library(sluice_examples OBJECT EXCLUDE_FROM_ALL
+  ../examples/cpp/jit.cpp ../examples/cpp/load_library.cpp)
+target_link_libraries(sluice_examples PRIVATE sluice_headers)

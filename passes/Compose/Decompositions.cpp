@@ -134,7 +134,8 @@ void addAll(RewritePatternSet &patterns) {
 
 void populateDecompositions(RewritePatternSet &patterns) {
   addAll<joinNormalizedAxes<LayerNormOp>, joinNormalizedAxes<RmsNormOp>, decomposeVectorNorm,
-         decomposeNormalize, decomposeRowSum, decomposeScaledEmbedding, decomposeHSigmoidLoss>(patterns);
+         decomposeNormalize, decomposeRowSum, decomposeScaledEmbedding, decomposeHSigmoidLoss>(
+      patterns);
   patterns.add(ZeroPad1dOp::canonicalize).add(ZeroPad2dOp::canonicalize);
   patterns.add(ZeroPad3dOp::canonicalize);
 }

@@ -2,6 +2,7 @@
 #include "Support/Emit.h"
 #include "Support/Retype.h"
 
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
@@ -144,6 +145,7 @@ struct NormalizePass : impl::NormalizePassBase<NormalizePass> {
     getOperation().walk([](SignedOperandsOpInterface op) { op.recordSigns(); });
     retypeElements(getOperation(), withoutSign);
     RewritePatternSet patterns(&getContext());
+    populateAffineToStdConversionPatterns(patterns);
     linalg::populateElementwiseToLinalgConversionPatterns(patterns);
     linalg::populateLinalgNamedOpsGeneralizationPatterns(patterns);
     linalg::populateDecomposePadPatterns(patterns);

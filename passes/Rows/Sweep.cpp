@@ -129,8 +129,9 @@ void StoredRow::store(Emitter &b, Index column, Value value) const {
 }
 
 Row StoredRow::asRow(Emitter &b, Index width) const {
+  // A reduction takes its length from a row in memory, and a buffer of rank 0 has none to give.
   return {b, width, [&b, stored = *this](Index column) { return stored.load(b, column); },
-          Row::Place::InMemory};
+          rankOf(buffer) > 0 ? Row::Place::InMemory : Row::Place::Computed};
 }
 
 StoredRow Buffer::row(ArrayRef<Index> position) const {

@@ -1,4 +1,5 @@
 #include "Call.h"
+#include "Buffer.h"
 #include "Contexts.h"
 
 #include <algorithm>
@@ -32,8 +33,8 @@ auto attempt(const char *verb, const char *name, Action action) {
 
 class Caller {
 public:
-  Caller(const SluiceEntry &entry, std::vector<Operand> &tensors)
-      : entry(entry), tensors(tensors), arguments(entry.num_inputs + entry.num_outputs) {}
+  Caller(const SluiceEntry &entry, Operands &tensors)
+      : entry(entry), tensors(tensors), arguments(entry.num_inputs + entry.num_outputs, arena()) {}
 
   nb::object run(std::span<const Source> sources, nb::handle out) {
     bindInputs(sources);
@@ -52,14 +53,9 @@ public:
   }
 
 private:
-  const char *outputName(size_t number) const {
-    return entry.arguments[entry.num_inputs + number].name;
-  }
+  std::pmr::memory_resource *arena() const { return tensors.get_allocator().resource(); }
 
-  void orThrow(SluiceStatus status) const {
-    if (status != SLUICE_OK)
-      throw failureOf(*context);
-  }
+  void orThrow(SluiceStatus status) const { python::orThrow(status, *context); }
 
   void bindInputs(std::span<const Source> sources) {
     device = {static_cast<DLDeviceType>(entry.device_type), 0};
@@ -72,8 +68,9 @@ private:
       }
       values.reserve(sources.size());
       auto rank = static_cast<int32_t>(argument.kind == SLUICE_SHAPE ? source.words.size() : 0);
-      arguments[number] = &values.emplace_back(sluice_tensor(
-          source.words.data(), argument.dtype.code, argument.dtype.bits, rank, source.words.data()));
+      arguments[number] =
+          &values.emplace_back(sluice_tensor(source.words.data(), argument.dtype.code,
+                                             argument.dtype.bits, rank, source.words.data()));
     }
     if (!framework)
       framework = Framework::of(device.device_type == kDLCPU
@@ -111,8 +108,8 @@ private:
   }
 
   void bindOutputs() {
-    std::vector<int64_t> extents(size_t(entry.num_outputs) * SLUICE_MAX_RANK);
-    std::vector<int64_t *> shapes(entry.num_outputs);
+    std::pmr::vector<int64_t> extents(size_t(entry.num_outputs) * SLUICE_MAX_RANK, arena());
+    std::pmr::vector<int64_t *> shapes(entry.num_outputs, arena());
     for (size_t number = 0; number < shapes.size(); ++number)
       shapes[number] = &extents[number * SLUICE_MAX_RANK];
     orThrow(entry.output_shapes(context, arguments.data(), entry.num_inputs, shapes.data()));
@@ -134,12 +131,19 @@ private:
     }
   }
 
-  void launch() {
+  bool isLong() const {
     size_t bytes = 0;
-    if (device.device_type == kDLCPU)
-      orThrow(entry.bytes_moved(context, arguments.data(), entry.num_inputs, &bytes));
-    std::optional<nb::gil_scoped_release> others;
+    for (const DLTensor *argument : arguments)
+      bytes += byteSize(*argument);
+    // A table may be large, and the call still read little of it.
     if (bytes >= minBytesWithoutGil)
+      orThrow(entry.bytes_moved(context, arguments.data(), entry.num_inputs, &bytes));
+    return bytes >= minBytesWithoutGil;
+  }
+
+  void launch() {
+    std::optional<WithoutGil> others;
+    if (device.device_type == kDLCPU && isLong())
       others.emplace();
     orThrow(entry.call(context, arguments.data(), static_cast<int32_t>(arguments.size())));
     auto lacksStreams = [](const Operand &operand) { return !operand.framework->hasStreams(); };
@@ -172,11 +176,11 @@ private:
   }
 
   const SluiceEntry &entry;
-  std::vector<Operand> &tensors;
-  std::vector<const DLTensor *> arguments;
+  Operands &tensors;
+  std::pmr::vector<const DLTensor *> arguments;
   /// What stands for the scalars and shapes.
-  std::vector<DLTensor> values;
-  std::vector<Operand> places, results;
+  std::pmr::vector<DLTensor> values{arena()};
+  Operands places{arena()}, results{arena()};
   const Framework *framework = nullptr;
   DLDevice device = {};
   SluiceContext *context = nullptr;
@@ -209,8 +213,8 @@ Operand readPlainTensor(nb::handle object, const char *name) {
   return readTensor(*framework, object, name);
 }
 
-nb::object call(const SluiceEntry &entry, std::span<const Source> sources,
-                std::vector<Operand> &tensors, nb::handle out) {
+nb::object call(const SluiceEntry &entry, std::span<const Source> sources, Operands &tensors,
+                nb::handle out) {
   return Caller(entry, tensors).run(sources, out);
 }
 

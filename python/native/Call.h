@@ -5,9 +5,21 @@
 
 #include "sluice/library.h"
 
+#include <memory_resource>
 #include <vector>
 
 namespace sluice::python {
+
+/// Memory for the lists of one call, on the stack unless they are long. `malloc` would take a fifth
+/// of a small call.
+class Arena : public std::pmr::monotonic_buffer_resource {
+public:
+  Arena() : monotonic_buffer_resource(bytes, sizeof bytes) {}
+
+private:
+  std::byte bytes[8 << 10];
+};
+using Operands = std::pmr::vector<Operand>;
 
 /// One entry of a loaded library.
 struct Kernel {
@@ -31,7 +43,7 @@ Operand readTensor(const Framework &framework, nb::handle object, const char *na
 Operand readPlainTensor(nb::handle object, const char *name);
 
 /// Gives the result, or a tuple of them. `out` is None, or their places in the same form.
-nb::object call(const SluiceEntry &entry, std::span<const Source> sources,
-                std::vector<Operand> &tensors, nb::handle out);
+nb::object call(const SluiceEntry &entry, std::span<const Source> sources, Operands &tensors,
+                nb::handle out);
 
 } // namespace sluice::python

@@ -8,6 +8,7 @@
 #include <dlfcn.h>
 #include <map>
 #include <pthread.h>
+#include <unistd.h>
 
 namespace sluice::python {
 namespace {
@@ -65,10 +66,25 @@ void shareThreads(const char *library, nb::object count) {
   pthread_atfork(nullptr, nullptr, [] { openMp.parallel = nullptr; });
 }
 
-Error failureOf(const SluiceContext &context) {
+void orThrow(SluiceStatus status, const SluiceContext &context) {
+  if (status == SLUICE_OK)
+    return;
   // A graph that a front end wrote reaches the compiler as the file `-`, which no user can open.
   std::string message = context.message;
-  return Error(message.substr(0, message.rfind(" (-:")));
+  message = message.substr(0, message.rfind(" (-:"));
+  if (status == SLUICE_BAD_SHAPE)
+    throw ShapeError(message);
+  throw Error(message);
+}
+
+WithoutGil::~WithoutGil() {
+  try {
+    PyEval_RestoreThread(state);
+  } catch (...) {
+    // At exit Python ends a daemon thread by unwinding it, which would abort the process.
+    while (true)
+      pause();
+  }
 }
 
 SluiceContext &cpuContext() {
@@ -107,11 +123,10 @@ SluiceContext &cudaContext(int device, void *stream) {
 void synchronize(int device, SluiceContext &context) {
   cuda::ContextScope scope(primaryContext(device));
   {
-    nb::gil_scoped_release others;
+    WithoutGil others;
     cuda::driver().cuStreamSynchronize(static_cast<cuda::Stream>(context.stream));
   }
-  if (sluice_context_synchronize(&context) != SLUICE_OK)
-    throw failureOf(context);
+  orThrow(sluice_context_synchronize(&context), context);
 }
 
 void synchronizeAll() {

@@ -16,7 +16,21 @@ int threadCount();
 /// pools would spin on each other's cores.
 void shareThreads(const char *library, nanobind::object count);
 
-Error failureOf(const SluiceContext &context);
+struct ShapeError : Error {
+  using Error::Error;
+};
+void orThrow(SluiceStatus status, const SluiceContext &context);
+
+/// Lets other threads run Python for one scope.
+class WithoutGil {
+public:
+  WithoutGil() : state(PyEval_SaveThread()) {}
+  WithoutGil(const WithoutGil &) = delete;
+  ~WithoutGil();
+
+private:
+  PyThreadState *state;
+};
 
 /// This thread's.
 SluiceContext &cpuContext();

@@ -32,8 +32,9 @@ public:
     key.append(characters, length);
   }
 
-  std::string key;
-  std::vector<Operand> tensors;
+  Arena arena;
+  std::pmr::string key{&arena};
+  Operands tensors{&arena};
   bool hasKey = true, needsFrontEnd = false;
 
 private:
@@ -86,7 +87,7 @@ private:
 
 } // namespace
 
-bool Dispatcher::Binding::fits(std::vector<Operand> &tensors) const {
+bool Dispatcher::Binding::fits(Operands &tensors) const {
   for (size_t number = 0; number < sources.size(); ++number) {
     const SluiceArgument &argument = kernel.entry->arguments[number];
     if (argument.kind != SLUICE_TENSOR)
@@ -115,7 +116,7 @@ Dispatcher::SharedBinding Dispatcher::bind(const nb::tuple &args, const nb::dict
   return std::make_shared<Binding>(std::move(binding));
 }
 
-nb::object Dispatcher::operator()(const nb::tuple &args, const nb::dict &kwargs) {
+nb::object Dispatcher::run(const nb::tuple &args, const nb::dict &kwargs) {
   Reader reader;
   nb::handle out = nb::none();
   for (nb::handle value : args)

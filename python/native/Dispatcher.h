@@ -16,11 +16,11 @@ public:
   explicit Dispatcher(nb::object specialize) : specialize(std::move(specialize)) {}
 
   /// Gives `NotImplemented` if a tensor needs its framework's front end.
-  nb::object operator()(const nb::tuple &args, const nb::dict &kwargs);
+  nb::object run(const nb::tuple &args, const nb::dict &kwargs);
 
 private:
   struct Binding {
-    bool fits(std::vector<Operand> &tensors) const;
+    bool fits(Operands &tensors) const;
 
     Kernel kernel;
     std::vector<Source> sources;
@@ -31,7 +31,7 @@ private:
 
   nb::object specialize;
   /// By the tensors' types, ranks and devices and the other arguments' values.
-  std::unordered_multimap<std::string, SharedBinding> bindings;
+  std::unordered_multimap<std::pmr::string, SharedBinding> bindings;
 };
 
 } // namespace sluice::python

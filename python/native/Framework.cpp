@@ -62,7 +62,7 @@ bool Operand::hasUsableRows() const {
     if (shape[axis] > 1 && (axis + 1 == described.ndim ? strides[axis] != 1 : strides[axis] < 0))
       return false;
   uintptr_t address = reinterpret_cast<uintptr_t>(described.data) + described.byte_offset;
-  return !isByteSwapped && address % std::max(described.dtype.bits / 8, 1) == 0;
+  return !isEncoded && address % std::max(described.dtype.bits / 8, 1) == 0;
 }
 
 const Framework *Framework::of(nb::handle type) {
@@ -78,7 +78,7 @@ Framework::Framework(nb::handle description)
     : description(nb::borrow(description)), isNumPy(isTrue(description.attr("is_numpy"))),
       isOpaque(isTrue(description.attr("is_opaque"))),
       tracksGradient(description.attr("tracks_gradient")),
-      isRecording(description.attr("is_recording")) {
+      isRecording(description.attr("is_recording")), isEncoded(description.attr("is_encoded")) {
   if (isNumPy)
     numpy::load();
   if (nb::object table = description.attr("exchange"); nb::isinstance<nb::capsule>(table))
@@ -88,8 +88,8 @@ Framework::Framework(nb::handle description)
 }
 
 bool Framework::needsItsFrontEnd(nb::handle tensor) const {
-  return isOpaque || (!tracksGradient.is_none() && isTrue(tracksGradient(tensor)) &&
-                      isTrue(isRecording()));
+  return isOpaque ||
+         (!tracksGradient.is_none() && isTrue(tracksGradient(tensor)) && isTrue(isRecording()));
 }
 
 void Framework::readCapsule(Operand &operand) const {
@@ -105,6 +105,17 @@ void Framework::readCapsule(Operand &operand) const {
 }
 
 void Framework::read(Operand &operand) const {
+  readLayout(operand);
+  // To ask takes a tenth of a small call. A view with a sign still to apply has a stride of 2, and
+  // gets copied anyway if it has columns. One whose storage is freed has its offset for an address.
+  const DLTensor &tensor = operand.tensor();
+  bool isSuspect = tensor.ndim == 0 || tensor.shape[tensor.ndim - 1] == 1 ||
+                   reinterpret_cast<uintptr_t>(tensor.data) >> 36 == 0;
+  if (isSuspect && !isEncoded.is_none())
+    operand.isEncoded = isTrue(isEncoded(operand.object));
+}
+
+void Framework::readLayout(Operand &operand) const {
   if (isNumPy)
     return numpy::read(operand);
   if (!exchange)

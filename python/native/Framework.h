@@ -27,7 +27,8 @@ public:
   /// What keeps the memory alive, if the object alone does not.
   nb::object keeper;
   bool isReadOnly = false;
-  bool isByteSwapped = false;
+  /// Its memory does not hold its values as they are.
+  bool isEncoded = false;
 
 private:
   DLTensor described;
@@ -56,11 +57,12 @@ public:
   nb::object description;
 
 private:
+  void readLayout(Operand &operand) const;
   void readCapsule(Operand &operand) const;
 
   const dlpack::Exchange *exchange = nullptr;
   bool isNumPy, isOpaque;
-  nb::object tracksGradient, isRecording;
+  nb::object tracksGradient, isRecording, isEncoded;
 };
 
 } // namespace sluice::python

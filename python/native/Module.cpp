@@ -38,7 +38,8 @@ static std::vector<Kernel> load(const nb::bytes &image, const std::string &name)
 static nb::list describeArguments(const Kernel &kernel) {
   nb::list all;
   const SluiceEntry &entry = *kernel.entry;
-  for (const SluiceArgument &each : std::span(entry.arguments, entry.num_inputs + entry.num_outputs))
+  for (const SluiceArgument &each :
+       std::span(entry.arguments, entry.num_inputs + entry.num_outputs))
     all.append(nb::make_tuple(each.name, each.kind, each.dtype.code, each.dtype.bits,
                               tupleOf(each.shape, each.rank)));
   return all;
@@ -49,8 +50,9 @@ static nb::object callKernel(const Kernel &kernel, const nb::tuple &inputs, nb::
   if (std::ssize(inputs) != entry.num_inputs)
     throw Error(std::string(entry.name) + ": expects " + std::to_string(entry.num_inputs) +
                 " inputs, but got " + std::to_string(inputs.size()));
-  std::vector<Operand> tensors;
-  std::vector<Source> sources;
+  Arena arena;
+  Operands tensors(&arena);
+  std::pmr::vector<Source> sources(&arena);
   tensors.reserve(inputs.size());
   sources.reserve(inputs.size());
   for (nb::handle input : inputs) {
@@ -77,14 +79,16 @@ NB_MODULE(_native, module) {
   error.attr("__module__") = "sluice";
   error.attr("__doc__") = "Bad input, or a graph that cannot be compiled or run.";
 
+  nb::exception<ShapeError>(module, "ShapeError", error).attr("__module__") = "sluice._native";
+
   nb::class_<Kernel>(module, "Kernel")
       .def_prop_ro("name", [](const Kernel &kernel) { return kernel.entry->name; })
       .def_prop_ro("num_inputs", [](const Kernel &kernel) { return kernel.entry->num_inputs; })
       .def_prop_ro("arguments", describeArguments)
-      .def("__call__", callKernel, nb::arg("inputs"), nb::arg("out").none() = nb::none());
+      .def("run", callKernel, nb::arg("inputs"), nb::arg("out").none() = nb::none());
   nb::class_<Dispatcher>(module, "Dispatcher")
       .def(nb::init<nb::object>())
-      .def("__call__", &Dispatcher::operator());
+      .def("run", &Dispatcher::run);
 
   module.def("load", load);
   module.def("inspect", inspect, nb::arg("value").none(), nb::arg("name"));

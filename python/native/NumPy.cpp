@@ -73,7 +73,7 @@ void read(Operand &operand) {
   tensor.strides = strides;
   operand.setTensor(tensor);
   operand.isReadOnly = !PyArray_ISWRITEABLE(array);
-  operand.isByteSwapped = PyArray_ISBYTESWAPPED(array);
+  operand.isEncoded = PyArray_ISBYTESWAPPED(array);
 }
 
 nb::object allocate(DLTensor &tensor) {

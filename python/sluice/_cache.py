@@ -94,7 +94,7 @@ def _write(folder: int, name: str, entry: bytes) -> None:
 def _trim(folder: int, limit: int) -> None:
     """Drops the entries that were used longest ago, and so the drafts of killed processes too."""
     entries = []
-    for name in os.listdir(folder):  # noqa: PTH208
+    for name in os.listdir(folder):
         with contextlib.suppress(FileNotFoundError):
             status = os.stat(name, dir_fd=folder)
             entries.append((status.st_mtime_ns, status.st_size, name))

@@ -21,6 +21,8 @@ class Plain:
     """Its memory may not be read directly."""
     tracks_gradient: Callable[[Any], bool] | None = None
     is_recording: Callable[[], bool] | None = None
+    is_encoded: Callable[[Any], bool] | None = None
+    """Its memory does not hold its values as they are. It raises if there is no memory."""
     refusal = ""
     assign: Callable[[Any, Any], object] | None = staticmethod(
         lambda place, values: operator.setitem(place, ..., values)
@@ -74,7 +76,21 @@ class _Jax(Plain):
     assign = None
 
 
+def _has_pending_sign(tensor: Any) -> bool:
+    if tensor.untyped_storage().nbytes() == 0 < tensor.numel():
+        raise Error("its storage has been freed")
+    return bool(tensor.is_neg())
+
+
+def _paddle_tracks_gradient(tensor: Any) -> bool:
+    # This is asked before a tensor is read, and Paddle crashes if it lends one of these.
+    if not tensor.is_dense() or not (tensor._is_initialized() or 0 in tensor.shape):
+        raise Error("a tensor is sparse, or has no memory")
+    return not tensor.stop_gradient
+
+
 class _Torch(Plain):
+    is_encoded = staticmethod(_has_pending_sign)
     tracks_gradient = operator.attrgetter("requires_grad")
     refusal = "needs a gradient: use sluice.torch, or detach it"
 
@@ -96,7 +112,7 @@ class _Torch(Plain):
 
 
 class _Paddle(Plain):
-    tracks_gradient = staticmethod(lambda tensor: not tensor.stop_gradient)
+    tracks_gradient = staticmethod(_paddle_tracks_gradient)
     refusal = "needs a gradient: use sluice.paddle, or detach it"
 
     def __init__(self, kind: type, package: Any) -> None:

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 from ._graph import ops
 from ._graph.elementwise import cast
 from ._graph.graph import Value, listed
-from ._graph.shapes import reshape
+from ._graph.shapes import all_known, reshape, with_shape
 from ._graph.sizes import Extent, Size
 from ._library import shape_of
 from ._native import Error
@@ -50,7 +50,7 @@ def embedding(
     *,
     out: Tensor | None = None,
 ) -> TensorT:
-    """The rows of `weight` that `input` names. `max_norm` scales them, and leaves `weight` alone."""
+    """The rows of `weight` that `input` names. `max_norm` scales them, but not `weight`."""
     settings = _table_settings(padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
     return ops.embedding(input, weight, settings)
 
@@ -211,16 +211,27 @@ def causal_softmax(
     return ops.mask("causal_softmax", input, limit)
 
 
-def _first_normalized_axis(input: Value, normalized_shape: Any) -> int:
+def _row_norm(
+    op: str,
+    input: Value,
+    normalized_shape: Any,
+    weight: Value | None,
+    bias: Value | None,
+    eps: float,
+) -> Value:
     is_list = isinstance(normalized_shape, list | tuple)
-    wanted = [
+    row = [
         _extent("normalized_shape", each)
         for each in (normalized_shape if is_list else [normalized_shape])
     ]
     shape = list(input.shape if input.example is None else input.example)
-    if not wanted or shape[-len(wanted) :] != wanted:
-        raise Error(f"'normalized_shape' is {wanted}, but 'input' has shape {shape}")
-    return -len(wanted)
+    if not 0 < len(row) <= len(shape) or any(
+        all_known(pair) and pair[0] != pair[1] for pair in zip(shape[::-1], row[::-1], strict=False)
+    ):
+        raise Error(f"'normalized_shape' is {row}, but 'input' has shape {shape}")
+    input.specialize(len(row))
+    value = with_shape(input, [*input.shape[: -len(row)], *row])
+    return ops.row_norm(op, value, -len(row), weight, bias, {"eps": real("eps", eps)})[0]
 
 
 @traced
@@ -234,8 +245,7 @@ def layer_norm(
     out: Tensor | None = None,
 ) -> TensorT:
     """Centres and rescales over the last axes, whose extents are `normalized_shape`."""
-    axis = _first_normalized_axis(input, normalized_shape)
-    return ops.row_norm("layer_norm", input, axis, weight, bias, {"eps": real("eps", eps)})[0]
+    return _row_norm("layer_norm", input, normalized_shape, weight, bias, eps)
 
 
 @traced
@@ -248,10 +258,9 @@ def rms_norm(
     out: Tensor | None = None,
 ) -> TensorT:
     """Rescales by the root mean square of the last axes. `eps` defaults to that of f32, or f64."""
-    axis = _first_normalized_axis(input, normalized_shape)
     if eps is None:
         eps = 2.0**-52 if input.dtype == F64 else 2.0**-23
-    return ops.row_norm("rms_norm", input, axis, weight, None, {"eps": real("eps", eps)})[0]
+    return _row_norm("rms_norm", input, normalized_shape, weight, None, eps)
 
 
 @traced
@@ -334,8 +343,8 @@ def hsigmoid_loss(
     return_pre_out: bool = False,
     out: Tensor | tuple[Tensor, Tensor] | None = None,
 ) -> Tensor | tuple[Tensor, Tensor]:
-    """The loss `[N, 1]` of a hierarchical softmax. `exact_path` leaves out the ln 2 that Paddle adds
-    for each slot past a path's end. `return_pre_out` adds each slot's softplus as a result."""
+    """The loss `[N, 1]` of a hierarchical softmax. `exact_path` leaves out the ln 2 that Paddle
+    adds for each slot past a path's end. `return_pre_out` gives each slot's softplus too."""
     is_default_tree = path_table is None and num_classes is not None
     settings = {
         "num_classes": whole("num_classes", num_classes) if is_default_tree else None,

@@ -6,6 +6,8 @@ from typing import Any
 from ._native import Error
 from ._tracing import Traced, items_of, map_items
 
+_MOVES = ("block_diag", "pad", "tril", "triu", "zero_pad1d", "zero_pad2d", "zero_pad3d")
+
 TENSOR = object()
 """Stands where a tensor was. Autograd wants to keep those itself."""
 
@@ -40,6 +42,13 @@ class Invocation:
         values = with_tensors(self._layout, tensors)
         split = len(values) - len(self._keywords)
         return tuple(values[:split]), dict(zip(self._keywords, values[split:], strict=True))
+
+    def needs_values(self, are_floats: Sequence[bool]) -> list[bool]:
+        """For each tensor, whether the gradients depend on more than its shape."""
+        name = self._tracer.name
+        is_lookup = name in ("embedding", "embedding_bag") and sum(are_floats) == 1
+        is_linear = name in _MOVES or (is_lookup and "max" not in self._layout)
+        return [not (is_linear and is_float) for is_float in are_floats]
 
     def run(self, tensors: Sequence[Any]) -> Any:
         """Gradients must be off."""

@@ -77,7 +77,7 @@ class Function:
                 value if argument.kind == "tensor" else _convert(argument, value)
                 for argument, value in zip(self.inputs, args, strict=True)
             )
-        return self._kernel(args, out)
+        return self._kernel.run(args, out)
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         names = [each.name for each in self.inputs]
@@ -142,7 +142,7 @@ def _printable(path: str | os.PathLike[str]) -> str:
 
 
 def _listed(names: str | Sequence[str]) -> str:
-    return names if isinstance(names, str) else ",".join(names)
+    return names if isinstance(names, str) else ",".join(map(str, names))
 
 
 def compile(
@@ -167,9 +167,11 @@ def compile(
     else:
         source, name = _read(graph), _printable(Path(graph).name)
     settings = {"target": target, "arch": _listed(arch), "entry": entry, "grad": _listed(gradients)}
-    flags = [f"--{flag}={value}" for flag, value in settings.items() if value] + ["--plain"] * plain
+    flags = [f"--{flag}={value}" for flag, value in settings.items() if value] + ["--plain"] * bool(
+        plain
+    )
     for argument, shape in (shapes or {}).items():
-        if not isinstance(shape, str):
+        if isinstance(shape, list | tuple):
             shape = "x".join("?" if extent is None else str(extent) for extent in shape)
         flags.append(f"--shape={argument}={shape}")
     return Library(compile_source(source, name, flags))

@@ -3,6 +3,9 @@ from typing import Any
 
 class Error(RuntimeError): ...
 
+class ShapeError(Error):
+    """A call's extents break a rule."""
+
 class Kernel:
     """One entry of a loaded library."""
 
@@ -14,7 +17,7 @@ class Kernel:
     def arguments(self) -> list[tuple[str, int, int, int, tuple[int, ...]]]:
         """The name, kind, type code, bits and shape of the inputs, then of the outputs."""
 
-    def __call__(self, inputs: tuple[Any, ...], out: Any = None) -> Any:
+    def run(self, inputs: tuple[Any, ...], out: Any = None) -> Any:
         """A scalar is given as its bits, and a sparse tensor as its shape."""
 
 class Dispatcher:
@@ -23,7 +26,7 @@ class Dispatcher:
     def __init__(
         self, specialize: Callable[[tuple[Any, ...], dict[str, Any]], tuple[Kernel, Sequence[int]]]
     ) -> None: ...
-    def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
+    def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
 
 def load(image: bytes, name: str) -> list[Kernel]: ...
 def inspect(value: object, name: str) -> tuple[int, int, tuple[int, ...], int] | None:

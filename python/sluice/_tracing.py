@@ -57,8 +57,8 @@ class Traced:
     def __init__(self, write: Callable[..., Any]) -> None:
         self.write = write
         self.name = write.__name__
-        self.forward = Dispatcher(self._specialize_forward)
-        self._backward = Dispatcher(self._specialize_backward)
+        self.forward = Dispatcher(self._specialize_forward).run
+        self._backward = Dispatcher(self._specialize_backward).run
 
     @functools.cached_property
     def signature(self) -> inspect.Signature:
@@ -110,7 +110,7 @@ class Traced:
 
         try:
             bound = self.signature.bind(
-                *(map_items(to_example, each) for each in args),
+                *[map_items(to_example, each) for each in args],
                 **{k: map_items(to_example, v) for k, v in kwargs.items() if k != "out"},
             )
             for name, given in bound.arguments.items():
@@ -127,6 +127,8 @@ class Traced:
     def _check_tensors(self, name: str, given: Any) -> None:
         parameter = self.signature.parameters[name]
         kinds = set(str(parameter.annotation).replace("TensorT", "Tensor").split(" | "))
+        if "Tensor" not in kinds and any(isinstance(each, Value) for each in items_of([given])):
+            raise Error(f"'{name}' must be a Python value, but is a tensor")
         if not kinds <= {"Tensor", "None"} or (given is None and "None" in kinds):
             return
         for each in given if parameter.kind == parameter.VAR_POSITIONAL else [given]:

@@ -111,3 +111,19 @@ def test_gradients_at_ties_and_zeros(target, p, x, expected):
     x, one = np.array(x, f32), np.ones((), f32)
     functions = target.backward(vector_norm(p), {"x": x}, {"y": one}, ["x"])
     check_functions(functions, [x, one], [Near(expected, f32)])
+
+
+@pytest.mark.parametrize(
+    ("op", "expected"),
+    [
+        ("sluice.normalize %row {axis = 0} : tensor<1xf32>", -1),
+        ("sluice.vector_norm %row {keepdim} : tensor<1xf32> -> tensor<1xf32>", 3),
+        ("sluice.rms_norm %row {eps = 0.0} : (tensor<1xf32>) -> tensor<1xf32>", -1),
+        ("sluice.layer_norm %row : (tensor<1xf32>) -> tensor<1xf32>", 0),
+    ],
+)
+def test_a_row_made_of_a_tensor_of_rank_0(target, op, expected):
+    graph = f"""%row = tensor.expand_shape %x [] output_shape [1] : $x into tensor<1xf32>
+        %unit = {op}
+        %y = tensor.collapse_shape %unit [] : tensor<1xf32> into $y"""
+    target.check(graph, {"x": np.array(-3, f32)}, {"y": Near(np.array(expected, f64), f32)})

@@ -149,6 +149,26 @@ def test_reductions_and_products_run_as_plain_loops(target):
     target.check(graph, inputs, {"y": Near(y, f32), "t": X.T.copy()})
 
 
+@pytest.mark.parametrize("width", [0, 1, 37, 5000])
+def test_a_sum_of_rows_from_zero(target, width):
+    graph = """%zero = arith.constant 0.0 : f32
+        %start = linalg.fill ins(%zero : f32) outs(%shape : $shape) -> $shape
+        %y = linalg.reduce { arith.addf } ins(%x : $x) outs(%start : $shape) dimensions = [1]"""
+    x = np.abs(random((3, width)))
+    target.check(graph, {"x": x, "shape": random(3)}, {"y": Near(x.astype(f64).sum(1), f32)})
+
+
+def test_a_reshape_that_is_undone_is_still_checked(native):
+    graph = """func.func @f(%x: tensor<?xf32>, %n: index) -> tensor<?xf32> {
+      %split = tensor.expand_shape %x [[0, 1]] output_shape [2, %n]
+          : tensor<?xf32> into tensor<2x?xf32>
+      %y = tensor.collapse_shape %split [[0, 1]] : tensor<2x?xf32> into tensor<?xf32>
+      return %y : tensor<?xf32>
+    }"""
+    with pytest.raises(CallError, match="is 6, but is split into sizes whose product is 8"):
+        native.compile(graph)["f"](random(6), 4)
+
+
 def test_slices_and_concat(target):
     graph = """%a = tensor.extract_slice %x[1, 2] [2, 17] [1, 2] : $x to tensor<2x17xf32>
         %b = tensor.extract_slice %x[0, 30] [2, 5] [2, 1] : $x to tensor<2x5xf32>

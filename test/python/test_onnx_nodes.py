@@ -7,13 +7,12 @@ import pytest
 
 onnx = pytest.importorskip("onnx")
 
-from onnx.backend.test.loader import load_model_tests  # noqa: E402
+from onnx.backend.test.loader import load_model_tests
 
-import sluice.onnx  # noqa: E402
+import sluice.onnx
 
 TYPES = "BOOL FLOAT16 BFLOAT16 FLOAT DOUBLE INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64"
 TYPES = {getattr(onnx.TensorProto, name) for name in TYPES.split()}
-CORE = ("Pad", "Trilu", "Gather", "Normalization")
 
 
 def to_array(value):
@@ -29,8 +28,7 @@ def find_cases():
             continue
         nodes = case.model.graph.node
         if all(node.op_type in sluice.onnx.SUPPORTED_OPS and not node.domain for node in nodes):
-            is_core = nodes[0].op_type.endswith(CORE)
-            yield pytest.param(case, id=case.name, marks=[] if is_core else pytest.mark.full)
+            yield pytest.param(case, id=case.name)
 
 
 def is_refused(case):

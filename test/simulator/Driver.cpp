@@ -22,6 +22,7 @@ struct CUstream_st {};
 
 extern "C" {
 simulator::Counters sluice_simulator_counters;
+CUstream sluice_simulator_last_stream;
 }
 
 namespace {
@@ -170,7 +171,7 @@ CUresult cuKernelGetFunction(CUfunction *function, CUkernel kernel) {
 
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned gridY, unsigned gridZ,
                         unsigned threads, unsigned blockY, unsigned blockZ, unsigned sharedBytes,
-                        CUstream, void **parameters, void **extra) {
+                        CUstream stream, void **parameters, void **extra) {
   const auto &kernel = *reinterpret_cast<const simulator::Kernel *>(function);
   if (CUresult result = requireContext())
     return result;
@@ -179,6 +180,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned gridY, un
   if (blocks == 0 || blocks >> 31 || threads == 0 || threads > kernel.maxThreads)
     return refuse(CUDA_ERROR_INVALID_VALUE, "the grid or the block has an invalid size");
   ++counters.launches;
+  sluice_simulator_last_stream = stream;
   counters.blocks = blocks;
   counters.blockThreads = threads;
   std::string fault =

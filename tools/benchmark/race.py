@@ -3,7 +3,6 @@
 import argparse
 import ctypes as ct
 import math
-import os
 import statistics
 import subprocess
 import sys
@@ -18,6 +17,7 @@ from torch._inductor import cpu_vec_isa
 import capi
 import contenders
 from contenders import Runner
+from peer_settings import restart_with_peer_settings
 from rows import WORKLOADS
 from workloads import Workload
 
@@ -38,25 +38,6 @@ class Result:
     @property
     def ratio(self) -> float:
         return min(self.eager, self.compiled, self.paddle) / self.sluice
-
-
-def restart_with_peer_settings() -> None:
-    """These are read when the process starts."""
-    settings = {
-        # Or the peers pay page faults on every output.
-        "MALLOC_MMAP_THRESHOLD_": "4000000000",
-        "MALLOC_TRIM_THRESHOLD_": "4000000000",
-        # Huge pages for every large tensor, on both sides.
-        "THP_MEM_ALLOC_ENABLE": "1",
-        "KMP_BLOCKTIME": "5",
-    }
-    # Without it, torch.compile from conda-forge falls back to scalar code and does not say so.
-    sleef = Path(sys.prefix) / "lib" / "libsleef.so"
-    if sleef.exists():
-        settings["LD_PRELOAD"] = str(sleef)
-    if any(os.environ.get(name) != value for name, value in settings.items()):
-        kept = {name: value for name, value in os.environ.items() if "OPENBLAS" not in name}
-        os.execve(sys.executable, [sys.executable, *sys.argv], kept | settings)
 
 
 def seconds_per_call(run: Runner, calls: int) -> float:

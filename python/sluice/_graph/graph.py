@@ -78,7 +78,8 @@ class Graph:
         """What the compiler will run an element at a time."""
         self._passes_numbers = passes_numbers
         self._lines: list[str] = []
-        self._names: set[str] = set()
+        # A .safetensors file has no tensor of this name.
+        self._names = {"__metadata__"}
         self._counter = count()
         self._indices: dict[Hashable, str] = {}
 

@@ -132,7 +132,6 @@ def row_norm(
 ) -> list[Value]:
     """`op` is `layer_norm` or `rms_norm`."""
     axis = axis_of(axis, value.rank)
-    value.specialize(value.rank - axis)
     statistics = _statistics(value, settings, value.shape[:axis], 1 if op == "rms_norm" else 2)
     named, result = {"scale": scale, "bias": bias}, (value.dtype, value.shape)
     return _emit(f"{op} {value}", [value], named, {"axis": axis, **settings}, result, *statistics)

@@ -1,9 +1,10 @@
 """Ops that only move elements."""
 
+import itertools
 from collections.abc import Sequence
 
 from .._native import Error
-from .elementwise import broadcast_loops, generic
+from .elementwise import broadcast_loops, full, generic
 from .graph import Value, listed
 from .sizes import Extent, Size, larger, product, smaller
 
@@ -15,21 +16,23 @@ def axis_of(axis: int, rank: int) -> int:
     return axis % rank
 
 
-def with_shape(value: Value, shape: Sequence[Extent]) -> Value:
-    """The same tensor, with other extents known. They are checked at launch."""
+def with_shape(value: Value, shape: Sequence[Extent | None]) -> Value:
+    """The same tensor, with other extents. Numbers are checked at launch, and sizes trusted."""
     known = Value(value.graph, value.name, value.dtype, shape)
     if known.type == value.type:
         return known
     return value.graph.op(f"tensor.cast {value} : {value.type} to $type", value.dtype, shape)
 
 
-def _groups(lengths: Sequence[int]) -> str:
-    ends = [sum(lengths[: number + 1]) for number in range(len(lengths))]
-    return str([list(range(end - length, end)) for end, length in zip(ends, lengths, strict=True)])
+def _groups(runs: Sequence[Sequence[Extent]]) -> str:
+    axes = itertools.count()
+    return str([[next(axes) for _ in run] for run in runs])
 
 
 def _match_runs(old: Sequence[Extent], new: Sequence[Extent]) -> list[tuple[int, int]]:
     """Cuts both shapes into the shortest runs of axes whose products are known to be equal."""
+    if min(len(old), len(new)) > 1 and old[-1] == new[-1] != 0:
+        return [*_match_runs(old[:-1], new[:-1]), (1, 1)]
     for length in range(2, len(old) + len(new) - 1):
         for left in range(max(1, length - len(new) + 1), min(length, len(old))):
             right = length - left
@@ -38,9 +41,7 @@ def _match_runs(old: Sequence[Extent], new: Sequence[Extent]) -> list[tuple[int,
     return [(len(old), len(new))]
 
 
-def reshape(value: Value, shape: Sequence[Extent]) -> Value:
-    """Joins and splits as few axes as it can, so that rows stay rows. One extent may be -1."""
-    graph, dtype, shape = value.graph, value.dtype, list(shape)
+def _complete(value: Value, shape: list[Extent]) -> list[Extent]:
     total = product(value.shape)
     if -1 in shape:
         rest = product(extent for extent in shape if extent != -1)
@@ -49,29 +50,39 @@ def reshape(value: Value, shape: Sequence[Extent]) -> Value:
         shape[shape.index(-1)] = total // rest
     wanted = product(shape)
     if any(isinstance(each, int) and each < 0 for each in shape) or (
-        isinstance(total, int) and isinstance(wanted, int) and total != wanted
+        all_known([total, wanted]) and total != wanted
     ):
-        raise Error(f"{value.type} cannot be reshaped to [{listed(shape)}]")
+        raise Error(f"{value.type} cannot be reshaped to {shape}")
+    return shape
+
+
+def reshape(value: Value, shape: Sequence[Extent]) -> Value:
+    """Joins and splits as few axes as it can, so that rows stay rows. One extent may be -1."""
+    graph, dtype, shape = value.graph, value.dtype, _complete(value, list(shape))
     if not value.shape or not shape:
-        runs = []
         value = with_shape(value, [1] * value.rank)
-    else:
-        runs = _match_runs(value.shape, shape)
-    old, new, joined, split = list(value.shape), list(shape), [], []
-    for left, right in runs:
-        joined.append(product(old[:left]) if all_known(old[:left]) else None)
-        split.append(product(new[:right]) if all_known(new[:right]) else None)
-        del old[:left], new[:right]
-    if len(runs) < value.rank:
-        groups = _groups([left for left, _ in runs])
-        text = f"tensor.collapse_shape {value} {groups} : {value.type} into $type"
-        value = graph.op(text, dtype, joined)
-    if len(runs) == len(shape):
+    old, new = list(value.shape), list(shape)
+    sources, parts = [], []
+    for left, right in _match_runs(old, new) if old and new else ():
+        source, part, old, new = old[:left], new[:right], old[left:], new[right:]
+        # Only a split checks one open extent against another.
+        is_unproven = right == 1 and not all_known(part) and product(source) != part[0]
+        sources.append(source)
+        parts.append([1, *part] if is_unproven else part)
+
+    def joined(runs: list[list[Extent]]) -> list[Extent | None]:
+        return [product(run) if all_known(run) else None for run in runs]
+
+    if len(sources) < value.rank:
+        text = f"tensor.collapse_shape {value} {_groups(sources)} : {value.type} into $type"
+        value = graph.op(text, dtype, joined(sources))
+    split = [extent for part in parts for extent in part] or shape
+    if len(split) == len(parts):
         return with_shape(value, shape)
-    value = with_shape(value, Value(graph, value.name, dtype, split).shape)
-    groups = _groups([right for _, right in runs])
-    text = f"tensor.expand_shape {value} {groups} output_shape {graph.mixed(shape)}"
-    return graph.op(f"{text} : {value.type} into $type", dtype, shape)
+    value = with_shape(value, joined(parts))
+    text = f"tensor.expand_shape {value} {_groups(parts)} output_shape {graph.mixed(split)}"
+    value = graph.op(f"{text} : {value.type} into $type", dtype, split)
+    return value if split == shape else reshape(value, shape)
 
 
 def all_known(shape: Sequence[Extent]) -> bool:
@@ -111,24 +122,28 @@ def take(value: Value, axis: int, first: Extent, count: Extent, step: int = 1) -
         value.graph.slow_parts.append("a slice in steps along the last axis")
     firsts: list[Extent] = [0] * value.rank
     counts, steps = list(value.shape), [1] * value.rank
-    firsts[axis], counts[axis], steps[axis] = 0 if count == 0 else first, count, step
+    firsts[axis], counts[axis], steps[axis] = first, count, step
+    if 0 in counts:
+        return full(value.graph, 0, value.dtype, counts)
     lists = " ".join(value.graph.mixed(each) for each in (firsts, counts, steps))
     text = f"tensor.extract_slice {value}{lists} : {value.type} to $type"
     return value.graph.op(text, value.dtype, counts)
 
 
-def slice_axis(
-    value: Value, axis: int, start: Extent | None, stop: Extent | None, step: int = 1
-) -> Value:
-    """As Python slices a list."""
+def slice_axis(value: Value, axis: int, start: Extent, stop: Extent, step: int = 1) -> Value:
+    """As Python slices a list, but that a start before the first element is that element."""
     if step == 0:
         raise Error("the step of a slice is 0")
     extent = value.shape[axis]
+    # An open extent is taken not to be empty here, so that the result can be broadcast.
+    is_one = (start, stop) == (0, 1) or (
+        start == -1 and isinstance(stop, int) and stop >= 2**31 - 1
+    )
+    if is_one and step == 1 and isinstance(extent, Size):
+        return take(value, axis, 0 if start == 0 else extent - 1, 1)
     low, high = (0, extent) if step > 0 else (-1, extent - 1)
 
-    def place(bound: Extent | None, default: Extent) -> Extent:
-        if bound is None:
-            return default
+    def place(bound: Extent) -> Extent:
         if isinstance(bound, Size):
             # A negative bound counts from the end.
             bound += extent * -larger(smaller(bound, 0), -1)
@@ -140,7 +155,9 @@ def slice_axis(
             bound += extent
         return smaller(larger(bound, low), high)
 
-    first, end = place(start, low if step > 0 else high), place(stop, high if step > 0 else low)
+    first, end = place(start), place(stop)
+    if step < 0:
+        first = smaller(larger(first, 0), high)
     if step == 1 and first == 0:
         return take(value, axis, 0, end)
     span = end - first if step > 0 else first - end

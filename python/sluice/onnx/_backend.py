@@ -1,13 +1,14 @@
 """`onnx.backend`, on the CPU."""
 
-from collections.abc import Hashable, Mapping, Sequence
+import contextlib
+from collections.abc import Container, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 from onnx.backend import base
 
-from .._native import Error, Kernel
+from .._native import Error, Kernel, ShapeError
 from ._folding import Array
 from ._importer import Importer, find_structural
 from ._model import Input, ModelSource, Part, to_dtype
@@ -20,13 +21,15 @@ class _Program(NamedTuple):
     sources: Sequence[str | Array]
 
     def run(self, inputs: Mapping[str, Array]) -> tuple[Array, ...]:
-        results = self.kernel(tuple(inputs[x] if isinstance(x, str) else x for x in self.sources))
+        results = self.kernel.run(
+            tuple(inputs[x] if isinstance(x, str) else x for x in self.sources)
+        )
         return results if isinstance(results, tuple) else (results,)
 
 
 class PreparedModel(base.BackendRep):
-    """Extents that the model leaves open stay open, so a new batch size does not compile. New values
-    of an input that gives a shape, axes or amounts do."""
+    """Extents that the model leaves open stay open, so a new batch size does not compile. New
+    values of an input that gives a shape, axes or amounts do."""
 
     def __init__(self, model: ModelSource) -> None:
         self._part = part = Part(model)
@@ -41,17 +44,15 @@ class PreparedModel(base.BackendRep):
         """`inputs` is a list in the model's order, a dictionary by name, or the only input."""
         arrays = self._by_name(inputs)
         opened = [self._opened(each, arrays[each.name]) for each in self._part.inputs]
-        if program := self._program(opened, arrays, may_postpone=True):
-            try:
-                return tuple.__new__(self._outputs, program.run(arrays))
-            except Error:
-                # An open extent is not broadcast, so try again with those that are 1 fixed.
-                fixed = [self._fixed(each, arrays[each.name], only=1) for each in opened]
-                if fixed == opened:
-                    raise
-        else:
-            fixed = [self._fixed(each, arrays[each.name]) for each in opened]
-        program = self._program(fixed, arrays, may_postpone=False)
+        # An open extent is not broadcast, and a 0 in a shape has a meaning of its own.
+        is_empty = any(each.size == 0 for each in arrays.values())
+        for fixes in () if is_empty else ((), (1,)):
+            given = [self._fixed(each, arrays[each.name], fixes) for each in opened]
+            if program := self._program(given, arrays, may_postpone=True):
+                with contextlib.suppress(ShapeError):
+                    return tuple.__new__(self._outputs, program.run(arrays))
+        given = [self._fixed(each, arrays[each.name], arrays[each.name].shape) for each in opened]
+        program = self._program(given, arrays, may_postpone=False)
         assert program is not None
         return tuple.__new__(self._outputs, program.run(arrays))
 
@@ -64,7 +65,10 @@ class PreparedModel(base.BackendRep):
             inputs = dict(zip(names, listed, strict=True))
         if set(inputs) != set(names):
             raise Error(f"the model has the inputs {names}, but got {list(inputs)}")
-        return {name: np.asarray(inputs[name]) for name in names}
+        try:
+            return {name: np.asarray(inputs[name]) for name in names}
+        except (RuntimeError, TypeError, ValueError) as error:
+            raise Error(f"an input is no array: {error}") from None
 
     @staticmethod
     def _opened(declared: Input, array: Array) -> Input:
@@ -78,12 +82,11 @@ class PreparedModel(base.BackendRep):
         return declared
 
     @staticmethod
-    def _fixed(opened: Input, array: Array, only: int | None = None) -> Input:
+    def _fixed(opened: Input, array: Array, extents: Container[int]) -> Input:
+        """Fixes the open extents that are among `extents`."""
         pairs = zip(opened.shape or (), array.shape, strict=True)
         return opened._replace(
-            shape=tuple(
-                n if not isinstance(own, int) and only in (None, n) else own for own, n in pairs
-            )
+            shape=tuple(n if own is None and n in extents else own for own, n in pairs)
         )
 
     def _program(

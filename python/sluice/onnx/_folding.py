@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from .._graph.sizes import Extent, Size
+from .._graph.sizes import Extent, Size, truncated_quotient
 from .._native import Error
 
 Array = NDArray[Any]
@@ -16,7 +16,7 @@ Array = NDArray[Any]
 _FIRST_TOKEN = 0x5107CE << 36
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "Add": operator.add,
-    "Div": operator.floordiv,
+    "Div": np.frompyfunc(truncated_quotient, 2, 1),
     "Mul": operator.mul,
     "Neg": operator.neg,
     "Sub": operator.sub,
@@ -53,11 +53,9 @@ class Folder:
         return [self._sizes.get(each, each) for each in array.ravel().tolist()]
 
     def is_open(self, array: Array | None) -> bool:
-        return (
-            array is not None
-            and array.dtype == np.int64
-            and np.isin(array, list(self._sizes)).any()
-        )
+        if array is None or array.dtype != np.int64:
+            return False
+        return bool(np.isin(array, list(self._sizes)).any())
 
     def fold(self, node: onnx.NodeProto, inputs: Sequence[Array | None]) -> list[Array]:
         given = {name: x for name, x in zip(node.input, inputs, strict=True) if x is not None}
@@ -71,8 +69,13 @@ class Folder:
         # It takes longer to import than all the rest of ONNX.
         from onnx.reference import ReferenceEvaluator
 
+        # Given a node alone, it would take the latest opset.
+        untyped = onnx.helper.make_empty_tensor_value_info
+        graph = onnx.helper.make_graph(
+            [node], "node", list(map(untyped, given)), list(map(untyped, node.output))
+        )
         try:
-            results = ReferenceEvaluator(node, opsets={"": self._opset}).run(None, given)
+            results = ReferenceEvaluator(graph, opsets={"": self._opset}).run(None, given)
         except Exception as error:
             raise Error(f"it cannot be worked out: {str(error).partition(chr(10))[0]}") from None
         return [np.asarray(each) for each in results]

@@ -1,6 +1,6 @@
 """Translates a part of a model into a graph."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import onnx
 from .._graph.elementwise import full, stack_extents
 from .._graph.graph import Graph, Value
 from .._graph.shapes import reshape
-from .._graph.sizes import Extent, product
+from .._graph.sizes import product
 from .._native import Error
 from .._types import dtype_named
 from ._folding import Array, Folder, NeedsFixedSizes
@@ -50,7 +50,6 @@ class Importer:
         self._arrays: dict[str, Array] = dict(values)
         self._values: dict[str, Value] = {}
         self._lost: set[str] = set()
-        self._named_extents: dict[str, Extent] = {}
         for each in inputs:
             if each.name not in values:
                 self._attempt(f"the input '{each.name}'", [each.name], self._add_input, each)
@@ -87,7 +86,9 @@ class Importer:
         self.sources.append(array)
         return self.graph.argument(name, dtype, array.shape)
 
-    def _attempt(self, label: str, results: Sequence[str], action: Any, subject: Any) -> None:
+    def _attempt(
+        self, label: str, results: Sequence[str], action: Callable[[Any], None], subject: Any
+    ) -> None:
         try:
             return action(subject)
         except NeedsFixedSizes as error:
@@ -108,12 +109,8 @@ class Importer:
             )
         if given.shape is None:
             raise NeedsFixedSizes("its rank is unknown; give its shape")
-        known = [self._named_extents.get(n) if isinstance(n, str) else n for n in given.shape]
-        value = self._values[given.name] = self.graph.argument(given.name, dtype, known)
+        self._values[given.name] = self.graph.argument(given.name, dtype, given.shape)
         self.sources.append(given.name)
-        for label, extent in zip(given.shape, value.shape, strict=True):
-            if isinstance(label, str):
-                self._named_extents.setdefault(label, extent)
 
     def _add_output(self, name: str) -> None:
         self.graph.add_result(name, self.value(name))

@@ -17,11 +17,11 @@ DEFAULT_DOMAINS = ("", "ai.onnx")
 
 
 class Input(NamedTuple):
-    """An extent is a number, a name, or None. With no `shape`, even the rank is unknown."""
+    """With no `shape`, even the rank is unknown. Extents lose their names, which bind nothing."""
 
     name: str
     element_type: int
-    shape: tuple[int | str | None, ...] | None
+    shape: tuple[int | None, ...] | None
 
 
 def to_dtype(element_type: int) -> DType:
@@ -35,15 +35,15 @@ def to_dtype(element_type: int) -> DType:
 def _describe(info: onnx.ValueInfoProto) -> Input:
     tensor = info.type.tensor_type
     extents = tuple(
-        each.dim_value
-        if each.HasField("dim_value") and each.dim_value >= 0
-        else each.dim_param or None
+        each.dim_value if each.HasField("dim_value") and each.dim_value >= 0 else None
         for each in tensor.shape.dim
     )
     return Input(info.name, tensor.elem_type, extents if tensor.HasField("shape") else None)
 
 
 def _read(path: str | os.PathLike[str]) -> onnx.ModelProto:
+    if not isinstance(path, str | os.PathLike):
+        raise Error(f"expects a model or its file, but got {type(path).__name__}")
     try:
         return onnx.load(os.fspath(path), load_external_data=False)
     except OSError as error:

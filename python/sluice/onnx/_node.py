@@ -60,7 +60,8 @@ class Node:
             value = self.attribute(attribute)
             return value if value is None or isinstance(value, list) else [value]
         array = self._importer.array(self._inputs[number])
-        assert array is not None
+        if array is None:
+            raise Error(f"nothing before it gives '{self._inputs[number]}'")
         return self._importer.folder.decode(array)
 
     def numbers(self, number: int, attribute: str = "") -> list[Any] | None:

@@ -10,6 +10,9 @@ from .._tracing import tracer_of
 
 def _selected_rows(rows: paddle.Tensor, values: paddle.Tensor, table: paddle.Tensor) -> Any:
     """Python can make Paddle's sparse gradient only as that of a lookup."""
+    # Its SGD divides by the number of rows.
+    if rows.size == 0:
+        rows, values = rows.new_zeros([1]), values.new_zeros([1, table.shape[1]])
     with paddle.enable_grad():
         twin = table.detach()
         twin.stop_gradient = False
@@ -23,14 +26,19 @@ class _WithGradients(paddle.autograd.PyLayer):
         ctx.invocation = invocation
         # Paddle lets an integer tensor ask for a gradient.
         ctx.wanted = [each.is_floating_point() and not each.stop_gradient for each in tensors]
+        matter = invocation.needs_values([each.is_floating_point() for each in tensors])
+        ctx.versions = {n: each.inplace_version for n, each in enumerate(tensors) if matter[n]}
         ctx.save_for_backward(*tensors)
         return invocation.run(tensors)
 
     @staticmethod
     def backward(ctx: Any, grad: paddle.Tensor) -> tuple[Any, ...]:
         tensors = ctx.saved_tensor()
-        with paddle.no_grad():
-            found = ctx.invocation.gradients(tensors, ctx.wanted, grad)
+        if any(tensors[n].inplace_version != version for n, version in ctx.versions.items()):
+            raise Error("a tensor that a gradient needs has since been changed in place")
+        if paddle.is_grad_enabled():
+            raise Error("Sluice has no second derivatives, so 'create_graph' must be off")
+        found = ctx.invocation.gradients(tensors, ctx.wanted, grad)
         return tuple(
             _selected_rows(each[0], each[1], tensor) if isinstance(each, tuple) else each
             for each, tensor in zip(found, tensors, strict=True)

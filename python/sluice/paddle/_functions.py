@@ -19,7 +19,7 @@ def as_numbers(given: Any) -> Any:
     """Paddle takes a tensor wherever it takes a number or a list of them."""
     if isinstance(given, list | tuple):
         return [as_numbers(each) for each in given]
-    return given.tolist() if isinstance(given, Tensor) else given
+    return given.tolist() if hasattr(given, "tolist") else given
 
 
 def embedding_bag(

@@ -7,6 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 import torch
 
 from .._gradients import Invocation, tensors_of
+from .._native import Error
 from .._tracing import tracer_of
 from ._custom_ops import CustomOp
 from ._sparse import to_gradients
@@ -27,7 +28,9 @@ class _Eager(torch.autograd.Function):
     def forward(ctx: Any, invocation: Invocation, *tensors: torch.Tensor) -> Any:
         result = invocation.run(tensors)
         ctx.invocation = invocation
-        ctx.save_for_backward(*tensors)
+        # As with PyTorch's own ops, a tensor whose values play no part may change meanwhile.
+        matter = invocation.needs_values([each.is_floating_point() for each in tensors])
+        ctx.save_for_backward(*(x if m else x.data for x, m in zip(tensors, matter, strict=True)))
         if isinstance(result, tuple):
             ctx.mark_non_differentiable(*result[1:])
         return result
@@ -40,8 +43,11 @@ class _Eager(torch.autograd.Function):
         return None, *to_gradients(found, tensors)
 
 
-def _is_plain(tensor: Any) -> bool:
-    return getattr(tensor, "__torch_dispatch__", None) is torch.Tensor.__torch_dispatch__
+def _needs_dispatch(tensor: Any) -> bool:
+    """It has no memory to read, or a subclass wants to see the call."""
+    if not isinstance(tensor, torch.Tensor):
+        return False
+    return tensor.is_meta or tensor.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
 
 
 def with_autograd(function: Callable[P, R]) -> Callable[P, R]:
@@ -49,20 +55,28 @@ def with_autograd(function: Callable[P, R]) -> Callable[P, R]:
     forward, op = tracer.forward, CustomOp(function)
 
     def run_eagerly(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        result = forward(args, kwargs)
+        try:
+            result = forward(args, kwargs)
+        except Error:
+            if not any(map(_needs_dispatch, tensors_of([*args, *kwargs.values()]))):
+                raise
+            result = NotImplemented
         if result is not NotImplemented:
             return result
         tensors = tensors_of([*args, *kwargs.values()])
-        if all(_is_plain(each) or not isinstance(each, torch.Tensor) for each in tensors):
-            return _Eager.apply(Invocation(tracer, args, kwargs), *tensors)
-        return op.call(args, kwargs)
+        if any(map(_needs_dispatch, tensors)):
+            return op.call(args, kwargs)
+        if not all(isinstance(each, torch.Tensor) for each in tensors):
+            raise Error(f"{tracer.name}: with a gradient, every tensor must be PyTorch's")
+        return _Eager.apply(Invocation(tracer, args, kwargs), *tensors)
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if _is_compiling() and op.has_sparse_gradient(args, kwargs):
-            # PyTorch's compiler cannot trace one.
-            return torch.compiler.disable(run_eagerly)(args, kwargs)
-        if _is_compiling() or _count_dispatch_modes() or _is_jit_tracing() or _is_transforming():
+        if _is_compiling():
+            # PyTorch's compiler cannot trace a sparse gradient.
+            is_sparse = op.has_sparse_gradient(args, kwargs)
+            return (torch.compiler.disable(run_eagerly) if is_sparse else op.call)(args, kwargs)
+        if _count_dispatch_modes() or _is_jit_tracing() or _is_transforming():
             return op.call(args, kwargs)
         return run_eagerly(args, kwargs)
 

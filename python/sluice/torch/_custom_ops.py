@@ -47,6 +47,9 @@ class CustomOp:
             args = [list(args)]
         given = dict(zip(self._names, args, strict=False)) | kwargs
         out = given.pop("out", None)
+        for name in ("dim", "normalized_shape", "padding"):
+            if self._name != "normalize" and isinstance(given.get(name), int | torch.SymInt):
+                given[name] = [given[name]]
         if self._name == "matrix_rank":
             for name in ("atol", "rtol", "tol"):
                 if isinstance(given.get(name), int | float):
@@ -98,7 +101,8 @@ class CustomOp:
         outputs = self._backward_op(wanted, first, *with_tensors(ctx.layout, tensors))
         found = to_gradients(spread_gradients(outputs, needs), tensors)
         filled = with_tensors(ctx.layout, found)
-        return tuple(
+        gradients = tuple(
             gradient if any(item is TENSOR for item in items_of([own])) else None
             for gradient, own in zip(filled, ctx.layout, strict=True)
         )
+        return gradients[: len(ctx.needs_input_grad)]

@@ -4,10 +4,10 @@ import operator
 from typing import Any
 
 import torch
-from torch.fx import Node
 from torch._subclasses import FakeTensor
+from torch.fx import Node
 
-_NAMESPACES = (torch.nn.functional, torch, torch.linalg, torch.special, operator)
+_NAMESPACES = (torch.nn.functional, torch, torch.linalg, torch.special, torch._C._nn, operator)
 _IN_PLACE_OPERATORS = {"iadd", "isub", "imul", "itruediv", "ipow", "iand", "ior", "ixor"}
 
 # These change no tensor and no mode, and draw nothing at random, so other ops may move past them.
@@ -56,7 +56,7 @@ def is_in_place(node: Node) -> bool:
         return False
     flags = [node.kwargs.get("inplace")]
     if getattr(torch.nn.functional, name, None) is node.target and hasattr(node.target, "__code__"):
-        parameters = node.target.__code__.co_varnames  # type: ignore[union-attr]
+        parameters = node.target.__code__.co_varnames
         flags += [
             value for key, value in zip(parameters, node.args, strict=False) if key == "inplace"
         ]

@@ -129,9 +129,9 @@ class Partition:
             return "its result is not contiguous"
         sizes = [x.node.hint or 0 if isinstance(x, torch.SymInt) else x for x in example.shape]
         is_large = torch.Size(sizes).numel() > _MANY_ELEMENTS
-        if is_large and nodes.name_of(node) not in ROW_OPS:
-            if sizes[-1] < _NARROW or torch.Size(sizes[:-1]).numel() == 1:
-                return "PyTorch is faster on one long row, and on narrow ones"
+        is_awkward = is_large and (sizes[-1] < _NARROW or torch.Size(sizes[:-1]).numel() == 1)
+        if is_awkward and nodes.name_of(node) not in ROW_OPS:
+            return "PyTorch is faster on one long row, and on narrow ones"
         return None
 
     def _copy(self, node: Node) -> None:

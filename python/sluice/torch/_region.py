@@ -36,7 +36,7 @@ class Region:
             return self.run(inputs)
 
     def run(self, inputs: tuple[Any, ...]) -> tuple[torch.Tensor, ...]:
-        results = self.kernel(inputs)
+        results = self.kernel.run(inputs)
         return results if isinstance(results, tuple) else (results,)
 
     def backward(self, needs: tuple[bool, ...]) -> tuple[Kernel, list[int]]:
@@ -68,6 +68,6 @@ class _WithGradients(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, *grads: torch.Tensor) -> Sequence[torch.Tensor | None]:
         inputs = with_tensors(ctx.layout, ctx.saved_tensors)
-        outputs = ctx.kernel((*inputs, *(grads[number] for number in ctx.taken)))
+        outputs = ctx.kernel.run((*inputs, *(grads[number] for number in ctx.taken)))
         outputs = outputs if isinstance(outputs, tuple) else (outputs,)
         return None, *to_gradients(spread_gradients(outputs, ctx.needs), inputs)

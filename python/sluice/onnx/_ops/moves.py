@@ -96,6 +96,9 @@ def _squeeze(node: Node) -> Value:
     axes = _axes(node.numbers(1, "axes"), x.rank)
     if not axes and not shapes.all_known(x.shape):
         raise NeedsFixedSizes("it drops whichever extents are 1, and not all are fixed")
+    if any(isinstance(x.shape[axis], int) and x.shape[axis] != 1 for axis in axes):
+        raise Error(f"the axes {axes} of {x.type} are not all 1")
+    x = shapes.with_shape(x, [1 if axis in axes else n for axis, n in enumerate(x.shape)])
     kept = [n for axis, n in enumerate(x.shape) if (axis not in axes if axes else n != 1)]
     return shapes.reshape(x, kept)
 

@@ -140,7 +140,7 @@ def _local_response_norm(node: Node) -> Value:
     padded = ops.pad(x, sides, "constant")
 
     def formula(own: Scalar, *near: Scalar) -> Scalar:
-        squares = functools.reduce(operator.add, (each * each for each in near))
+        squares: Scalar = functools.reduce(operator.add, (each * each for each in near))
         return own / (bias + alpha * squares).call("powf", beta)
 
     return apply(formula, x, *(shapes.take(padded, 1, k, x.shape[1]) for k in range(size)))

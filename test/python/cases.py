@@ -1,0 +1,133 @@
+"""Calls of each function, with what PyTorch gives for them."""
+
+import torch
+import torch.nn.functional as F
+
+
+def real(*shape, seed=0):
+    generator = torch.Generator().manual_seed(seed + sum(shape))
+    return torch.randn(shape, generator=generator, dtype=torch.float64)
+
+
+def causal_softmax(x, diagonal=None):
+    rows, columns = x.shape[-2:]
+    seen = torch.ones(rows, columns, dtype=bool).tril(
+        columns - rows if diagonal is None else diagonal
+    )
+    return x.masked_fill(~seen, -torch.inf).softmax(-1)
+
+
+def scaled_embedding(i1, table1, i2=None, table2=None, alpha1=1, alpha2=1):
+    return alpha1 * table1[i1] + (0 if i2 is None else alpha2 * table2[i2])
+
+
+def zero_pad(axes):
+    def pad(x, padding, data_format="NC"):
+        amounts = [padding] * 2 * axes if isinstance(padding, int) else list(padding)
+        return F.pad(x, [0, 0] * (data_format[1] != "C") + amounts)
+
+    return pad
+
+
+def hsigmoid_loss(x, label, classes, weight, bias=None):
+    losses = []
+    for row, leaf in zip(x, (label + classes).tolist(), strict=True):
+        loss = ((classes - 1).bit_length() - leaf.bit_length() + 1) * torch.tensor(
+            2.0
+        ).double().log()
+        for step in range(leaf.bit_length() - 1):
+            node = (leaf >> step + 1) - 1
+            logit = row @ weight[node] + (0 if bias is None else bias[node, 0])
+            loss = loss + F.softplus(logit) - (leaf >> step & 1) * logit
+        losses.append(loss)
+    return torch.stack(losses)[:, None]
+
+
+def group_norm(x, *args, channels_last=False, **kwargs):
+    if channels_last:
+        return F.group_norm(x.movedim(-1, 1), *args, **kwargs).movedim(1, -1)
+    return F.group_norm(x, *args, **kwargs)
+
+
+REFERENCES = {
+    "block_diag": torch.block_diag,
+    "causal_softmax": causal_softmax,
+    "group_norm": group_norm,
+    "hsigmoid_loss": hsigmoid_loss,
+    "matrix_rank": torch.linalg.matrix_rank,
+    "scaled_embedding": scaled_embedding,
+    "tril": torch.tril,
+    "triu": torch.triu,
+    "vector_norm": torch.linalg.vector_norm,
+    **{f"zero_pad{axes}d": zero_pad(axes) for axes in (1, 2, 3)},
+}
+
+IDS, OFFSETS, TABLE = torch.tensor([3, 1, 4, 1, 5, 0]), torch.tensor([0, 2, 2]), real(7, 5)
+X, IMAGE = real(3, 4, 9), real(2, 6, 3, 4)
+LOW_RANK = real(3, 5, 2) @ real(3, 2, 6)
+
+
+def case(name, *args, **kwargs):
+    return name, args, kwargs
+
+
+CASES = [
+    case("embedding", IDS.view(2, 3), TABLE),
+    case("embedding", IDS.int(), TABLE, -6, scale_grad_by_freq=True),
+    case("embedding_bag", IDS.view(2, 3), TABLE),
+    case("embedding_bag", IDS, TABLE, OFFSETS, mode="max", padding_idx=1),
+    case("embedding_bag", IDS, TABLE, OFFSETS, mode="sum", per_sample_weights=real(6)),
+    case("embedding_bag", IDS, TABLE, torch.tensor([0, 4, 6]), include_last_offset=True),
+    case("scaled_embedding", IDS, TABLE, alpha1=0.5),
+    case("scaled_embedding", IDS, TABLE, IDS % 2, real(2, 5), 2, -1.5),
+    case("pad", X, (1, 2)),
+    case("pad", X, [2, -1, 0, 1], value=2.5),
+    case("pad", X, (3, 2), "reflect"),
+    case("pad", IMAGE, (1, 2, 3, 0), mode="replicate"),
+    case("pad", X, (2, 1), "circular"),
+    case("zero_pad1d", X, [2, 1]),
+    case("zero_pad2d", IMAGE, (1, 0, 2, 3), "NHWC"),
+    case("zero_pad3d", IMAGE[None], (1, 0, 2, 3, 0, 1)),
+    case("block_diag", real(2, 3), real(4), real(), real(0, 2), real(1, 1)),
+    case("tril", X),
+    case("triu", X, diagonal=-1),
+    case("causal_softmax", X),
+    case("causal_softmax", X, 1),
+    case("layer_norm", X, (9,), real(9), real(9, seed=1)),
+    case("layer_norm", X, (4, 9), bias=real(4, 9), eps=0.1),
+    case("rms_norm", X, (9,)),
+    case("rms_norm", X, [4, 9], real(4, 9), 1e-3),
+    case("group_norm", IMAGE, 3, real(6), real(6, seed=1)),
+    case("group_norm", IMAGE, 2, real(4), channels_last=True),
+    case("instance_norm", IMAGE, weight=real(6), eps=1e-2),
+    case("vector_norm", X),
+    case("vector_norm", X, 1, (0, 2), True),
+    case("vector_norm", X, ord=torch.inf, dim=-1),
+    case("normalize", X),
+    case("normalize", X, 3.0, -1),
+    case("hsigmoid_loss", real(6, 5), IDS, 8, TABLE, real(7, 1)),
+    case("hsigmoid_loss", real(6, 5), IDS, 6, TABLE[:5]),
+    case("matrix_rank", LOW_RANK),
+    case(
+        "matrix_rank", LOW_RANK, atol=torch.tensor([[1e-9], [1e9]]).double(), rtol=real().abs() * 0
+    ),
+]
+CASE_NAMES = [f"{name}-{number}" for number, (name, _, _) in enumerate(CASES)]
+
+
+def reference(name):
+    return REFERENCES.get(name) or getattr(F, name)
+
+
+def convert(change, args, kwargs):
+    def one(value):
+        return change(value) if isinstance(value, torch.Tensor) else value
+
+    return [one(each) for each in args], {key: one(each) for key, each in kwargs.items()}
+
+
+def with_gradients(args, kwargs):
+    """Copies of the arguments, and the float tensors among them."""
+    args, kwargs = convert(lambda x: x.clone().requires_grad_(x.is_floating_point()), args, kwargs)
+    leaves = [x for x in (*args, *kwargs.values()) if getattr(x, "requires_grad", False)]
+    return args, kwargs, leaves

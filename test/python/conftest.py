@@ -1,0 +1,55 @@
+"""The tests of the Python package. They run in the peers' Python, on `build/python`."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+os.environ["JAX_PLATFORMS"] = "cpu"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["SLUICE_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def compiles(monkeypatch):
+    """The graphs that are new to this process, as they come."""
+    from sluice import _cache
+
+    seen, fetch = [], _cache.fetch
+    monkeypatch.setattr(_cache, "fetch", lambda key: seen.append(key) or fetch(key))
+    return seen
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Starts a script in a process of its own, whose cache is empty at first."""
+
+    class Python:
+        cache = tmp_path / f"kernels-{os.geteuid()}"
+
+        def start(self, script, **variables):
+            return subprocess.Popen(
+                [sys.executable, "-c", textwrap.dedent(script)],
+                env=os.environ | {"SLUICE_CACHE_DIR": str(tmp_path)} | variables,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+            )
+
+        def finish(self, process):
+            try:
+                output = process.communicate(timeout=300)[0]
+            finally:
+                process.kill()
+            assert process.returncode == 0, output
+            return output.strip()
+
+        def __call__(self, script, **variables):
+            return self.finish(self.start(script, **variables))
+
+    return Python()

@@ -1,0 +1,212 @@
+"""The `torch.compile` backend, against eager mode."""
+
+import copy
+import subprocess
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+import torch.nn.functional as F
+from torch import nn
+from torch.testing import assert_close
+
+import sluice
+import sluice.torch as st
+from cases import IDS, OFFSETS, real
+from sluice import Error
+from sluice._commands import TOOLS
+
+
+@pytest.fixture(autouse=True)
+def fresh_dynamo():
+    torch.compiler.reset()
+
+
+def outcome(function, inputs):
+    """The results, their strides, the inputs afterwards, and the gradients."""
+    leaves = [x.clone().requires_grad_(x.is_floating_point()) for x in inputs]
+    given = [x.clone() for x in leaves]
+    results = function(*given)
+    results = list(results) if isinstance(results, tuple) else [results]
+    if losses := [(y * real(*y.shape).to(y.dtype)).sum() for y in results if y.requires_grad]:
+        sum(losses).backward()
+    strides = [[s for s, n in zip(y.stride(), y.shape, strict=True) if n > 1] for y in results]
+    grads = [torch.zeros_like(x) if x.grad is None else x.grad.to_dense() for x in leaves]
+    return results, strides, given, grads
+
+
+def check(function, *inputs, dynamic=False, **options):
+    """Gives the ops of each region, and the reason for each op that was left."""
+    reports = []
+    options["report"] = reports.append
+    compiled = torch.compile(function, backend=st.backend, dynamic=dynamic, options=options)
+    assert_close(outcome(compiled, inputs), outcome(function, inputs))
+    taken = [" ".join(region.ops) for report in reports for region in report.taken]
+    return taken, dict(each for report in reports for each in report.left)
+
+
+X, Y, W = real(3, 4, 8).float(), real(3, 4, 8, seed=1).float(), real(8).float()
+TABLE = real(7, 8).float()
+
+WHOLE = {
+    "lookups": (lambda i, t, w: F.layer_norm(F.embedding(i, t) + t[0] * 2, (8,), w), IDS, TABLE, W),
+    "positions": (lambda x, t: x + F.embedding(torch.arange(1, x.shape[1] + 1), t), X, TABLE),
+    "bags": (
+        lambda i, o, t: F.normalize(F.embedding_bag(i, t, o, mode="max") + 1),
+        IDS,
+        OFFSETS,
+        TABLE,
+    ),
+    "sparse": (lambda i, t: F.embedding(i, t, sparse=True).tanh(), IDS, TABLE),
+    "residual": (lambda x, y, w: (z := x + y, F.rms_norm(z, (8,), w)), X, Y, W),
+    "rms by hand": (
+        lambda x, w: w * (x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6)),
+        X,
+        W,
+    ),
+    "groups": (lambda x: F.silu(F.group_norm(x, 2)) + F.instance_norm(x), X),
+    "pad": (lambda x: F.pad(torch.triu(x, 1), (2, 1), "reflect") - F.pad(x, (0, 3), value=2), X),
+    "blocks": (lambda t, w: torch.block_diag(t, w).abs(), TABLE, W),
+    "masked softmax": (
+        lambda x: (x / 3).masked_fill(torch.ones(4, 8, dtype=torch.bool).triu(1), -1e9).softmax(-1),
+        X,
+    ),
+    "activations": (
+        lambda x: F.gelu(x) + F.gelu(x, approximate="tanh") * (x * 200).sigmoid() - F.leaky_relu(x),
+        X,
+    ),
+    "kinks": (lambda x: x.round().relu() + (x * 0).sigmoid() + x.clamp(min=0.5), X),
+    "scalars": (lambda x, y: torch.add(1 - x, 2 / (y * y + 1), alpha=3).sum(-1) ** 3, X, Y),
+    "choices": (lambda x, y: torch.where((x > y) & ~(y <= 0), x, 0.5) + x.where(y != 0, -y), X, Y),
+    "promotion": (lambda i, x: (i / 2 + x[0, 0, :6].double(), i * 2 > 2.5), IDS, X),
+    "unsigned": (lambda i: (i.to(torch.uint8) - 3) * 2 >= 128, IDS),
+    "halves": (lambda x, y: (x.bfloat16() + y.bfloat16()).float() * y, X, Y),
+    "reshapes": (
+        lambda x: F.layer_norm((x + 1).view(-1, 2, 4).flatten(1), (8,)).unsqueeze(1) * 2,
+        X,
+    ),
+    "joins": (
+        lambda x, w: torch.cat([x.exp(), (w * 2).expand_as(x)], -1).transpose(0, 1).contiguous(),
+        X,
+        W,
+    ),
+    "another layout": (lambda x: (x.transpose(0, 2) * 2 + 1).permute(2, 1, 0).view(-1), X),
+}
+
+
+@pytest.mark.parametrize("name", WHOLE)
+@pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
+def test_it_takes_these_whole(name, dynamic):
+    function, *inputs = WHOLE[name]
+    taken, left = check(function, *inputs, dynamic=dynamic, strict=name != "kinks")
+    assert taken and set(left) <= {"round"}
+
+
+def test_it_fuses_around_what_it_leaves_and_says_why():
+    def block(x, w):
+        gate = F.linear(x, w)
+        mixed = F.layer_norm(gate * F.linear(x, w.flip(0)), (7,))
+        return F.linear(mixed, w.T).relu(), x.abs().log() * 2
+
+    assert check(lambda x, w, v: F.silu(F.linear(x, w)) * F.linear(x, v), X, TABLE, TABLE)[0] == [
+        "silu mul"
+    ]
+    taken, left = check(block, X.double(), TABLE.double())
+    assert taken == ["mul layer_norm"]
+    assert left["linear"] == "Sluice has no such op"
+    assert left["relu"] == "there is nothing to fuse it with"
+    assert left["log"] == "PyTorch is faster at log in float64"
+    with pytest.raises(Error, match=r"left to PyTorch: linear \(Sluice has no such op\); flip"):
+        check(block, X, TABLE, strict=True)
+    with pytest.raises(Error, match="no option 'strikt'"):
+        check(block, X, TABLE, strikt=True)
+
+
+def written_after_it_is_read(x, y):
+    z = F.layer_norm(x + y, (8,))
+    x.mul_(2)
+    return z + x
+
+
+def a_view_sees_a_later_write(x):
+    y = x * 2 + 1
+    flat = y.view(-1)
+    y.add_(1)
+    return flat, y
+
+
+def a_private_value_is_updated(x, y):
+    z = x * 2
+    z += y
+    return F.relu(z, inplace=True)
+
+
+def reshaped_in_place(x):
+    y = x * 2 + 1
+    z = y * 3 - 1
+    y.unsqueeze_(0)
+    return y + 1, z
+
+
+def without_gradients_for_a_while(x, y):
+    z = x * 2 + 1
+    with torch.no_grad():
+        fixed = z * y + 1
+    return z * fixed + x.detach() * 2
+
+
+def at_random(x):
+    torch.manual_seed(0)
+    return F.layer_norm(F.dropout(x + 1, 0.5) + x, (8,))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        written_after_it_is_read,
+        a_view_sees_a_later_write,
+        a_private_value_is_updated,
+        reshaped_in_place,
+        without_gradients_for_a_while,
+        at_random,
+    ],
+)
+def test_effects_keep_their_order(function):
+    taken, _ = check(function, *(X, Y)[: function.__code__.co_argcount])
+    assert taken or function is reshaped_in_place
+
+
+def test_max_norm_still_changes_the_table():
+    tables = TABLE.clone(), TABLE.clone()
+    lookup = lambda table: F.embedding(IDS, table, max_norm=1.0) * 2  # noqa: E731
+    assert_close(torch.compile(lookup, backend=st.backend)(tables[0]), lookup(tables[1]))
+    assert torch.equal(*tables) and not torch.equal(tables[0], TABLE)
+
+
+def test_a_model_trains_alike_and_new_sizes_compile_once(compiles):
+    layers = nn.Embedding(7, 24, sparse=True), nn.LayerNorm(24), nn.GELU(), nn.Linear(24, 3)
+    eager = nn.Sequential(*layers)
+    ours = copy.deepcopy(eager)
+    for model in (eager, torch.compile(ours, backend=st.backend)):
+        steps = torch.optim.SGD(model.parameters(), lr=0.1)
+        for count in (6, 5, 4, 3):
+            steps.zero_grad()
+            model(IDS[:count]).square().mean().backward()
+            steps.step()
+    assert_close(ours.state_dict(), eager.state_dict())
+    assert ours[0].weight.grad.is_sparse
+    # Forward and backward, with Dynamo's fixed sizes and then its open ones.
+    assert len(compiles) == 4
+    with pytest.raises(Error, match=r"input\[2\] is 7, but 'weight' has 7 rows"):
+        model(IDS + 3)
+
+
+def test_a_saved_region_compiles_with_the_command(tmp_path):
+    function, *inputs = WHOLE["lookups"]
+    check(function, *inputs, save=tmp_path / "regions")
+    (path,) = (tmp_path / "regions").iterdir()
+    command = [TOOLS / "sluice", "compile", path, "--grad", "weight", "-o", tmp_path]
+    subprocess.run(command, check=True)
+    assert "region_backward" in sluice.load(tmp_path / f"lib{path.stem}.so")
+    assert "1 x embedding, mul, add, layer_norm" in str(st.explain(function, *inputs))
