@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
-if(SKBUILD AND NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
-  # pip names no preset, and this is the compiler that the presets use.
+if(SKBUILD AND NOT CMAKE_CXX_COMPILER AND NOT SLUICE_USERS_CXX)
+  # pip would take the compiler that built Python. The presets' one needs a third of the time.
   find_program(SLUICE_CLANG clang++-22)
   if(SLUICE_CLANG)
     set(CMAKE_CXX_COMPILER ${SLUICE_CLANG})

@@ -93,6 +93,7 @@ sluice_add_shared_library(sluice_shared exports.map
   $<TARGET_OBJECTS:sluice_compiler> $<TARGET_OBJECTS:sluice_loader>)
 target_compile_features(sluice_shared INTERFACE cxx_std_20)
 set_target_properties(sluice_shared PROPERTIES OUTPUT_NAME sluice)
+add_library(Sluice::compiler ALIAS sluice_shared)
 
 sluice_add_shared_library(sluice_infiniop InfiniCore/exports.map
   InfiniCore/Embeddings.cpp InfiniCore/Objects.cpp)

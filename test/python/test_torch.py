@@ -76,6 +76,7 @@ def test_tracers_see_the_custom_op():
     with torch.no_grad():
         traced = torch.fx.experimental.proxy_tensor.make_fx(lambda x: st.tril(x, 1))(X)
     assert_close(traced(X + 1), (X + 1).tril(1))
+    assert "sluice.layer_norm" in torch.fx.symbolic_trace(module).code
     assert_close(torch.vmap(st.tril)(X), X.tril())
     assert st.zero_pad2d(X.to("meta"), 2).shape == (3, 8, 13)
 
@@ -130,6 +131,10 @@ def test_sparse_gradients_train_as_pytorchs_do(name, optimizer, backend):
     assert_close(ours.weight, original.weight)
 
 
+def test_rms_norm_takes_a_weight_of_another_type():
+    assert_close(*(package.RMSNorm(9).bfloat16()(X.float()) for package in (st, nn)))
+
+
 def test_the_hierarchical_softmax_module():
     dense = st.HSigmoidLoss(5, 6, dtype=torch.float64)
     assert {k: v.shape for k, v in dense.state_dict().items()} == {"weight": (5, 5), "bias": (5, 1)}
@@ -156,6 +161,8 @@ def test_bad_input_is_an_error_with_gradients_too():
         st.embedding(IDS + 3, table)
     with pytest.raises(Error, match="'out' cannot be given"):
         st.tril(table, out=torch.empty_like(TABLE))
-    (grad,) = torch.autograd.grad(st.rms_norm(table, 5).square().sum(), table, create_graph=True)
-    with pytest.raises(RuntimeError, match="differentiate twice"):
-        grad.sum().backward()
+    (grad,) = torch.autograd.grad(st.rms_norm(table, 5).sum(), table, create_graph=True)
+    with pytest.raises(Error, match="no second derivatives"):
+        (grad + table).sum().backward()
+    with pytest.raises(Error, match="no forward-mode"):
+        torch.func.jvp(st.tril, (TABLE,), (TABLE,))

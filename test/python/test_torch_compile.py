@@ -2,6 +2,7 @@
 
 import copy
 import subprocess
+from functools import partial
 
 import pytest
 
@@ -32,7 +33,7 @@ def outcome(function, inputs):
     if losses := [(y * real(*y.shape).to(y.dtype)).sum() for y in results if y.requires_grad]:
         sum(losses).backward()
     strides = [[s for s, n in zip(y.stride(), y.shape, strict=True) if n > 1] for y in results]
-    grads = [torch.zeros_like(x) if x.grad is None else x.grad.to_dense() for x in leaves]
+    grads = [x.grad if x.grad is None else x.grad.to_dense() for x in leaves]
     return results, strides, given, grads
 
 
@@ -80,6 +81,13 @@ WHOLE = {
     "scalars": (lambda x, y: torch.add(1 - x, 2 / (y * y + 1), alpha=3).sum(-1) ** 3, X, Y),
     "choices": (lambda x, y: torch.where((x > y) & ~(y <= 0), x, 0.5) + x.where(y != 0, -y), X, Y),
     "promotion": (lambda i, x: (i / 2 + x[0, 0, :6].double(), i * 2 > 2.5), IDS, X),
+    "sizes as numbers": (lambda x: torch.where((x > 0) < x.shape[0], x.shape[1], -1) * x, X),
+    "logic on integers": (lambda i: (i - 1).logical_not_().logical_or_(i - 3), IDS),
+    "a wide scalar": (
+        lambda x, s: (x.half() / 1000 * s).float() * 2,
+        X, torch.tensor(100_000),
+    ),
+    "only compared": (lambda x, y: (x > 0) * y + 1, X, Y),
     "unsigned": (lambda i: (i.to(torch.uint8) - 3) * 2 >= 128, IDS),
     "halves": (lambda x, y: (x.bfloat16() + y.bfloat16()).float() * y, X, Y),
     "reshapes": (
@@ -101,6 +109,9 @@ def test_it_takes_these_whole(name, dynamic):
     function, *inputs = WHOLE[name]
     taken, left = check(function, *inputs, dynamic=dynamic, strict=name != "kinks")
     assert taken and set(left) <= {"round"}
+    with torch.no_grad():
+        compiled = torch.compile(function, backend=st.backend, dynamic=dynamic)
+        assert_close(compiled(*inputs), function(*inputs))
 
 
 def test_it_fuses_around_what_it_leaves_and_says_why():
@@ -109,9 +120,10 @@ def test_it_fuses_around_what_it_leaves_and_says_why():
         mixed = F.layer_norm(gate * F.linear(x, w.flip(0)), (7,))
         return F.linear(mixed, w.T).relu(), x.abs().log() * 2
 
-    assert check(lambda x, w, v: F.silu(F.linear(x, w)) * F.linear(x, v), X, TABLE, TABLE)[0] == [
-        "silu mul"
-    ]
+    def gated(x, w, v):
+        return F.silu(F.linear(x, w)) * F.linear(x, v)
+
+    assert check(gated, X / 4, TABLE / 4, TABLE.flip(0) / 4)[0] == ["silu mul"]
     taken, left = check(block, X.double(), TABLE.double())
     assert taken == ["mul layer_norm"]
     assert left["linear"] == "Sluice has no such op"
@@ -156,6 +168,30 @@ def without_gradients_for_a_while(x, y):
     return z * fixed + x.detach() * 2
 
 
+def updated_by_a_remainder(x):
+    y = x * 2 + 1
+    x %= 2
+    return y
+
+
+def an_idle_dropout_is_its_input(x):
+    y = F.layer_norm(x * 2, (8,))
+    return y + F.relu(F.dropout(y, 0.5, training=False), inplace=True)
+
+
+def statistics_are_updated(x):
+    mean = torch.zeros(4).add_(1)
+    y = (x - mean[:, None]).tanh()
+    return y, F.batch_norm(x, mean, mean.clone(), training=True)
+
+
+def detached_later(x):
+    y = x * 2 + 1
+    z = F.layer_norm(y + 1, (8,)) * 2
+    y.detach_()
+    return z
+
+
 def at_random(x):
     torch.manual_seed(0)
     return F.layer_norm(F.dropout(x + 1, 0.5) + x, (8,))
@@ -169,12 +205,46 @@ def at_random(x):
         a_private_value_is_updated,
         reshaped_in_place,
         without_gradients_for_a_while,
+        updated_by_a_remainder,
+        an_idle_dropout_is_its_input,
+        statistics_are_updated,
+        detached_later,
         at_random,
     ],
 )
 def test_effects_keep_their_order(function):
     taken, _ = check(function, *(X, Y)[: function.__code__.co_argcount])
     assert taken or function is reshaped_in_place
+
+
+def test_each_result_has_a_backward_pass_of_its_own():
+    def fork(x, w):
+        shared = F.layer_norm(x * x, (8,))
+        return shared, (shared + 1).tanh(), (shared - w).sqrt()
+
+    found = []
+    for function in (torch.compile(fork, backend=st.backend), fork):
+        x, w = X.clone().requires_grad_(), W.clone().requires_grad_()
+        shared, first, _ = function(x, w)
+        shared.retain_grad()
+        first.sum().backward()
+        found.append((shared.grad, x.grad, w.grad))
+    assert_close(*found)
+
+
+def test_other_kinds_of_derivative_go_through_pytorchs_ops():
+    def curve(x):
+        y = x.flip(0)
+        return (x * y * W.double()).tanh().sum(-1)
+
+    def tangent(function, x):
+        with torch.autograd.forward_ad.dual_level():
+            y = function(torch.autograd.forward_ad.make_dual(x, x))
+            return torch.autograd.forward_ad.unpack_dual(y).tangent
+
+    functional, compiled = torch.autograd.functional, torch.compile(curve, backend=st.backend)
+    for derive in (functional.hessian, partial(functional.jacobian, vectorize=True), tangent):
+        assert_close(derive(compiled, real(8)), derive(curve, real(8)))
 
 
 def test_max_norm_still_changes_the_table():

@@ -136,10 +136,8 @@ def slice_axis(value: Value, axis: int, start: Extent, stop: Extent, step: int =
         raise Error("the step of a slice is 0")
     extent = value.shape[axis]
     # An open extent is taken not to be empty here, so that the result can be broadcast.
-    is_one = (start, stop) == (0, 1) or (
-        start == -1 and isinstance(stop, int) and stop >= 2**31 - 1
-    )
-    if is_one and step == 1 and isinstance(extent, Size):
+    is_last = start == -1 and isinstance(stop, int) and stop >= 2**31 - 1
+    if (is_last or (start, stop) == (0, 1)) and step == 1 and isinstance(extent, Size):
         return take(value, axis, 0 if start == 0 else extent - 1, 1)
     low, high = (0, extent) if step > 0 else (-1, extent - 1)
 

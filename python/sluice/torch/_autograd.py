@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NoReturn, ParamSpec, TypeVar
 
 import torch
 
@@ -10,6 +10,7 @@ from .._gradients import Invocation, tensors_of
 from .._native import Error
 from .._tracing import tracer_of
 from ._custom_ops import CustomOp
+from ._modes import has_tangent, is_transformed
 from ._sparse import to_gradients
 
 P = ParamSpec("P")
@@ -18,7 +19,7 @@ R = TypeVar("R")
 _is_compiling = torch.compiler.is_compiling
 _count_dispatch_modes = torch._C._len_torch_dispatch_stack
 _is_jit_tracing = torch._C._is_tracing
-_is_transforming = torch._C._are_functorch_transforms_active
+_has_torch_function = torch.overrides.has_torch_function
 
 
 class _Eager(torch.autograd.Function):
@@ -36,11 +37,26 @@ class _Eager(torch.autograd.Function):
         return result
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: torch.Tensor, *unused: torch.Tensor) -> tuple[Any, ...]:
-        tensors = ctx.saved_tensors
-        found = ctx.invocation.gradients(tensors, ctx.needs_input_grad[1:], grad)
-        return None, *to_gradients(found, tensors)
+        def compute(grad: torch.Tensor, *tensors: torch.Tensor) -> tuple[Any, ...]:
+            found = ctx.invocation.gradients(tensors, ctx.needs_input_grad[1:], grad)
+            return tuple(to_gradients(found, tensors))
+
+        if torch.is_grad_enabled():
+            return None, *_Final.apply(compute, grad, *ctx.saved_tensors)
+        return None, *compute(grad, *ctx.saved_tensors)
+
+
+class _Final(torch.autograd.Function):
+    """`once_differentiable` would miss a second derivative by the inputs, and give zeros."""
+
+    @staticmethod
+    def forward(ctx: Any, compute: Callable[..., Any], *tensors: torch.Tensor) -> Any:
+        return compute(*tensors)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: torch.Tensor) -> NoReturn:
+        raise Error("Sluice's functions have no second derivatives")
 
 
 def _needs_dispatch(tensor: Any) -> bool:
@@ -76,7 +92,11 @@ def with_autograd(function: Callable[P, R]) -> Callable[P, R]:
             # PyTorch's compiler cannot trace a sparse gradient.
             is_sparse = op.has_sparse_gradient(args, kwargs)
             return (torch.compiler.disable(run_eagerly) if is_sparse else op.call)(args, kwargs)
-        if _count_dispatch_modes() or _is_jit_tracing() or _is_transforming():
+        if _count_dispatch_modes() or _is_jit_tracing() or _has_torch_function(args):
+            return op.call(args, kwargs)
+        if is_transformed():
+            if any(map(has_tangent, tensors_of([*args, *kwargs.values()]))):
+                raise Error(f"{tracer.name}: there are no forward-mode gradients")
             return op.call(args, kwargs)
         return run_eagerly(args, kwargs)
 

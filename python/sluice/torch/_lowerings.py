@@ -16,10 +16,10 @@ from .._graph import formulas, reductions, shapes
 from .._graph.elementwise import Formula, apply, cast, full, generate
 from .._graph.graph import Graph, Value
 from .._graph.scalars import Scalar
-from .._graph.sizes import Shape
+from .._graph.sizes import Shape, Size
 from .._native import Error
 from .._tracing import tracer_of
-from .._types import BOOL, F32, DType, dtype_named, promote_tensors, whole, wholes
+from .._types import BOOL, I64, DType, dtype_named, promote_tensors, whole, wholes
 from ._signatures import SIGNATURES
 
 
@@ -75,22 +75,40 @@ del LOWERINGS["matrix_rank"]
 UNLIKE_THEIR_NAMESAKES = (torch.embedding, torch.embedding_bag, torch.instance_norm)
 
 
-def _compute(dtype: DType, formula: Formula, *operands: Any) -> Value:
-    """In the type of the result, as PyTorch's arithmetic is."""
-    converted = [cast(each, dtype) if isinstance(each, Value) else each for each in operands]
-    return apply(formula, *converted, dtype=dtype)
+def _converted(graph: Graph, dtype: DType, operand: Any) -> Any:
+    """A scalar beside half tensors keeps the precision that they are computed in."""
+    if isinstance(operand, Size):
+        index = graph.index(operand)
+        return generate(graph, lambda at: at.from_index(index), dtype.accumulator, ())
+    if isinstance(operand, Value):
+        return cast(operand, dtype if operand.rank else dtype.accumulator)
+    return operand
+
+
+def _compute(wanted: Wanted, formula: Formula, *operands: Any) -> Value:
+    """In the type of the result, or for an op in place in the one that holds its operands."""
+    tensors = [(each.dtype, each.rank) for each in operands if isinstance(each, Value)]
+    dtype = promote_tensors([(wanted.dtype, len(wanted.shape)), *tensors])
+    converted = [_converted(wanted.graph, dtype, each) for each in operands]
+    return apply(formula, *converted, dtype=wanted.dtype)
+
+
+def _add_logical(formula: Formula, name: str) -> None:
+    @_lowers(name)
+    def lower(wanted: Wanted, *operands: Value) -> Value:
+        return apply(formula, *(cast(each, BOOL) for each in operands), dtype=wanted.dtype)
 
 
 def _add_unary(formula: Formula, *names: str) -> None:
     @_lowers(*names)
     def lower(wanted: Wanted, input: Value, inplace: bool = False) -> Value:
-        return _compute(wanted.dtype, formula, input)
+        return _compute(wanted, formula, input)
 
 
 def _add_binary(formula: Formula, *names: str) -> None:
     @_lowers(*names)
     def lower(wanted: Wanted, input: Any, other: Any) -> Value:
-        return _compute(wanted.dtype, formula, input, other)
+        return _compute(wanted, formula, input, other)
 
 
 def _add_comparison(name: str) -> None:
@@ -101,8 +119,8 @@ def _add_comparison(name: str) -> None:
         dtype = promote_tensors(tensors)
         if not dtype.is_float and any(isinstance(each, float) for each in operands):
             dtype = dtype_named(torch.get_default_dtype())
-        elif dtype == BOOL and any(type(each) is int for each in operands):
-            dtype = F32
+        elif dtype == BOOL and any(type(each) in (int, Size) for each in operands):
+            dtype = I64
 
         def compare(x: Any, y: Any) -> Any:
             body = (x if isinstance(x, Scalar) else y).body
@@ -111,7 +129,10 @@ def _add_comparison(name: str) -> None:
             )
             return getattr(operator, name)(x.to(dtype.accumulator), y.to(dtype.accumulator))
 
-        converted = [cast(each, dtype) if isinstance(each, Value) else each for each in operands]
+        converted = [
+            cast(each, dtype) if isinstance(each, Value) else _converted(wanted.graph, dtype, each)
+            for each in operands
+        ]
         return apply(compare, *converted, dtype=BOOL)
 
 
@@ -125,7 +146,7 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     _add_comparison(_name)
 _add_unary(abs, "abs")
 _add_unary(operator.neg, "neg", "negative")
-_add_unary(operator.invert, "invert", "bitwise_not", "logical_not")
+_add_unary(operator.invert, "invert", "bitwise_not")
 _add_unary(lambda x: 1 / x, "reciprocal")
 _add_unary(lambda x: x * x, "square")
 _add_unary(formulas.relu, "relu")
@@ -133,21 +154,25 @@ _add_unary(formulas.sigmoid, "sigmoid")
 _add_unary(lambda x: x * formulas.sigmoid(x), "silu")
 _add_binary(operator.mul, "mul", "multiply")
 _add_binary(operator.truediv, "truediv", "div", "divide", "true_divide")
-_add_binary(operator.and_, "and", "bitwise_and", "logical_and")
-_add_binary(operator.or_, "or", "bitwise_or", "logical_or")
-_add_binary(operator.xor, "xor", "bitwise_xor", "logical_xor")
+_add_binary(operator.and_, "and", "bitwise_and")
+_add_binary(operator.or_, "or", "bitwise_or")
+_add_binary(operator.xor, "xor", "bitwise_xor")
+_add_logical(operator.invert, "logical_not")
+_add_logical(operator.and_, "logical_and")
+_add_logical(operator.or_, "logical_or")
+_add_logical(operator.xor, "logical_xor")
 _add_binary(Scalar.maximum, "maximum")
 _add_binary(Scalar.minimum, "minimum")
 
 
 @_lowers("add")
 def _add(wanted: Wanted, input: Any, other: Any, *, alpha: float = 1) -> Value:
-    return _compute(wanted.dtype, lambda x, y: x + (y if alpha == 1 else y * alpha), input, other)
+    return _compute(wanted, lambda x, y: x + (y if alpha == 1 else y * alpha), input, other)
 
 
 @_lowers("sub", "subtract")
 def _sub(wanted: Wanted, input: Any, other: Any, *, alpha: float = 1) -> Value:
-    return _compute(wanted.dtype, lambda x, y: x - (y if alpha == 1 else y * alpha), input, other)
+    return _compute(wanted, lambda x, y: x - (y if alpha == 1 else y * alpha), input, other)
 
 
 @_lowers("pow")
@@ -156,7 +181,7 @@ def _pow(wanted: Wanted, input: Value, exponent: float) -> Value:
         raise Error("only a constant exponent other than 0 is covered")
     if not wanted.dtype.is_float and exponent not in (1, 2, 3, 4):
         raise Error("it is a high power of integers")
-    return _compute(wanted.dtype, formulas.power, input, exponent)
+    return _compute(wanted, formulas.power, input, exponent)
 
 
 @_lowers("gelu")
@@ -178,12 +203,12 @@ def _clamp(wanted: Wanted, input: Value, min: Any = None, max: Any = None) -> Va
         for each in (min, max)
     ):
         raise Error("only bounds that are numbers are covered")
-    return _compute(wanted.dtype, formulas.clamp, input, min, max)
+    return _compute(wanted, formulas.clamp, input, min, max)
 
 
 @_lowers("where")
 def _where(wanted: Wanted, condition: Value, input: Any, other: Any) -> Value:
-    sides = [cast(x, wanted.dtype) if isinstance(x, Value) else x for x in (input, other)]
+    sides = [_converted(wanted.graph, wanted.dtype, each) for each in (input, other)]
 
     def choose(test: Scalar, if_true: Any, if_false: Any) -> Scalar:
         if not isinstance(if_true, Scalar):

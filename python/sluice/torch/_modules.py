@@ -54,7 +54,14 @@ class LayerNorm(nn.LayerNorm):
 
 class RMSNorm(nn.RMSNorm):
     def forward(self, x: Tensor) -> Tensor:
-        return functions.rms_norm(x, self.normalized_shape, self.weight, self.eps)
+        weight = self.weight
+        # The original takes a weight of any type.
+        if weight is not None and weight.dtype not in (
+            x.dtype,
+            torch.promote_types(x.dtype, torch.float32),
+        ):
+            weight = weight.to(x.dtype)
+        return functions.rms_norm(x, self.normalized_shape, weight, self.eps)
 
 
 class GroupNorm(nn.GroupNorm):

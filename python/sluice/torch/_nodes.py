@@ -7,8 +7,15 @@ import torch
 from torch._subclasses import FakeTensor
 from torch.fx import Node
 
+from .._tracing import items_of
+
 _NAMESPACES = (torch.nn.functional, torch, torch.linalg, torch.special, torch._C._nn, operator)
-_IN_PLACE_OPERATORS = {"iadd", "isub", "imul", "itruediv", "ipow", "iand", "ior", "ixor"}
+_IN_PLACE_OPERATORS = {
+    f"i{name}"
+    for name in "add and floordiv lshift matmul mod mul or pow rshift sub truediv xor".split()
+}
+# These may write to running statistics or a table, though their names do not say so.
+_WRITES_QUIETLY = ("batch_norm", "instance_norm", "embedding", "embedding_bag")
 
 # These change no tensor and no mode, and draw nothing at random, so other ops may move past them.
 _PURE = set(
@@ -16,8 +23,8 @@ _PURE = set(
     ones ones_like scaled_dot_product_attention zeros zeros_like""".split()
 )
 _CHANGES_LAYOUT = set(
-    """as_strided_ resize_ resize_as_ set_ squeeze_ swapaxes_ swapdims_ t_ transpose_
-    unsqueeze_""".split()
+    """as_strided_ detach_ resize_ resize_as_ set_ squeeze_ swapaxes_ swapdims_ t_
+    transpose_ unsqueeze_""".split()
 )
 
 
@@ -46,7 +53,16 @@ def name_of(node: Node) -> str:
 
 
 def storage_of(node: Node) -> int | None:
+    while is_view(node) and is_tensor(source := node.all_input_nodes[0]):
+        node = source
     return example_of(node).untyped_storage()._cdata if is_tensor(node) else None
+
+
+def _argument(node: Node, name: str, default: Any = None) -> Any:
+    """Of a function that is written in Python."""
+    code = getattr(node.target, "__code__", None)
+    names = code.co_varnames[: code.co_argcount] if code else ()
+    return (dict(zip(names, node.args, strict=False)) | node.kwargs).get(name, default)
 
 
 def is_in_place(node: Node) -> bool:
@@ -54,13 +70,19 @@ def is_in_place(node: Node) -> bool:
     name = name_of(node)
     if node.op not in ("call_function", "call_method"):
         return False
-    flags = [node.kwargs.get("inplace")]
-    if getattr(torch.nn.functional, name, None) is node.target and hasattr(node.target, "__code__"):
-        parameters = node.target.__code__.co_varnames
-        flags += [
-            value for key, value in zip(parameters, node.args, strict=False) if key == "inplace"
-        ]
-    return any(flags) or name.endswith("_") or name in {*_IN_PLACE_OPERATORS, "setitem"}
+    is_named_so = name.endswith("_") or name in _IN_PLACE_OPERATORS or name == "setitem"
+    return is_named_so or bool(_argument(node, "inplace"))
+
+
+def written_by(node: Node) -> list[Node]:
+    """The operands that it may change."""
+    name = name_of(node)
+    if name in _WRITES_QUIETLY and (
+        name.endswith("norm") or _argument(node, "max_norm") is not None
+    ):
+        return list(node.all_input_nodes)
+    places = [node.kwargs.get("out"), *(node.args[:1] if is_in_place(node) else ())]
+    return [each for each in items_of(places) if isinstance(each, Node)]
 
 
 def functional_name(node: Node) -> str:
@@ -81,12 +103,15 @@ def is_view(node: Node) -> bool:
         return False
     if node.target is operator.getitem and isinstance(example_of(source), list | tuple):
         return True
+    # An idle dropout gives its input back, though its example is a copy.
+    if node.target is torch.nn.functional.dropout:
+        return not _argument(node, "training", True) or _argument(node, "p") == 0
     results = example_of(node)
     results = results if isinstance(results, list | tuple) else [results]
     return is_tensor(source) and all(
         isinstance(each, FakeTensor)
         and each.layout == torch.strided
-        and each.untyped_storage()._cdata == storage_of(source)
+        and each.untyped_storage()._cdata == example_of(source).untyped_storage()._cdata
         for each in results
     )
 

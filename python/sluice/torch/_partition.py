@@ -5,7 +5,7 @@ might change an input. Then they run as one region. Every other node stays as Dy
 runs just as in eager mode.
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 import torch
@@ -17,7 +17,7 @@ from ._lowerings import ROW_OPS
 from ._nodes import example_of
 from ._region import Region
 from ._report import Left, Report, Taken
-from ._translation import Translation, symbol_of
+from ._translation import Translation, build_region, symbol_of
 
 # PyTorch runs an elementwise op over all elements at once, and Sluice over rows. Past this size, a
 # single row would keep to one thread, and narrow ones would not fill a vector.
@@ -44,20 +44,14 @@ class Partition:
         self._last_writes = {
             nodes.storage_of(written): self._order[node]
             for node in self._nodes
-            for written in self._written_by(node)
+            for written in nodes.written_by(node)
         }
-        self._has_tangents = any("dual_level" in nodes.name_of(node) for node in self._nodes)
         self._graph = torch.fx.Graph()
         self._copies: dict[Node, Any] = {}
         self._waiting: list[list[Node]] = []
         for node in self._nodes:
             self._visit(node)
         self.module = GraphModule(module, self._graph)
-
-    @staticmethod
-    def _written_by(node: Node) -> list[Node]:
-        places = [node.kwargs.get("out"), *(node.args[:1] if nodes.is_in_place(node) else ())]
-        return [each for each in places if isinstance(each, Node)]
 
     def _visit(self, node: Node) -> None:
         if node.op in ("placeholder", "get_attr"):
@@ -104,12 +98,14 @@ class Partition:
             trial = Translation([node], self._symbols)
         except Error as error:
             return str(error)
-        if self._has_tangents:
-            return "the graph uses forward-mode gradients"
+        if any(
+            isinstance(x, torch.SymInt) and not x.node.has_hint() for x in example_of(node).shape
+        ):
+            return "its size depends on data"
         if any(
             nodes.storage_of(x) in self._reshaped - {None} for x in (node, *node.all_input_nodes)
         ):
-            return "a tensor is reshaped in place"
+            return "a tensor is reshaped or detached in place"
         if nodes.is_in_place(node):
             # A value that nothing else has seen might as well be a new one.
             source = node.args[0]
@@ -127,7 +123,7 @@ class Partition:
             return None
         if not example.is_contiguous():
             return "its result is not contiguous"
-        sizes = [x.node.hint or 0 if isinstance(x, torch.SymInt) else x for x in example.shape]
+        sizes = _hints(example.shape)
         is_large = torch.Size(sizes).numel() > _MANY_ELEMENTS
         is_awkward = is_large and (sizes[-1] < _NARROW or torch.Size(sizes[:-1]).numel() == 1)
         if is_awkward and nodes.name_of(node) not in ROW_OPS:
@@ -140,61 +136,67 @@ class Partition:
     def _flush(self, groups: Iterable[list[Node]]) -> None:
         for group in list(groups):
             self._waiting.remove(group)
-            computing = [node for node in group if not nodes.is_view(node)]
-            names = tuple(map(nodes.name_of, computing))
-            try:
-                if len(names) == 1 and names[0] not in ROW_OPS and not self._takes_all:
-                    raise Error("there is nothing to fuse it with")
-                self.report.taken.append(Taken(names, self._emit_region(group).graph.text()))
-            except Error as error:
-                self.report.left += [Left(name, str(error)) for name in names]
-                for node in group:
-                    self._copy(node)
+            has_gradients = any(example_of(node).requires_grad for node in group)
+            for part in self._split_by_result(group) if has_gradients else [group]:
+                self._emit(part)
 
-    def _needed_outside(self, group: list[Node]) -> list[Node]:
-        """A view is taken again outside, so that it still shares its source's memory."""
-        needed: list[Node] = []
+    def _is_used_outside(self, node: Node, group: Container[Node]) -> bool:
+        return any(user not in group and user not in self._copies for user in node.users)
+
+    def _split_by_result(self, group: list[Node]) -> list[list[Node]]:
+        """Autograd could not tell the results of one call apart: a backward pass through one would
+        free them all, and send zeros through the others."""
+        ends: dict[Node, Node] = {}
         for node in reversed(group):
-            if any(
-                (user not in group and user not in self._copies)
-                or (user in needed and nodes.is_view(user))
-                for user in node.users
-            ):
-                needed.insert(0, node)
-        return needed
+            fed = {ends[user] for user in node.users if user in ends}
+            is_end = len(fed) != 1 or self._is_used_outside(node, group)
+            ends[node] = node if is_end else fed.pop()
+        return [[x for x in group if ends[x] is end] for end in group if ends[end] is end]
+
+    def _emit(self, group: list[Node]) -> None:
+        names = tuple(nodes.name_of(node) for node in group if not nodes.is_view(node))
+        try:
+            if len(names) == 1 and names[0] not in ROW_OPS and not self._takes_all:
+                raise Error("there is nothing to fuse it with")
+            self.report.taken.append(Taken(names, self._emit_region(group).graph.text()))
+        except Error as error:
+            self.report.left += [Left(name, str(error)) for name in names]
+            for node in group:
+                self._copy(node)
 
     def _emit_region(self, group: list[Node]) -> Region:
-        needed = self._needed_outside(group)
+        # A view is taken again outside, so that it still shares its source's memory.
+        needed: list[Node] = []
+        for node in reversed(group):
+            is_viewed = any(user in needed and nodes.is_view(user) for user in node.users)
+            if is_viewed or self._is_used_outside(node, group):
+                needed.insert(0, node)
         results = [node for node in needed if not nodes.is_view(node)]
-        if not results:
-            raise Error("nothing uses its result")
-        translation = Translation(group, self._symbols)
-        if not any(map(nodes.is_tensor, translation.inputs)):
-            raise Error("it reads no tensor")
-        for node in results:
-            translation.graph.add_result("result", translation.values[node])
-        examples = [example_of(node) for node in results]
-        has_gradients = any(each.requires_grad for each in examples)
-        region = Region(translation.graph, examples[0].device.type, has_gradients)
-        region.overwritten = {
-            number
-            for number, node in enumerate(translation.inputs)
-            if nodes.is_tensor(node)
-            and self._last_writes.get(nodes.storage_of(node), -1) > self._order[group[0]]
-        }
-        call = self._graph.call_function(region, tuple(map(self._copies.get, translation.inputs)))
+        first = self._order[group[0]]
+        region, inputs = build_region(
+            group,
+            results,
+            self._symbols,
+            is_overwritten=lambda node: self._last_writes.get(nodes.storage_of(node), -1) > first,
+        )
+        call = self._graph.call_function(region, tuple(self._copies[node] for node in inputs))
         for node in needed:
-            if node not in results:
+            if node in results:
+                result = torch.fx.Proxy(call)[results.index(node)]
+                self._copies[node] = _laid_out_like(example_of(node), result).node
+            else:
                 self._copy(node)
-                continue
-            result = torch.fx.Proxy(call)[results.index(node)]
-            if not example_of(node).is_contiguous():
-                strides = [
-                    symbol_of(x.node.hint if isinstance(x, torch.SymInt) else x)
-                    for x in example_of(node).stride()
-                ]
-                order = sorted(range(len(strides)), key=lambda axis: -strides[axis])
-                back = [order.index(axis) for axis in range(len(order))]
-                result = result.permute(order).contiguous().permute(back)
-            self._copies[node] = result.node
         return region
+
+
+def _hints(extents: Iterable[Any]) -> list[int]:
+    return [each.node.hint if isinstance(each, torch.SymInt) else each for each in extents]
+
+
+def _laid_out_like(example: torch.Tensor, result: torch.fx.Proxy) -> torch.fx.Proxy:
+    """A later view may count on the strides that eager mode gives."""
+    if example.is_contiguous():
+        return result
+    strides = _hints(example.stride())
+    order = sorted(range(len(strides)), key=lambda axis: -strides[axis])
+    return result.permute(order).contiguous().permute([order.index(a) for a in range(len(order))])

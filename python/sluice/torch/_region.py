@@ -1,6 +1,7 @@
 """Runs a translated region, forward and backward."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -8,66 +9,91 @@ import torch
 from .._gradients import spread_gradients, tensors_of, with_tensors, without_tensors
 from .._graph.graph import Graph
 from .._native import Kernel
+from ._modes import is_batched, is_transformed
 from ._sparse import to_gradients
 
 
+@dataclass(eq=False)
 class Region:
-    """A function of the graph's arguments that gives a tuple of its results."""
+    """Takes the graph's arguments, then whatever else `original` reads, and gives a tuple."""
+
+    graph: Graph
+    target: str
+    original: torch.fx.GraphModule
+    """The same in PyTorch's ops, for second derivatives, forward mode and `torch.func`."""
+    differentiable: Collection[int]
+    """The inputs that the result has a gradient for. With any, there is only one result."""
+    overwritten: Collection[int]
+    """The inputs that the model changes later. The backward function needs copies of them."""
+    _backward: dict[tuple[bool, ...], Kernel] = field(default_factory=dict)
 
     __name__ = "sluice_region"
 
-    def __init__(self, graph: Graph, target: str, has_gradients: bool) -> None:
-        self.graph, self._target, self._has_gradients = graph, target, has_gradients
-        self.kernel = graph.compile(target)[graph.name]
-        self.overwritten: Collection[int] = ()
-        """The inputs that the model changes later. The backward function needs copies of them."""
-        self._scalars = [n for n, each in enumerate(graph.arguments) if each.is_scalar]
-        self._backward: dict[tuple[bool, ...], tuple[Kernel, list[int]]] = {}
+    def __post_init__(self) -> None:
+        self._forward = self.graph.compile(self.target)[self.graph.name]
+        self._has_scalars = any(each.is_scalar for each in self.graph.arguments)
 
-    def __call__(self, *inputs: Any) -> tuple[torch.Tensor, ...]:
-        if self._scalars:
-            inputs = tuple(each % 2**64 if isinstance(each, int) else each for each in inputs)
+    def __call__(self, *inputs: Any) -> Any:
+        if is_transformed():
+            return self.original.forward(*inputs)
         if not torch.is_grad_enabled():
-            return self.run(inputs)
-        if self._has_gradients:
-            results: tuple[torch.Tensor, ...] = _WithGradients.apply(self, *inputs)
-            return results
-        with torch.no_grad():
-            return self.run(inputs)
+            return self.run(self._forward, inputs)
+        needs = tuple(n in self.differentiable and x.requires_grad for n, x in enumerate(inputs))
+        if any(needs):
+            kept = [self._for_autograd(n, x, needs[n]) for n, x in enumerate(inputs)]
+            return (_WithGradients.apply(self, *kept),)
+        return self.forward_only(inputs)
 
-    def run(self, inputs: tuple[Any, ...]) -> tuple[torch.Tensor, ...]:
-        results = self.kernel.run(inputs)
+    def _for_autograd(self, number: int, value: Any, is_needed: bool) -> Any:
+        if not isinstance(value, torch.Tensor):
+            return value
+        # An input that is only compared, say, must not get a gradient of zeros.
+        value = value if is_needed or not value.requires_grad else value.detach()
+        return value.clone() if number in self.overwritten or value.is_inference() else value
+
+    def forward_only(self, inputs: Sequence[Any]) -> tuple[torch.Tensor, ...]:
+        with torch.no_grad():
+            return self.run(self._forward, inputs)
+
+    def run(self, kernel: Kernel, inputs: Sequence[Any], *more: Any) -> tuple[torch.Tensor, ...]:
+        own = inputs[: len(self.graph.arguments)]
+        if self._has_scalars:
+            own = [each % 2**64 if isinstance(each, int) else each for each in own]
+        results = kernel.run((*own, *more))
         return results if isinstance(results, tuple) else (results,)
 
-    def backward(self, needs: tuple[bool, ...]) -> tuple[Kernel, list[int]]:
-        """The function for these inputs' gradients, and the results whose gradients it takes."""
+    def gradients(
+        self, inputs: Sequence[Any], needs: tuple[bool, ...], grad: torch.Tensor
+    ) -> Sequence[torch.Tensor | None]:
+        if torch.is_grad_enabled() or is_transformed() or is_batched(grad):
+            return self._original_gradients(inputs, needs, grad)
         if needs not in self._backward:
-            names = [each.name for each, n in zip(self.graph.arguments, needs, strict=True) if n]
-            (kernel,) = self.graph.compile(self._target, names).values()
-            incoming = {each[0] for each in kernel.arguments[len(needs) : kernel.num_inputs]}
-            taken = [n for n, name in enumerate(self.graph.results) if f"{name}_grad" in incoming]
-            self._backward[needs] = kernel, taken
-        return self._backward[needs]
+            names = [each.name for each, n in zip(self.graph.arguments, needs, strict=False) if n]
+            (self._backward[needs],) = self.graph.compile(self.target, names).values()
+        outputs = self.run(self._backward[needs], inputs, grad)
+        return to_gradients(spread_gradients(outputs, needs), inputs)
+
+    def _original_gradients(
+        self, inputs: Sequence[Any], needs: Sequence[bool], grad: torch.Tensor
+    ) -> list[torch.Tensor | None]:
+        keeps_graph = torch.is_grad_enabled()
+        with torch.enable_grad():
+            # One input may have been made from another, and each must get only its own part.
+            apart = [x.view_as(x) if n else x for x, n in zip(inputs, needs, strict=True)]
+            result = self.original.forward(*apart)
+        wanted = [x for x, n in zip(apart, needs, strict=True) if n]
+        found = iter(torch.autograd.grad(result, wanted, grad, create_graph=keeps_graph))
+        return [next(found) if n else None for n in needs]
 
 
 class _WithGradients(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, region: Region, *inputs: Any) -> tuple[torch.Tensor, ...]:
-        results = region.run(inputs)
-        ctx.needs = ctx.needs_input_grad[1:]
-        if not any(ctx.needs):
-            return results
-        ctx.kernel, ctx.taken = region.backward(ctx.needs)
-        ctx.mark_non_differentiable(*(x for n, x in enumerate(results) if n not in ctx.taken))
-        ctx.layout = without_tensors(inputs)
-        kept = [x.clone() if n in region.overwritten else x for n, x in enumerate(inputs)]
-        ctx.save_for_backward(*tensors_of(kept))
-        return results
+    def forward(ctx: Any, region: Region, *inputs: Any) -> torch.Tensor:
+        ctx.region, ctx.layout = region, without_tensors(inputs)
+        ctx.save_for_backward(*tensors_of(inputs))
+        return region.forward_only(inputs)[0]
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, *grads: torch.Tensor) -> Sequence[torch.Tensor | None]:
+    def backward(ctx: Any, grad: torch.Tensor) -> Sequence[torch.Tensor | None]:
         inputs = with_tensors(ctx.layout, ctx.saved_tensors)
-        outputs = ctx.kernel.run((*inputs, *(grads[number] for number in ctx.taken)))
-        outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-        return None, *to_gradients(spread_gradients(outputs, ctx.needs), inputs)
+        return None, *ctx.region.gradients(inputs, ctx.needs_input_grad[1:], grad)

@@ -1,14 +1,14 @@
-"""Writes the graph of some nodes of Dynamo's."""
+"""Makes a region of some nodes of Dynamo's."""
 
 import contextlib
 import functools
 import inspect
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.fx import Node
+from torch.fx import GraphModule, Node
 from torch.utils._sympy.functions import FloorDiv
 
 from .._graph.graph import Graph, Value
@@ -19,6 +19,7 @@ from .._tracing import items_of
 from .._types import INDEX, dtype_named
 from ._lowerings import LOWERINGS, UNLIKE_THEIR_NAMESAKES, Wanted
 from ._nodes import example_of, functional_name, is_tensor, name_of
+from ._region import Region
 
 
 def symbol_of(extent: Any) -> Any:
@@ -129,3 +130,47 @@ class Translation:
             )
             return functools.reduce(op, map(self._extent, symbol.args))
         raise Error(f"the extent {symbol} is not covered")
+
+
+def _extract(nodes: Sequence[Node], inputs: Sequence[Node], results: Sequence[Node]) -> GraphModule:
+    graph = torch.fx.Graph()
+    copies = {node: graph.placeholder(f"input{number}") for number, node in enumerate(inputs)}
+    for node in nodes:
+        copies[node] = graph.node_copy(node, copies.__getitem__)
+    graph.output(tuple(copies[node] for node in results))
+    return GraphModule(torch.nn.Module(), graph)
+
+
+def build_region(
+    nodes: Sequence[Node],
+    results: Sequence[Node],
+    symbols: Mapping[Any, Node],
+    is_overwritten: Callable[[Node], bool],
+) -> tuple[Region, list[Node]]:
+    """Compiles the nodes, and gives the region with what to call it on."""
+    if not results:
+        raise Error("nothing uses its result")
+    translation = Translation(nodes, symbols)
+    read = translation.inputs
+    if not any(map(is_tensor, read)):
+        raise Error("it reads no tensor")
+    for node in results:
+        translation.graph.add_result("result", translation.values[node])
+    others = (each for node in nodes for each in node.all_input_nodes if each not in nodes)
+    inputs = list(dict.fromkeys([*read, *others]))
+
+    reached = {node for node in results if example_of(node).requires_grad}
+    for node in reversed(nodes):
+        if node in reached:
+            operands = filter(is_tensor, node.all_input_nodes)
+            reached.update(each for each in operands if example_of(each).requires_grad)
+    region = Region(
+        translation.graph,
+        example_of(results[0]).device.type,
+        _extract(nodes, inputs, results),
+        differentiable={number for number, node in enumerate(read) if node in reached},
+        overwritten={
+            n for n, node in enumerate(inputs) if is_tensor(node) and is_overwritten(node)
+        },
+    )
+    return region, inputs

@@ -134,8 +134,8 @@ def _mean_variance_norm(node: Node) -> Value:
 @translates("LRN")
 def _local_response_norm(node: Node) -> Value:
     x, size = node[0], node.attribute("size")
-    alpha, beta = node.attribute("alpha", 1e-4) / size, node.attribute("beta", 0.75)
-    bias = node.attribute("bias", 1.0)
+    alpha, beta = float(node.attribute("alpha", 1e-4) / size), node.attribute("beta", 0.75)
+    bias = float(node.attribute("bias", 1.0))
     sides = [((size - 1) // 2, size // 2) if axis == 1 else (0, 0) for axis in range(x.rank)]
     padded = ops.pad(x, sides, "constant")
 
