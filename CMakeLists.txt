@@ -32,9 +32,10 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter)
 include(GNUInstallDirs)
 
 find_path(SLUICE_DLPACK_DIR dlpack/dlpack.h)
-if(NOT SLUICE_DLPACK_DIR)
-  message(FATAL_ERROR "dlpack/dlpack.h is missing. On Debian, `./dev packages` installs all that "
-    "the build needs.")
+find_path(SLUICE_JSON_DIR nlohmann/json.hpp)
+if(NOT SLUICE_DLPACK_DIR OR NOT SLUICE_JSON_DIR)
+  message(FATAL_ERROR "dlpack/dlpack.h or nlohmann/json.hpp is missing. On Debian, `./dev packages` "
+    "installs all that the build needs.")
 endif()
 add_library(sluice_headers INTERFACE)
 target_include_directories(sluice_headers INTERFACE

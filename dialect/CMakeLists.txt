@@ -1,6 +1,7 @@
 sluice_add_library(sluice_dialect
   BlockDiagOps.cpp
   Bytecode.cpp
+  CollectionOps.cpp
   Dialect.cpp
   EmbeddingOps.cpp
   Index.cpp
@@ -11,6 +12,7 @@ sluice_add_library(sluice_dialect
   NormOps.cpp
   PadOps.cpp
   PartOps.cpp
+  QuantizedOps.cpp
   ShapeRules.cpp
   UpstreamShapeRules.cpp)
 sluice_tablegen(sluice_dialect Interfaces.td

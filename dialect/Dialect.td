@@ -19,7 +19,8 @@ def Sluice_Dialect : Dialect {
     - Ids and offsets are checked as they are used. After such an error the results are
       unspecified, but no memory outside them has been touched.
     - f16 and bf16 compute in f32. Each op rounds once, to its result type, fused or not.
-    - Ops are pure: none changes its operands.
+    - Ops are pure. Only `sluice.update_tables` writes over arguments, which are marked for it.
+    - `--bad-ids=skip` makes an id outside its table count as padding, in place of an error.
 
     An op with the trait `Internal` appears only between passes. A graph may not contain it, and it
     may change in any release.
@@ -48,6 +49,10 @@ def Sluice_RealAttr : FloatAttrBase<F64, "64-bit float attribute"> {
 }
 
 def Internal : NativeOpTrait<"Internal"> {
+  let cppNamespace = "::sluice";
+}
+
+def UpdatesInPlace : NativeOpTrait<"UpdatesInPlace"> {
   let cppNamespace = "::sluice";
 }
 
@@ -83,6 +88,12 @@ class Sluice_GraphOp<string mnemonic, list<Trait> traits = [], bit traitsFixType
       return inferTypes(location, [&](ShapeRules &rules) { return inferShapes(rules, op); }, types);
     }
   }]);
+}
+
+// What gradients and composite ops are made of. Whoever builds one sees to its shapes.
+class Sluice_PartOp<string mnemonic, list<Trait> traits = []>
+    : Sluice_GraphOp<mnemonic, traits # [Internal]> {
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
 }
 
 #endif

@@ -47,9 +47,18 @@ LogicalResult GroupOp::verifyRegions() {
   return success();
 }
 
+SmallVector<StringRef> RequireOp::getAllMessages() {
+  if (ArrayAttr wordings = getWordingsAttr())
+    return llvm::to_vector(wordings.getAsValueRange<StringAttr>());
+  return {getMessage()};
+}
+
 LogicalResult RequireOp::verify() {
-  if (size_t places = getMessage().count("{}"); places != getValues().size())
-    return emitOpError("has ") << getValues().size() << " values for " << places << " places";
+  if (!getChoice() != !getWordingsAttr() || getAllMessages().empty())
+    return emitOpError("expects a choice and wordings together");
+  for (StringRef message : getAllMessages())
+    if (size_t places = message.count("{}"); places != getValues().size())
+      return emitOpError("has ") << getValues().size() << " values for " << places << " places";
   return success();
 }
 

@@ -64,10 +64,11 @@ def Sluice_KernelOp : Sluice_KernelStageOp<"kernel", [NoTerminator, SingleBlock,
     The body ends with an `scf.forall` over the rows. The ops before it run at least once, even
     with no rows. `bytes` estimates the memory traffic, and decides how many threads are worth it.
     `pools` says that a row sums up others, even if a known size has folded that loop away. `serial`
-    says that a row is a job for one thread. On a GPU, `threads` are those of a row and of a block.
+    says that a row is a job for one thread. A `guarded` kernel must not run once any check has failed.
+    On a GPU, `threads` are those of a row and of a block.
   }];
   let arguments = (ins Index:$bytes, Variadic<Index>:$threads, OptionalAttr<AnyAttr>:$schedule,
-                       UnitAttr:$pools, UnitAttr:$serial);
+                       UnitAttr:$pools, UnitAttr:$serial, UnitAttr:$guarded);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     `bytes` $bytes (`threads` $threads^)? (`schedule` $schedule^)? $region attr-dict
@@ -79,11 +80,19 @@ def Sluice_RequireOp : Sluice_KernelStageOp<"require", [MemoryEffects<[MemWrite]
   let description = [{
     Each `{}` in the message stands for the next value. Outside a kernel the error is one of shape,
     and inside one of data. Where checks run at once, the failure at the lowest `position` is the
-    one reported.
+    one reported. A check that serves several operands has `wordings`, of which `choice` picks the one
+    that takes the place of the message.
   }];
   let arguments = (ins I1:$condition, StrAttr:$message, Variadic<Index>:$values,
-                       Variadic<Index>:$position);
-  let assemblyFormat = "$condition `,` $message (`(` $values^ `)`)? (`at` $position^)? attr-dict";
+                       Variadic<Index>:$position, Optional<Index>:$choice,
+                       OptionalAttr<StrArrayAttr>:$wordings);
+  let assemblyFormat = [{
+    $condition `,` $message (`(` $values^ `)`)? (`at` $position^)? (`choice` $choice^)? attr-dict
+  }];
+  let extraClassDeclaration = [{
+    /// The wordings, or else the one message.
+    ::llvm::SmallVector<::llvm::StringRef> getAllMessages();
+  }];
   let hasVerifier = 1;
   let hasCanonicalizeMethod = 1;
 }
@@ -136,4 +145,26 @@ def Sluice_PickRowOp : Sluice_KernelStageOp<"pick_row", [NoMemoryEffect, AttrSiz
     $position `row` `[` $row `]` `width` $width `of` $buffers attr-dict
     `:` type($buffers) `->` type($result)
   }];
+}
+
+def Sluice_PickBufferOp : Sluice_KernelStageOp<"pick_buffer", [NoMemoryEffect]> {
+  let summary = "One of many buffers of one rank, by position";
+  let description = [{ As `sluice.pick`. }];
+  let arguments = (ins Index:$position, Variadic<AnyMemRef>:$buffers);
+  let results = (outs AnyMemRef:$result);
+  let assemblyFormat = "$position `of` $buffers attr-dict `:` type($buffers) `->` type($result)";
+}
+
+def Sluice_LoadNibbleOp : Sluice_KernelStageOp<"load_nibble"> {
+  let summary = "Half a byte of a row; the last index counts halves, the low one first";
+  let description = [{ The byte after it must exist, since a vector of them may read that too. }];
+  let arguments = (ins Arg<MemRefOf<[I8]>, "", [MemRead]>:$buffer, Variadic<Index>:$indices);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$buffer `[` $indices `]` attr-dict `:` type($buffer)";
+}
+
+def Sluice_CountBadIdsOp : Sluice_KernelStageOp<"count_bad_ids", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Adds to the caller's count of ids that were skipped";
+  let arguments = (ins Index:$count);
+  let assemblyFormat = "$count attr-dict";
 }

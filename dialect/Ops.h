@@ -14,6 +14,9 @@ namespace sluice {
 /// Of an op that only passes make.
 template <typename Op>
 struct Internal : mlir::OpTrait::TraitBase<Op, Internal> {};
+/// Of an op whose every result takes the memory of the operand with the same number.
+template <typename Op>
+struct UpdatesInPlace : mlir::OpTrait::TraitBase<Op, UpdatesInPlace> {};
 } // namespace sluice
 
 #include "Dialect.h.inc"
@@ -33,6 +36,38 @@ template <typename Count>
 Count fromEndIfNegative(int64_t index, Count count) {
   return index < 0 ? count + index : Count(index);
 }
+
+/// The layout of a quantised row: its codes, then a scale and a bias.
+struct Packing {
+  int64_t codesPerByte() const { return 8 / bits; }
+  /// Of the scale, and of the bias.
+  int64_t fieldBytes() const { return bits / 2; }
+  mlir::FloatType fieldType(mlir::Builder &b) const {
+    return bits == 8 ? b.getF32Type() : b.getF16Type();
+  }
+  int64_t trailerBytes() const { return 2 * fieldBytes(); }
+  Index widthOf(Index rowBytes) const { return (rowBytes - trailerBytes()) * codesPerByte(); }
+
+  int64_t bits;
+};
+
+/// The number of the table that each feature of a collection reads.
+template <typename Op>
+llvm::SmallVector<int64_t> tablesOfFeatures(Op op) {
+  if (auto listed = op.getFeatureTables())
+    return llvm::to_vector(*listed);
+  return llvm::to_vector(llvm::seq<int64_t>(op.getTables().size()));
+}
+/// The place of a lookup is its sample times this, plus its feature.
+inline int64_t placesPerSample(size_t features) { return llvm::bit_ceil<uint64_t>(features); }
+BagMode modeOfFeature(mlir::ArrayAttr modes, size_t feature);
+bool hasMean(mlir::ArrayAttr modes);
+/// The ops that a `sluice.pool_bags` stands for. Empty if its settings are not theirs.
+std::vector<EmbeddingBagOp::Adaptor> bagsOf(PoolBagsOp::Adaptor op);
+
+/// `sum`, or `sum, mean, ...`.
+mlir::ParseResult parseModes(mlir::OpAsmParser &parser, mlir::ArrayAttr &modes);
+void printModes(mlir::OpAsmPrinter &printer, mlir::Operation *op, mlir::ArrayAttr modes);
 
 /// `diagonal -1`, `diagonal %k`, or nothing.
 mlir::ParseResult parseDiagonal(mlir::OpAsmParser &parser,

@@ -1,10 +1,5 @@
-// The parts that gradients and composite ops are made of. Whoever builds one sees to its shapes.
+// The parts that gradients and composite ops are made of.
 include "PadOps.td"
-
-class Sluice_PartOp<string mnemonic, list<Trait> traits = []>
-    : Sluice_GraphOp<mnemonic, traits # [Internal]> {
-  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
-}
 
 def Sluice_Reduction : I32Enum<"Reduction", "what a reduction finds", [
     I32EnumCase<"Sum", 0, "sum">, I32EnumCase<"Max", 1, "max">, I32EnumCase<"Dot", 2, "dot">]> {

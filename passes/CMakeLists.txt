@@ -17,7 +17,9 @@ sluice_add_library(sluice_passes
   Prepare/Formula.cpp
   Prepare/Normalize.cpp
   Prepare/Specialize.cpp
+  Prepare/TieUpdates.cpp
 
+  Compose/Collections.cpp
   Compose/Decompositions.cpp
   Compose/Ids.cpp
   Compose/LpNorms.cpp
@@ -34,9 +36,12 @@ sluice_add_library(sluice_passes
 
   Fusion/FuseRows.cpp
 
+  Rows/Bag.cpp
   Rows/ChooseGrains.cpp
   Rows/ColumnTotals.cpp
   Rows/KernelBuilder.cpp
+  Rows/Lookup.cpp
+  Rows/LookupList.cpp
   Rows/LowerRows.cpp
   Rows/Moments.cpp
   Rows/Offsets.cpp
@@ -44,17 +49,23 @@ sluice_add_library(sluice_passes
   Rows/Row.cpp
   Rows/RowBuilder.cpp
   Rows/RowOpInterface.cpp
+  Rows/Runs.cpp
   Rows/SinkReads.cpp
+  Rows/StandIns.cpp
   Rows/Sweep.cpp
+  Rows/Table.cpp
   Rows/Ops/BagRows.cpp
   Rows/Ops/BlockDiagRows.cpp
+  Rows/Ops/CollectionRows.cpp
   Rows/Ops/EmbeddingRows.cpp
   Rows/Ops/GroupNormRows.cpp
   Rows/Ops/LinalgRows.cpp
+  Rows/Ops/LookupListRows.cpp
   Rows/Ops/MaskRows.cpp
   Rows/Ops/MatrixRankRows.cpp
   Rows/Ops/NormRows.cpp
   Rows/Ops/PadRows.cpp
+  Rows/Ops/QuantizedRows.cpp
   Rows/Ops/ReduceRows.cpp
   Rows/Ops/ReshapeRows.cpp
   Rows/Ops/RunRows.cpp
@@ -62,6 +73,7 @@ sluice_add_library(sluice_passes
   Rows/Ops/SortRows.cpp
   Rows/Ops/SourceRows.cpp
   Rows/Ops/SingularValues.cpp
+  Rows/Ops/UpdateRows.cpp
 
   Vector/Lanes.cpp
   Vector/Place.cpp
@@ -90,6 +102,7 @@ sluice_add_library(sluice_passes
   Llvm/Checks.cpp
   Llvm/ExpandHalves.cpp
   Llvm/ExpandMath.cpp
+  Llvm/ExpandNibbles.cpp
   Llvm/Frame.cpp
   Llvm/LowerChecks.cpp
   Llvm/Plan.cpp)

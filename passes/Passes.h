@@ -28,6 +28,8 @@ struct PipelineOptions {
   llvm::SmallVector<std::string> shapes;
   /// The arguments whose gradients to compute.
   llvm::SmallVector<std::string> gradients = {};
+  /// An id outside its table counts as padding, and not as an error.
+  bool skipBadIds = false;
   /// No fusion and no schedules: the first comparison when an answer looks wrong.
   bool plain = false;
   int64_t vectorBits = 256;

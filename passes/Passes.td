@@ -8,7 +8,10 @@ def CheckGraphPass : Pass<"sluice-check-graph", "::mlir::ModuleOp"> {
     Every public function is an entry. Its argument and result names come from `sluice.name`
     attributes. The names and the types as written go into `sluice.names` and `sluice.types`, since
     later passes change both. Scalar results become tensors of rank 0. Expects calls to be inlined.
+    `sluice.inout` moves from the arguments to the function, and `sluice.bad_ids` records the option.
   }];
+  let options = [Option<"skipBadIds", "skip-bad-ids", "bool", "false",
+                        "Take an id outside its table for padding, and count it">];
   let dependentDialects = ["::mlir::tensor::TensorDialect"];
 }
 
@@ -82,12 +85,20 @@ def DecomposePass : Pass<"sluice-decompose", "::mlir::func::FuncOp"> {
   let description = [{
     A norm over several axes becomes a reshape, a norm and a reshape. An op that is made of others,
     such as `sluice.hsigmoid_loss`, becomes those. A `linalg` sum of f32 or f64 rows that starts from
-    zero becomes `sluice.reduce`. `tensor.dim` is left only on
-    arguments, and an `outs` operand that is never read becomes `tensor.empty`, so every other use
-    of a tensor reads it.
+    zero becomes `sluice.reduce`, and bags that are concatenated become `sluice.pool_bags`.
+    `tensor.dim` is left only on arguments, and an `outs` operand that is never read becomes
+    `tensor.empty`, so every other use of a tensor reads it.
   }];
   let dependentDialects = ["::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
                            "::sluice::SluiceDialect"];
+}
+
+def TieUpdatesPass : Pass<"sluice-tie-updates", "::mlir::func::FuncOp"> {
+  let summary = "Makes it safe for each update to write over its arguments";
+  let description = [{
+    Moves the updates to the end, after every other read and check. It is an error if one writes an
+    argument that is not marked `sluice.inout`, or if anything could see a half-updated table.
+  }];
 }
 
 def FuseRowsPass : Pass<"sluice-fuse-rows", "::mlir::func::FuncOp"> {
@@ -112,7 +123,7 @@ def LowerRowsPass : Pass<"sluice-lower-rows", "::mlir::ModuleOp"> {
   }];
   let dependentDialects = ["::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
                            "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
-                           "::sluice::SluiceDialect"];
+                           "::mlir::vector::VectorDialect", "::sluice::SluiceDialect"];
 }
 
 def SinkReadsPass : Pass<"sluice-sink-reads", "::mlir::func::FuncOp"> {
@@ -237,6 +248,11 @@ def GpuRecordChecksPass : Pass<"sluice-gpu-record-checks", "::mlir::gpu::GPUModu
 def GpuToNvvmPass : Pass<"sluice-gpu-to-nvvm", "::mlir::gpu::GPUModuleOp"> {
   let summary = "Turns `gpu` ops into NVVM, and math that has no instruction into libdevice calls";
   let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect"];
+}
+
+def ExpandNibblesPass : Pass<"sluice-expand-nibbles", "::mlir::ModuleOp"> {
+  let summary = "Turns each `sluice.load_nibble` that no vector has taken into a load of its byte";
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect"];
 }
 
 def ExpandHalvesPass : Pass<"sluice-expand-halves", "::mlir::ModuleOp"> {

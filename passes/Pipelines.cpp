@@ -21,18 +21,19 @@ namespace {
 
 struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
   PipelineOptions options() const {
-    return {
-        {shapes.begin(), shapes.end()}, {gradients.begin(), gradients.end()}, plain, vectorBits};
+    return {{shapes.begin(), shapes.end()}, {gradients.begin(), gradients.end()}, skipBadIds, plain, vectorBits};
   }
 
   ListOption<std::string> shapes{*this, "shapes", llvm::cl::desc("NAME=DIMS for arguments")};
   ListOption<std::string> gradients{*this, "grad", llvm::cl::desc("Arguments to differentiate by")};
+  Option<bool> skipBadIds{*this, "skip-bad-ids", llvm::cl::desc("Take a bad id for padding")};
   Option<bool> plain{*this, "plain", llvm::cl::desc("No fusion and no schedules")};
   Option<int64_t> vectorBits{*this, "vector-bits", llvm::cl::desc("256 or 512"),
                              llvm::cl::init(256)};
 };
 
 void addLoweringToBranches(OpPassManager &pm) {
+  pm.addPass(createExpandNibblesPass());
   pm.addPass(createExpandHalvesPass());
   pm.addPass(createExpandMathPass());
   pm.addPass(createLowerAffinePass());
@@ -51,7 +52,7 @@ void addConversionToLlvm(OpPassManager &pm) {
 void buildLinalgPipeline(OpPassManager &pm, const PipelineOptions &options) {
   // The inliner's own canonicalization would fold ops away before their shapes are checked.
   pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
-  pm.addPass(createCheckGraphPass());
+  pm.addPass(createCheckGraphPass({options.skipBadIds}));
   // The incoming gradients do not exist yet.
   pm.addPass(createSpecializePass({options.shapes, /*skipUnknown=*/!options.gradients.empty()}));
   OpPassManager &graph = pm.nest<func::FuncOp>();
@@ -69,6 +70,7 @@ void buildLinalgPipeline(OpPassManager &pm, const PipelineOptions &options) {
   OpPassManager &parts = pm.nest<func::FuncOp>();
   parts.addPass(createDecomposePass());
   parts.addPass(createCSEPass());
+  parts.addPass(createTieUpdatesPass());
   parts.addPass(options.plain ? createFuseRowsPass({.maxOps = 1}) : createFuseRowsPass());
   pm.addPass(createLowerRowsPass());
   OpPassManager &kernels = pm.nest<func::FuncOp>();

@@ -1,5 +1,6 @@
 #include "Arguments.h"
 
+#include <algorithm>
 #include <cinttypes>
 #include <cstring>
 #include <numeric>
@@ -176,17 +177,21 @@ SluiceStatus checkOverlap(const Errors &errors, const SluiceEntry &entry, const 
   auto layoutOf = [&](int32_t index) {
     return Layout(entry.arguments[index], frame + variant.argumentSlots[index]);
   };
-  for (int32_t output = entry.num_inputs; output < entry.num_inputs + entry.num_outputs; ++output) {
-    if (ranges[output].begin == ranges[output].end)
+  int32_t count = entry.num_inputs + entry.num_outputs;
+  for (int32_t index = 0; index < count; ++index) {
+    bool isWritten = index >= entry.num_inputs || entry.arguments[index].is_inout;
+    if (!isWritten || ranges[index].begin == ranges[index].end)
       continue;
-    const char *name = entry.arguments[output].name;
-    Layout layout = layoutOf(output);
+    const char *name = entry.arguments[index].name;
+    const char *role = index < entry.num_inputs ? "the updated input" : "output";
+    Layout layout = layoutOf(index);
     if (int32_t axis = layout.findOverlappingAxis(); axis >= 0)
-      return errors.fail(SLUICE_BAD_LAYOUT, "output '%s' overlaps itself: stride %d is %" PRId64,
+      return errors.fail(SLUICE_BAD_LAYOUT, "%s '%s' overlaps itself: stride %d is %" PRId64, role,
                          name, axis, layout.strides[axis]);
-    for (int32_t other = 0; other < output; ++other)
-      if (ranges[output].meets(ranges[other]) && !rowsInterleave(layout, layoutOf(other)))
-        return errors.fail(SLUICE_BAD_LAYOUT, "output '%s' overlaps '%s' in memory", name,
+    for (int32_t other = 0; other < std::max(index, entry.num_inputs); ++other)
+      if (other != index && ranges[index].meets(ranges[other]) &&
+          !rowsInterleave(layout, layoutOf(other)))
+        return errors.fail(SLUICE_BAD_LAYOUT, "%s '%s' overlaps '%s' in memory", role, name,
                            entry.arguments[other].name);
   }
   return SLUICE_OK;

@@ -11,8 +11,12 @@ target_compile_options(sluice_runtime PRIVATE
   -O2 -g0 -fno-exceptions -fno-rtti -fno-stack-protector -ffunction-sections -fdata-sections)
 set_target_properties(sluice_runtime PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
-# Opens compiled libraries for C++ programs. It is no part of what those libraries embed.
-add_library(sluice_loader STATIC Loader/Library.cpp)
+# Opens compiled libraries and tables for C++ programs. It is no part of what those libraries embed.
+add_library(sluice_loader STATIC
+  Loader/Library.cpp Loader/Memory.cpp Loader/OpenFile.cpp Loader/SafetensorsIndex.cpp
+  Loader/TensorFile.cpp)
+target_include_directories(sluice_loader PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(sluice_loader SYSTEM PRIVATE ${SLUICE_JSON_DIR})
 target_link_libraries(sluice_loader PUBLIC sluice_headers PRIVATE ${CMAKE_DL_LIBS})
 target_compile_features(sluice_loader INTERFACE cxx_std_20)
 add_library(Sluice::runtime ALIAS sluice_loader)

@@ -41,6 +41,9 @@ static SluiceStatus run(const Call &call, const DLTensor *const *arguments) {
   call.placeTemporaries(reinterpret_cast<int64_t>(workspace));
   char *scratch = workspace + call.temporaryBytes();
 
+  int64_t none = 0;
+  int64_t &badIds = call.variant.badIdsSlot < 0 ? none : call.frame[call.variant.badIdsSlot];
+  badIds = 0;
   int32_t threads = threadsOf(call);
   int64_t values[maxCheckValues];
   for (int64_t index = 0; index < call.variant.numKernels; ++index)
@@ -48,7 +51,8 @@ static SluiceStatus run(const Call &call, const DLTensor *const *arguments) {
                                threads, call.frame, scratch, values))
       return call.errors.failCheck(SLUICE_OUT_OF_RANGE, call.variant.checkMessages[check - 1],
                                    values);
+  call.context.bad_ids += badIds;
   return SLUICE_OK;
 }
 
-SLUICE_DEFINE_ENTRY_FUNCTIONS(sluice_runtime2_, sizeWorkspace, run)
+SLUICE_DEFINE_ENTRY_FUNCTIONS(sluice_runtime3_, sizeWorkspace, run)

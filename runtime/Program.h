@@ -45,6 +45,8 @@ struct Variant {
   int64_t frameWords;
   const int64_t *argumentSlots;
   int64_t temporaryBytesSlot;
+  /// Where kernels on the CPU count the ids that they skip. -1 if the entry counts none.
+  int64_t badIdsSlot;
   /// Buffers for which the plan stores an offset into the workspace in place of an address.
   int64_t numTemporaries;
   const int64_t *temporarySlots;
@@ -64,15 +66,15 @@ struct Program {
 } // namespace sluice::runtime
 
 extern "C" {
-SluiceStatus sluice_runtime2_call(const SluiceEntry *entry, SluiceContext *context,
+SluiceStatus sluice_runtime3_call(const SluiceEntry *entry, SluiceContext *context,
                                   const DLTensor *const *arguments, int32_t count);
-SluiceStatus sluice_runtime2_output_shapes(const SluiceEntry *entry, SluiceContext *context,
+SluiceStatus sluice_runtime3_output_shapes(const SluiceEntry *entry, SluiceContext *context,
                                            const DLTensor *const *inputs, int32_t count,
                                            int64_t *const *shapes);
-SluiceStatus sluice_runtime2_workspace_size(const SluiceEntry *entry, SluiceContext *context,
+SluiceStatus sluice_runtime3_workspace_size(const SluiceEntry *entry, SluiceContext *context,
                                             const DLTensor *const *inputs, int32_t count,
                                             size_t *bytes);
-SluiceStatus sluice_runtime2_bytes_moved(const SluiceEntry *entry, SluiceContext *context,
+SluiceStatus sluice_runtime3_bytes_moved(const SluiceEntry *entry, SluiceContext *context,
                                          const DLTensor *const *inputs, int32_t count,
                                          size_t *bytes);
 }

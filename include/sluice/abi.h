@@ -55,15 +55,19 @@ typedef struct SluiceContext {
   /* Why the last call failed; empty if it did not. */
   char message[SLUICE_MESSAGE_SIZE];
 
-  /* The runtime owns the rest. */
+  /* The runtime owns these four. */
   void (*release)(struct SluiceContext *context);
   void *own_workspace;
   size_t own_workspace_size;
-  uint64_t reserved[16];
+  uint64_t reserved[15];
+
+  /* A library compiled with `--bad-ids skip` adds each id that it skips. The caller may reset it.
+     For a GPU it grows in sluice_context_synchronize. */
+  uint64_t bad_ids;
 } SluiceContext;
 
 /* clang-format off */
-#define SLUICE_CONTEXT_INIT {0, 0, 0, 0, 0, 0, {0}, 0, 0, 0, {0}}
+#define SLUICE_CONTEXT_INIT {0, 0, 0, 0, 0, 0, {0}, 0, 0, 0, {0}, 0}
 /* clang-format on */
 
 /* Frees what the context has grown. It stays usable. */
@@ -84,7 +88,7 @@ typedef struct SluiceArgument {
   int32_t rank;
   DLDataType dtype;
   int32_t kind; /* a SluiceArgumentKind */
-  int32_t reserved;
+  int32_t is_inout; /* 1 for an input that the call writes over */
 } SluiceArgument;
 
 /* One function of a graph. A null context is allowed; the message is then lost. */

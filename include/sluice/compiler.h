@@ -17,6 +17,13 @@ struct Graph {
   std::string path = "graph.mlir";
 };
 
+/// What becomes of an id outside its table.
+enum class BadIdPolicy : std::uint8_t {
+  Error,
+  /// It counts as padding, and the context's `bad_ids` grows.
+  Skip
+};
+
 struct CompileOptions {
   /// `cpu` or `cuda`.
   std::string target = "cpu";
@@ -40,6 +47,7 @@ struct CompileOptions {
   std::vector<std::string> schedule = {};
   /// Names float arguments. Each entry that has one gets a second entry, `<entry>_backward`.
   std::vector<std::string> gradients = {};
+  BadIdPolicy badIds = BadIdPolicy::Error;
 };
 
 /// For `cuda`, `Llvm` is the kernels' IR, and `Assembly` is PTX too.

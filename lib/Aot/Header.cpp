@@ -50,7 +50,7 @@ std::string parameterType(const ArgumentInfo &argument, bool isInput) {
     return scalarCType(argument.dtype) + " ";
   if (argument.kind == SLUICE_SHAPE)
     return "const SluiceSparseTensor *";
-  return isInput ? "const DLTensor *" : "DLTensor *";
+  return isInput && !argument.isInOut ? "const DLTensor *" : "DLTensor *";
 }
 
 void writeWrapper(raw_ostream &out, const EntryInfo &entry) {
@@ -59,7 +59,7 @@ void writeWrapper(raw_ostream &out, const EntryInfo &entry) {
   for (auto [position, argument, name] : enumerate(entry.arguments, names)) {
     bool isInput = position < entry.numInputs;
     out << ",\n    " << parameterType(argument, isInput) << name << " /* "
-        << (isInput ? "in: " : "out: ") << typeName(argument.dtype)
+        << (argument.isInOut ? "in-out: " : isInput ? "in: " : "out: ") << typeName(argument.dtype)
         << (argument.kind == SLUICE_SCALAR ? "" : shapeText(argument.shape)) << " */";
   }
   out << ") {\n  const DLTensor *arguments[" << names.size() << "];\n";

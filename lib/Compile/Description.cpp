@@ -12,7 +12,7 @@ namespace {
 // The records below list the fields of these structures in order.
 static_assert(sizeof(SluiceArgument) == 32 && sizeof(SluiceEntry) == 72 &&
               sizeof(SluiceLibrary) == 16);
-static_assert(sizeof(runtime::Kernel) == 16 && sizeof(runtime::Variant) == 80 &&
+static_assert(sizeof(runtime::Kernel) == 16 && sizeof(runtime::Variant) == 88 &&
               sizeof(runtime::Program) == 24);
 static_assert(runtime::sizeLimit == sizeLimit && runtime::stridesSlot(0) == 1 &&
               runtime::extentsSlot(0, 2) == 3);
@@ -21,6 +21,7 @@ static_assert(sizeof(runtime::cuda::Image) == 32 && sizeof(runtime::cuda::Module
 using runtime::cuda::ErrorRecord;
 static_assert(runtime::cuda::maxFrameWords == gpu_kernel::maxFrameWords &&
               offsetof(ErrorRecord, flag) / 8 == gpu_kernel::Flag &&
+              offsetof(ErrorRecord, badIds) / 8 == gpu_kernel::BadIds &&
               offsetof(ErrorRecord, text) / 8 == gpu_kernel::Text &&
               sizeof(ErrorRecord::text) / 8 == gpu_kernel::textWords);
 
@@ -129,7 +130,7 @@ private:
                      word(layout.kernelSlots[index])});
     });
     return record({word(variant.cpuLevel), word(layout.numWords), words(layout.argumentSlots),
-                   word(layout.temporaryBytesSlot), word(std::ssize(layout.temporarySlots)),
+                   word(layout.temporaryBytesSlot), word(layout.badIdsSlot), word(std::ssize(layout.temporarySlots)),
                    words(layout.temporarySlots), internalFunction(plan.function + variant.suffix),
                    word(std::ssize(layout.kernelSlots)), kernels, messages});
   }
@@ -138,7 +139,7 @@ private:
     DLDataType type = argument.dtype;
     return record({text(argument.name), words(argument.shape), b.getInt32(argument.shape.size()),
                    record({b.getInt8(type.code), b.getInt8(type.bits), b.getInt16(type.lanes)}),
-                   b.getInt32(argument.kind), b.getInt32(0)});
+                   b.getInt32(argument.kind), b.getInt32(argument.isInOut)});
   }
 
   Constant *describeEntry(const EntryInfo &entry, Constant *program) {
@@ -199,8 +200,8 @@ ArrayRef<EntryFunction> entryFunctions(Target target) {
         SLUICE_FUNCTION(prefix, workspace_size, "size_t *bytes"),                                  \
         SLUICE_FUNCTION(prefix, bytes_moved, "size_t *bytes")                                      \
   }
-  static const EntryFunction cpu[] = SLUICE_FUNCTIONS(sluice_runtime2_);
-  static const EntryFunction cuda[] = SLUICE_FUNCTIONS(sluice_runtime2_cuda_);
+  static const EntryFunction cpu[] = SLUICE_FUNCTIONS(sluice_runtime3_);
+  static const EntryFunction cuda[] = SLUICE_FUNCTIONS(sluice_runtime3_cuda_);
   return target == Target::Cuda ? cuda : cpu;
 }
 

@@ -21,6 +21,7 @@ struct ArgumentInfo {
   DLDataType dtype;
   std::vector<int64_t> shape; ///< With SLUICE_DYNAMIC for `?`.
   SluiceArgumentKind kind;
+  bool isInOut;
 };
 
 struct EntryInfo {

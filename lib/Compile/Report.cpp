@@ -9,8 +9,8 @@ using namespace mlir;
 namespace sluice {
 
 /// The message with the values that are already known.
-static std::string previewOf(RequireOp check) {
-  std::string text = check.getMessage().str();
+static std::string previewOf(RequireOp check, StringRef message) {
+  std::string text = message.str();
   for (Value value : check.getValues()) {
     std::optional<int64_t> known = getConstantIntValue(value);
     text.replace(text.find("{}"), 2, known ? std::to_string(*known) : "?");
@@ -25,12 +25,13 @@ static void reportEntry(func::FuncOp entry, llvm::raw_ostream &out) {
     nameWidth = std::max(nameWidth, name.size());
   out << entry.getName() << "\n";
   for (auto [position, name, type] : llvm::enumerate(signature.names, signature.types))
-    out << (position < signature.numInputs ? "  input   " : "  output  ")
+    out << (signature.isInOut(position) ? "  in-out  " : position < signature.numInputs ? "  input   " : "  output  ")
         << llvm::left_justify(name, nameWidth) << "  " << type << "\n";
 
   SetVector<std::string, std::vector<std::string>, std::set<std::string>> atLaunch, onData;
   entry.walk([&](RequireOp check) {
-    (check->getParentOfType<KernelOp>() ? onData : atLaunch).insert(previewOf(check));
+    for (StringRef message : check.getAllMessages())
+      (check->getParentOfType<KernelOp>() ? onData : atLaunch).insert(previewOf(check, message));
   });
   out << "  kernels: " << llvm::range_size(entry.getOps<KernelOp>())
       << ", temporaries: " << llvm::range_size(entry.getOps<memref::AllocOp>()) << "\n"

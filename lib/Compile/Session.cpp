@@ -85,6 +85,7 @@ void Session::orThrow(LogicalResult result) {
 PipelineOptions Session::pipelineOptions() const {
   return {.shapes = {options.shapes.begin(), options.shapes.end()},
           .gradients = {options.gradients.begin(), options.gradients.end()},
+          .skipBadIds = options.badIds == BadIdPolicy::Skip,
           .plain = options.plain,
           .gpuSchedule = parseSchedule(options.schedule)};
 }

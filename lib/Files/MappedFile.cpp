@@ -1,8 +1,6 @@
 #include "Files/MappedFile.h"
 #include "Fail.h"
 
-#include <cstring>
-
 using namespace llvm;
 
 namespace sluice {
@@ -26,11 +24,8 @@ Tensor MappedFile::tensorAt(StringRef contents, DLDataType dtype,
   if (contents.size() != *size)
     reject(type + " takes " + Twine(*size) + " bytes, but the file holds " +
            Twine(contents.size()) + " for it");
-  if (reinterpret_cast<uintptr_t>(contents.data()) % (dtype.bits / 8) == 0)
-    return {dtype, std::move(shape), const_cast<char *>(contents.data()), buffer};
-  Tensor aligned = Tensor::allocate(dtype, std::move(shape));
-  std::memcpy(aligned.data, contents.data(), contents.size());
-  return aligned;
+  Tensor mapped{dtype, std::move(shape), const_cast<char *>(contents.data()), buffer};
+  return reinterpret_cast<uintptr_t>(mapped.data) % (dtype.bits / 8) == 0 ? mapped : mapped.copy();
 }
 
 } // namespace sluice

@@ -12,6 +12,7 @@ class MappedFile {
 public:
   explicit MappedFile(const std::string &path);
 
+  const std::string &name() const { return path; }
   llvm::StringRef bytes() const { return buffer->getBuffer(); }
   /// Throws an error that names the file.
   [[noreturn]] void reject(const llvm::Twine &reason) const;

@@ -1,30 +1,31 @@
 #pragma once
 
 #include "Files/MappedFile.h"
-
-#include "llvm/Support/JSON.h"
+#include "Loader/SafetensorsIndex.h"
 
 namespace sluice {
 
-/// A `.safetensors` file. A tensor is checked when it is asked for, so one of an unsupported type
-/// does not spoil the others.
+/// A `.safetensors` file, or a pipe that gave one.
 class Safetensors {
 public:
-  static bool recognizes(const MappedFile &file);
-  explicit Safetensors(MappedFile file);
+  explicit Safetensors(const MappedFile &file) : index(file.name(), file.bytes()), file(file) {}
 
-  /// Sorted.
-  std::vector<std::string> keys() const;
-  bool contains(llvm::StringRef key) const { return index.get(key) != nullptr; }
-  Tensor read(llvm::StringRef key) const;
+  Tensor read(const std::string &key) const;
 
-  /// What goes before the bytes of `tensors`. Sorts them, widest type first, to keep each aligned.
+  /// A tensor that is still to be written.
+  struct Planned {
+    std::string name;
+    SafetensorsIndex::Entry entry;
+  };
+  /// What goes before the bytes of `tensors`. Sorts them, so that each will be aligned.
+  static std::string header(std::vector<Planned> &tensors,
+                            const std::map<std::string, std::string> &metadata);
   static std::string header(std::vector<NamedTensor> &tensors);
+
+  const SafetensorsIndex index;
 
 private:
   MappedFile file;
-  llvm::json::Object index;
-  llvm::StringRef data;
 };
 
 } // namespace sluice

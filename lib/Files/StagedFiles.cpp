@@ -4,32 +4,73 @@
 #include "llvm/Support/Path.h"
 #include "llvm/Support/raw_ostream.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 using namespace llvm;
 
 namespace sluice {
 
-static void writeParts(raw_fd_ostream &out, ArrayRef<StringRef> parts, StringRef path) {
-  for (StringRef part : parts)
+constexpr StringLiteral temporaryPattern = ".sluice-%%%%%%%%";
+/// Through which a file without a name gets one.
+constexpr const char *descriptorsFolder = "/proc/self/fd/";
+
+static void writeParts(raw_fd_ostream &out, function_ref<void(StagedFiles::Sink)> produce,
+                       StringRef path) {
+  produce([&](StringRef part) {
     out << part;
-  out.flush();
-  std::error_code error = out.error();
-  // A stream that dies with an error aborts the process.
-  out.clear_error();
-  orFail(error, "write " + path);
+    out.flush();
+    std::error_code error = out.error();
+    // A stream that dies with an error aborts the process.
+    out.clear_error();
+    orFail(error, "write " + path);
+  });
+}
+
+static void checkCall(int result, StringRef path) {
+  if (result != 0)
+    orFail(errnoAsErrorCode(), "write " + path);
 }
 
 StagedFiles::~StagedFiles() {
-  for (File &file : files)
-    consumeError(file.temporary.discard());
+  for (File &file : files) {
+    if (file.named)
+      consumeError(file.named->discard());
+    else
+      close(file.descriptor);
+  }
+}
+
+StagedFiles::File StagedFiles::createTemporary(const std::string &target, const std::string &path) {
+  SmallString<128> folder(sys::path::parent_path(target));
+  if (access(descriptorsFolder, X_OK) == 0)
+    if (int unnamed = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666); unnamed >= 0)
+      return {target, unnamed, std::nullopt};
+  // `TempFile` fills in every '%' of its pattern, those of a folder's name included.
+  if (folder.str().contains('%'))
+    sys::path::system_temp_directory(/*ErasedOnReboot=*/true, folder);
+  sys::fs::TempFile named =
+      orFail(sys::fs::TempFile::create(folder + "/" + temporaryPattern), "write " + path);
+  return {target, named.FD, std::move(named)};
 }
 
 void StagedFiles::add(const std::string &path, ArrayRef<StringRef> parts) {
+  stage(path, [&](Sink write) { for_each(parts, write); });
+}
+
+void StagedFiles::addInParts(const std::string &path, function_ref<void(Sink)> produce) {
+  if (int descriptor = stage(path, produce); descriptor >= 0)
+    checkCall(fsync(descriptor), path);
+}
+
+int StagedFiles::stage(const std::string &path, function_ref<void(Sink)> produce) {
   // A pipe or a device must not be replaced. A folder fails here too, with the reason.
   if (sys::fs::exists(path) && !sys::fs::is_regular_file(path)) {
     std::error_code error;
     raw_fd_ostream out(path, error);
     orFail(error, "write " + path);
-    return writeParts(out, parts, path);
+    writeParts(out, produce, path);
+    return -1;
   }
   SmallString<128> target;
   if (sys::fs::real_path(path, target)) {
@@ -39,22 +80,31 @@ void StagedFiles::add(const std::string &path, ArrayRef<StringRef> parts) {
   }
   if (any_of(files, [&](const File &file) { return file.path == target; }))
     fail(path + " is named as an output twice");
-  // `TempFile` fills in every '%' of its pattern, those of a folder's name included.
-  SmallString<128> pattern(sys::path::parent_path(target));
-  if (pattern.str().contains('%'))
-    sys::path::system_temp_directory(/*ErasedOnReboot=*/true, pattern);
-  sys::path::append(pattern, ".sluice-%%%%%%%%");
-  files.push_back(
-      {std::string(target), orFail(sys::fs::TempFile::create(pattern), "write " + path)});
-  raw_fd_ostream out(files.back().temporary.FD, /*shouldClose=*/false);
-  writeParts(out, parts, path);
+  files.push_back(createTemporary(std::string(target), path));
+  raw_fd_ostream out(files.back().descriptor, /*shouldClose=*/false);
+  writeParts(out, produce, path);
+  return files.back().descriptor;
+}
+
+/// A link cannot replace a file, so it goes by way of another name.
+static void giveName(int descriptor, const std::string &path) {
+  SmallString<32> unique;
+  sys::fs::createUniquePath(temporaryPattern, unique, /*MakeAbsolute=*/false);
+  std::string source = descriptorsFolder + std::to_string(descriptor);
+  std::string link = (sys::path::parent_path(path) + "/" + unique).str();
+  checkCall(linkat(AT_FDCWD, source.c_str(), AT_FDCWD, link.c_str(), AT_SYMLINK_FOLLOW), path);
+  std::error_code error = sys::fs::rename(link, path);
+  if (error)
+    unlink(link.c_str());
+  orFail(error, "write " + path);
 }
 
 void StagedFiles::commit() {
-  while (!files.empty()) {
-    File file = std::move(files.front());
-    files.pop_front();
-    orFail(file.temporary.keep(file.path), "write " + file.path);
+  for (File &file : files) {
+    if (file.named)
+      orFail(file.named->keep(file.path), "write " + file.path);
+    else
+      giveName(file.descriptor, file.path);
   }
 }
 

@@ -1,9 +1,11 @@
 #pragma once
 
 #include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/Support/FileSystem.h"
 
 #include <list>
+#include <optional>
 
 namespace sluice {
 
@@ -17,13 +19,24 @@ public:
 
   /// The file's bytes are `parts`, end to end.
   void add(const std::string &path, llvm::ArrayRef<llvm::StringRef> parts);
+  /// For a file that is too large to hold. `produce` hands its bytes over in parts, and they are on
+  /// the disk when this returns.
+  using Sink = llvm::function_ref<void(llvm::StringRef)>;
+  void addInParts(const std::string &path, llvm::function_ref<void(Sink)> produce);
   void commit();
 
 private:
   struct File {
     std::string path;
-    llvm::sys::fs::TempFile temporary;
+    int descriptor;
+    /// Only where the system has no files without a name. Those vanish even if the process is killed.
+    std::optional<llvm::sys::fs::TempFile> named;
   };
+
+  /// Gives the descriptor of the staged file, or -1 if it went straight to a pipe or a device.
+  int stage(const std::string &path, llvm::function_ref<void(Sink)> produce);
+  static File createTemporary(const std::string &target, const std::string &path);
+
   std::list<File> files;
 };
 

@@ -1,12 +1,7 @@
 #include "Files/Tensor.h"
 #include "Fail.h"
-#include "Program.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/MathExtras.h"
-
-#include <cstdlib>
-#include <sys/mman.h>
 
 using namespace llvm;
 
@@ -14,19 +9,19 @@ namespace sluice {
 
 ArrayRef<TypeNames> allTypeNames() {
   // NumPy has no bf16. The ml_dtypes package saves it as two raw bytes.
-  static constexpr TypeNames names[] = {{{kDLFloat, 16, 1}, "f16", "f2", "F16"},
-                                        {{kDLBfloat, 16, 1}, "bf16", "V2", "BF16"},
-                                        {{kDLFloat, 32, 1}, "f32", "f4", "F32"},
-                                        {{kDLFloat, 64, 1}, "f64", "f8", "F64"},
-                                        {{kDLInt, 8, 1}, "i8", "i1", "I8"},
-                                        {{kDLUInt, 8, 1}, "ui8", "u1", "U8"},
-                                        {{kDLInt, 16, 1}, "i16", "i2", "I16"},
-                                        {{kDLUInt, 16, 1}, "ui16", "u2", "U16"},
-                                        {{kDLInt, 32, 1}, "i32", "i4", "I32"},
-                                        {{kDLUInt, 32, 1}, "ui32", "u4", "U32"},
-                                        {{kDLInt, 64, 1}, "i64", "i8", "I64"},
-                                        {{kDLUInt, 64, 1}, "ui64", "u8", "U64"},
-                                        {{SLUICE_DL_BOOL, 8, 1}, "bool", "b1", "BOOL"}};
+  static constexpr TypeNames names[] = {{{kDLFloat, 16, 1}, "f16", "f2"},
+                                        {{kDLBfloat, 16, 1}, "bf16", "V2"},
+                                        {{kDLFloat, 32, 1}, "f32", "f4"},
+                                        {{kDLFloat, 64, 1}, "f64", "f8"},
+                                        {{kDLInt, 8, 1}, "i8", "i1"},
+                                        {{kDLUInt, 8, 1}, "ui8", "u1"},
+                                        {{kDLInt, 16, 1}, "i16", "i2"},
+                                        {{kDLUInt, 16, 1}, "ui16", "u2"},
+                                        {{kDLInt, 32, 1}, "i32", "i4"},
+                                        {{kDLUInt, 32, 1}, "ui32", "u4"},
+                                        {{kDLInt, 64, 1}, "i64", "i8"},
+                                        {{kDLUInt, 64, 1}, "ui64", "u8"},
+                                        {{SLUICE_DL_BOOL, 8, 1}, "bool", "b1"}};
   return names;
 }
 
@@ -49,26 +44,18 @@ std::string shapeText(ArrayRef<int64_t> shape) {
   return "[" + join(map_range(shape, text), ", ") + "]";
 }
 
-std::optional<size_t> checkedByteSize(DLDataType dtype, ArrayRef<int64_t> shape) {
-  uint64_t bytes = dtype.bits / 8;
-  for (int64_t extent : shape) {
-    if (extent < 0)
-      return std::nullopt;
-    bytes = SaturatingMultiply<uint64_t>(bytes, extent);
-  }
-  return bytes < runtime::sizeLimit ? std::optional(bytes) : std::nullopt;
-}
-
 Tensor Tensor::allocate(DLDataType dtype, std::vector<int64_t> shape) {
-  constexpr size_t hugePage = 2 << 20, cacheLine = 64;
   std::optional<size_t> bytes = checkedByteSize(dtype, shape);
-  size_t alignment = bytes >= 2 * hugePage ? hugePage : cacheLine;
-  void *memory = bytes ? std::aligned_alloc(alignment, alignTo(*bytes + 1, alignment)) : nullptr;
+  std::shared_ptr<char> memory = bytes ? allocateTensorMemory(*bytes) : nullptr;
   if (!memory)
     fail("cannot allocate a tensor of " + typeName(dtype) + shapeText(shape));
-  if (alignment == hugePage)
-    madvise(memory, *bytes, MADV_HUGEPAGE);
-  return {dtype, std::move(shape), static_cast<char *>(memory), {memory, std::free}};
+  return {dtype, std::move(shape), memory.get(), memory};
+}
+
+Tensor Tensor::copy() const {
+  Tensor own = allocate(dtype, shape);
+  std::copy_n(data, byteSize(), own.data);
+  return own;
 }
 
 size_t Tensor::byteSize() const { return checkedByteSize(dtype, shape).value_or(0); }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sluice/abi.h"
+#include "Loader/Memory.h"
 
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/StringRef.h"
@@ -16,6 +16,9 @@ namespace sluice {
 struct Tensor {
   /// The contents are unspecified.
   static Tensor allocate(DLDataType dtype, std::vector<int64_t> shape);
+
+  /// In memory of its own.
+  Tensor copy() const;
 
   size_t byteSize() const;
   llvm::StringRef bytes() const { return {data, byteSize()}; }
@@ -34,10 +37,10 @@ struct NamedTensor {
   Tensor tensor;
 };
 
-/// An element type, and its name in each place that has one.
+/// An element type, with its name here and in NumPy.
 struct TypeNames {
   DLDataType dtype;
-  llvm::StringLiteral own, numpy, safetensors;
+  llvm::StringLiteral own, numpy;
 };
 llvm::ArrayRef<TypeNames> allTypeNames();
 const TypeNames &namesOf(DLDataType dtype);
@@ -46,7 +49,5 @@ bool isSameType(DLDataType lhs, DLDataType rhs);
 
 /// Such as `[?, 128]`.
 std::string shapeText(llvm::ArrayRef<int64_t> shape);
-/// Nothing if the shape is negative somewhere, or too large to address.
-std::optional<size_t> checkedByteSize(DLDataType dtype, llvm::ArrayRef<int64_t> shape);
 
 } // namespace sluice

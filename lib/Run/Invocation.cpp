@@ -5,9 +5,20 @@
 
 namespace sluice {
 
+std::vector<size_t> writtenArguments(const SluiceEntry &entry) {
+  std::vector<size_t> positions;
+  for (int32_t position = 0; position < entry.num_inputs + entry.num_outputs; ++position)
+    if (position >= entry.num_inputs || entry.arguments[position].is_inout)
+      positions.push_back(position);
+  return positions;
+}
+
 Invocation::Invocation(const SluiceEntry &entry, std::vector<Tensor> inputs, int threads)
     : entry(entry), tensors(std::move(inputs)) {
   context.num_threads = threads;
+  for (auto [position, tensor] : llvm::enumerate(tensors))
+    if (entry.arguments[position].is_inout)
+      tensor = tensor.copy();
   refreshViews();
   llvm::ArrayRef results(entry.arguments + entry.num_inputs, entry.num_outputs);
   std::vector<std::vector<int64_t>> shapes;
@@ -58,7 +69,7 @@ void Invocation::start() {
 
 std::vector<NamedTensor> Invocation::outputs() const {
   std::vector<NamedTensor> named;
-  for (size_t position = entry.num_inputs; position < tensors.size(); ++position) {
+  for (size_t position : writtenArguments(entry)) {
     if (gpu)
       gpu->download(reinterpret_cast<Device::Address>(views[position].data), tensors[position]);
     named.push_back({entry.arguments[position].name, tensors[position]});

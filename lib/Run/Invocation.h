@@ -4,11 +4,14 @@
 
 namespace sluice {
 
+/// The positions of the in-out inputs, then of the outputs.
+std::vector<size_t> writtenArguments(const SluiceEntry &entry);
+
 /// A call of an entry on host tensors, ready to be made any number of times. For a GPU, it works on
 /// copies there.
 class Invocation {
 public:
-  /// Checks the inputs' shapes and allocates the outputs.
+  /// Checks the inputs' shapes and allocates the outputs. It updates copies of in-out inputs.
   Invocation(const SluiceEntry &entry, std::vector<Tensor> inputs, int threads);
   Invocation(const Invocation &) = delete;
   ~Invocation() { sluice_context_release(&context); }
@@ -17,7 +20,9 @@ public:
   void start();
   /// Waits for the calls that were started, and throws what they found.
   void finish();
+  /// Of the written arguments.
   std::vector<NamedTensor> outputs() const;
+  uint64_t badIds() const { return context.bad_ids; }
   /// Null for the CPU.
   Device *device() const { return gpu.get(); }
   size_t bytesMoved();

@@ -1,4 +1,5 @@
 #include "Compose/Decompositions.h"
+#include "Compose/Collections.h"
 #include "Compose/Ids.h"
 #include "Compose/LpNorms.h"
 #include "Compose/TreePaths.h"
@@ -134,7 +135,7 @@ void addAll(RewritePatternSet &patterns) {
 
 void populateDecompositions(RewritePatternSet &patterns) {
   addAll<joinNormalizedAxes<LayerNormOp>, joinNormalizedAxes<RmsNormOp>, decomposeVectorNorm,
-         decomposeNormalize, decomposeRowSum, decomposeScaledEmbedding, decomposeHSigmoidLoss>(
+         decomposeNormalize, decomposeRowSum, decomposeScaledEmbedding, decomposeHSigmoidLoss, gatherBags, decomposeUpdate>(
       patterns);
   patterns.add(ZeroPad1dOp::canonicalize).add(ZeroPad2dOp::canonicalize);
   patterns.add(ZeroPad3dOp::canonicalize);

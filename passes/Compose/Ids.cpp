@@ -24,13 +24,17 @@ Value widenIds(GraphBuilder &graph, Operand ids, bool isUnsigned) {
 Value listCheckedIds(GraphBuilder &graph, Value ids, Value table, std::optional<int64_t> padding) {
   Emitter &b = graph.b;
   Index height = graph.shapeOf(table)[0];
+  bool skips = badIdsIn(b.getInsertionBlock()->getParentOp()) != BadIds::Error;
   Value checked = graph.map({ids}, [&](const Elements &at) {
     Indices index;
     for (int64_t axis = 0; axis < rankOf(ids); ++axis)
       index.push_back(at.position(axis));
     Index id = at.integer(0);
-    requireIdInTable(b, id, index, graph.nameOf({ids, "ids"}), height,
-                     graph.nameOf({table, "table"}));
+    if (skips)
+      id = select(inRange(id, height), id, -1);
+    else
+      requireIdInTable(b, id, index, graph.nameOf({ids, "ids"}), height,
+                       graph.nameOf({table, "table"}));
     return toI64(b, padding ? select(equal(id, fromEndIfNegative(*padding, height)), -1, id) : id);
   });
   return graph.join(checked, 0, rankOf(ids));

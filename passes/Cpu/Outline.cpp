@@ -74,6 +74,11 @@ void outlineKernel(PlanBuilder &plan, KernelOp kernel, size_t number) {
   Type index = b.getIndexType(), pointer = LLVM::LLVMPointerType::get(b.getContext());
   func::FuncOp function = plan.createFunction("kernel" + Twine(number), {index, index, pointer});
   Index scratchBytes = placeScratch(b, kernel, function.getArgument(4));
+  kernel.walk([&](CountBadIdsOp op) {
+    b.setInsertionPoint(op);
+    Words(b, function.getArgument(0)).add(plan.badIdsSlot(), {b, op.getCount()});
+    op.erase();
+  });
 
   // A kernel of one row has no loop.
   Index rows = 1;

@@ -74,8 +74,8 @@ private:
 
   /// `partials` holds a vector for each piece of each reduction in turn. Returns their next values.
   Values emitStep(Index column, const Pieces &pieces, ValueRange partials) {
-    auto load = [&](memref::LoadOp, size_t piece, const Place &place) -> Value {
-      auto type = VectorType::get(pieces[piece].lanes, elementTypeOf(place.buffer));
+    auto load = [&](Operation *, size_t, const Place &place, int64_t count) -> Value {
+      auto type = VectorType::get(count, elementTypeOf(place.buffer));
       return vector::LoadOp::create(b, type, place.buffer, place.indices(b));
     };
     SmallVector<Values> arguments(sweep->getNumOperands());
@@ -87,7 +87,7 @@ private:
       } else if (!argument.use_empty()) {
         Place first = Place::startOf(b, operand) + column;
         for (auto [number, piece] : llvm::enumerate(pieces))
-          values.push_back(load(nullptr, number, first + piece.offset));
+          values.push_back(load(nullptr, number, first + piece.offset, piece.lanes));
       }
     }
     Values results = widenBody(b, sweep, analysis, column, pieces, arguments, load), nextPartials;

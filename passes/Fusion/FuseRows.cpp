@@ -57,6 +57,14 @@ bool tolerates(RowCost cost, Reach reach) {
   llvm_unreachable("unknown cost");
 }
 
+/// True if `op` is worth no kernel of its own, even beside a full group.
+bool isTrivial(RowOpInterface op) {
+  return isa<CastOpInterface>(*op) || llvm::all_of(op->getOpOperands(), [&](OpOperand &operand) {
+           return !isTensor(operand.get()) || (op.getRowCost() == RowCost::Free &&
+                                               op.getRowAccess(operand).reach == Reach::Buffer);
+         });
+}
+
 /// Visits the ops from last to first, so that each finds its readers already placed.
 class Grouper {
 public:
@@ -120,10 +128,8 @@ private:
       if (use.path.columnClass != merged.columnClass)
         merged.columnClass = ++numClasses;
     }
-    // These are worth no kernel of their own, even beside a full group.
-    bool isTrivial = isa<CastOpInterface>(*op) || llvm::none_of(op->getOperands(), isTensor);
     if (!merged.group || !tolerates(op.getRowCost(), merged.reach) ||
-        (merged.group->members.size() >= maxOps && !isTrivial) ||
+        (merged.group->members.size() >= maxOps && !isTrivial(op)) ||
         (wouldRepeat(op, uses) && merged.reach != Reach::Rows))
       return std::nullopt;
     if (emitsKernels(op.getRowCost()) && !canLead(op, merged))

@@ -58,6 +58,8 @@ public:
         placeChecks(op, takePositions(op, 1));
       } else if (auto store = dyn_cast<memref::StoreOp>(op)) {
         leaveToFirstMember(store);
+      } else if (isa<CountBadIdsOp>(op)) {
+        guardWith(b, equal(state.team->member(), 0), op);
       } else if (auto load = dyn_cast<memref::LoadOp>(op)) {
         if (Value view = accesses.findForwardedView(load)) {
           load.replaceAllUsesWith(team.emitFromFirst(state.held.at(view).firstElement));

@@ -28,6 +28,11 @@ public:
     b.setLoc(kernel.getLoc());
     if (!members.constant())
       forbidUnrolling();
+    kernel.walk([&](CountBadIdsOp op) {
+      b.setInsertionPoint(op);
+      record().add(gpu_kernel::BadIds, {b, op.getCount()}, gpu_kernel::deviceScope);
+      op.erase();
+    });
     b.setInsertionPointToStart(kernel.getBody());
     Team team(b, kernel);
     Index number = team.emitNumber(), count = team.emitCount();
@@ -54,6 +59,8 @@ public:
   }
 
 private:
+  Words record() { return {b, function.getArgument(gpu_kernel::ErrorRecord)}; }
+
   /// For a team that is sized at launch. Its loops carry several vectors already, and more spill.
   void forbidUnrolling() {
     MLIRContext *context = b.getContext();
@@ -120,11 +127,11 @@ private:
   }
 
   /// One block makes the checks that come before the rows, so that the others need not wait. That
-  /// is only for those in a branch: the rows may use what any other has checked.
+  /// is only for those in a branch or a loop: the rows may use what any other has checked.
   void confinePrologue(scf::ForallOp loop) {
     for (Operation &op : llvm::make_early_inc_range(
              llvm::make_range(kernel.getBody()->begin(), loop->getIterator()))) {
-      if (!isa<scf::IfOp>(op) || op.getNumResults() > 0)
+      if (!isa<scf::IfOp, scf::ForOp>(op) || op.getNumResults() > 0)
         continue;
       b.setInsertionPoint(&op);
       guardWith(b, equal(emitBlockNumber(b), 0), &op);
@@ -141,6 +148,9 @@ private:
     Index rows = select(Index(b, kernel.getBytes()) > 0, saturatingProduct(extents), 0);
 
     b.setInsertionPoint(loop);
+    Index end = rows;
+    if (kernel.getGuarded())
+      end = select(equal(record().loadIndex(gpu_kernel::Launch), 0), rows, 0);
     auto emitRow = [&](Index row) {
       Values position = toValues(b, delinearize(row, extents));
       placeChecks(loop, row);
@@ -149,9 +159,9 @@ private:
                                       position);
     };
     if (step.isUnknown()) {
-      emitBranches(b, first < rows, [&] { emitRow(first); }, [] {});
+      emitBranches(b, first < end, [&] { emitRow(first); }, [] {});
     } else {
-      emitFor(b, first, rows, step, {}, [&](Index row, ValueRange) {
+      emitFor(b, first, end, step, {}, [&](Index row, ValueRange) {
         emitRow(row);
         return Values();
       });

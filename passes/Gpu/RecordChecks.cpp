@@ -12,7 +12,7 @@ namespace sluice {
 namespace {
 
 using LLVM::AtomicOrdering;
-constexpr StringLiteral deviceScope = "device";
+using gpu_kernel::deviceScope;
 /// A rank is this less the position, so that an earlier failure has a higher one and 0 is none.
 constexpr int64_t rankBase = int64_t(1) << 62;
 
@@ -114,14 +114,27 @@ private:
   Index rowRank, columnRank;
 };
 
+/// Gives each text the same whole number of words, the last of them zero. Also returns its bytes.
+std::pair<std::string, int64_t> joinTexts(const std::string &prefix,
+                                          ArrayRef<std::string> messages) {
+  size_t longest = 0;
+  for (const std::string &message : messages)
+    longest = std::max(longest, prefix.size() + message.size());
+  size_t bytes = llvm::alignTo(std::min<size_t>(longest, 8 * (gpu_kernel::textWords - 1)), 8);
+  std::string all;
+  for (const std::string &message : messages) {
+    std::string text = prefix + message;
+    text.resize(bytes);
+    all += text + std::string(8, '\0');
+  }
+  return {all, bytes + 8};
+}
+
 struct GpuRecordChecksPass : impl::GpuRecordChecksPassBase<GpuRecordChecksPass> {
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
     llvm::StringMap<LLVM::GlobalOp> texts;
-    // Whole words, the last of them zero.
-    auto findText = [&](std::string text) {
-      text.resize(std::min<size_t>(text.size(), 8 * (gpu_kernel::textWords - 1)));
-      text.resize(llvm::alignTo(text.size(), 8) + 8);
+    auto findText = [&](const std::string &text) {
       LLVM::GlobalOp &global = texts[text];
       if (!global) {
         Emitter b(getOperation().getLoc(), &getContext());
@@ -138,7 +151,7 @@ struct GpuRecordChecksPass : impl::GpuRecordChecksPassBase<GpuRecordChecksPass> 
   }
 
   static LogicalResult lowerChecks(LLVM::LLVMFuncOp kernel,
-                                   function_ref<LLVM::GlobalOp(std::string)> findText) {
+                                   function_ref<LLVM::GlobalOp(const std::string &)> findText) {
     SmallVector<RequireOp> checks;
     kernel.walk([&](RequireOp op) { checks.push_back(op); });
     auto entry = kernel->getAttrOfType<StringAttr>(gpu_kernel::entryAttrName);
@@ -156,7 +169,9 @@ struct GpuRecordChecksPass : impl::GpuRecordChecksPassBase<GpuRecordChecksPass> 
     // From the back, so that each split moves only the ops up to the next check.
     for (RequireOp op : llvm::reverse(checks))
       branchOnFailure(op, [&](Emitter &b) {
-        Values arguments{LLVM::AddressOfOp::create(b, findText(prefix + messageOf(op)))};
+        auto [text, stride] = joinTexts(prefix, messagesOf(op));
+        Value all = LLVM::AddressOfOp::create(b, findText(text));
+        Values arguments{op.getChoice() ? emitByteOffset(b, all, choiceOf(b, op) * stride) : all};
         llvm::append_values(arguments, op.getPosition()[0], op.getPosition()[1]);
         llvm::append_range(arguments, op.getValues());
         arguments.resize(recorder->getNumArguments(), Index(0).toValue(b));

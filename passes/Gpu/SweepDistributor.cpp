@@ -69,11 +69,11 @@ void SweepDistributor::cutRow() {
 
 void SweepDistributor::markGathers() {
   llvm::MapVector<scf::ForOp, int64_t> loadsIn;
-  sweep.walk([&](memref::LoadOp load) {
-    if (analysis.isUniform(load.getOperation()))
+  sweep.walk([&](Operation *load) {
+    if (!isa<memref::LoadOp, LoadNibbleOp>(load) || analysis.isUniform(load))
       return;
-    if (load.getIndices().back().getDefiningOp<linalg::IndexOp>() &&
-        !sweep.getRegion().isAncestor(load.getMemRef().getParentRegion()))
+    if (load->getOperands().back().getDefiningOp<linalg::IndexOp>() &&
+        !sweep.getRegion().isAncestor(load->getOperand(0).getParentRegion()))
       gathers.push_back(load);
     if (auto loop = load->getParentOfType<scf::ForOp>(); loop && sweep->isAncestor(loop))
       ++loadsIn[loop];
@@ -192,15 +192,18 @@ Values SweepDistributor::compute(Slices slices, ArrayRef<Values> arguments) {
   Pieces pieces = llvm::map_to_vector<2>(slices, std::mem_fn(&Slice::piece));
   auto emitBody = [&](const Slices &own, bool isAligned) {
     return widenBody(b, sweep, analysis, 0, pieces, arguments,
-                     [&](memref::LoadOp read, size_t piece, const Place &place) {
-                       return loadSlice(b, own[piece], place,
+                     [&](Operation *read, size_t piece, const Place &place, int64_t count) {
+                       Slice slice = own[piece];
+                       slice.piece.lanes = count;
+                       return loadSlice(b, slice, place,
                                         isAligned && llvm::is_contained(gathers, read));
                      });
   };
   auto emitForms = [&] {
     Condition isAligned = !gathers.empty() && slices.front().piece.lanes > 1;
-    for (memref::LoadOp read : gathers)
-      isAligned = isAligned & emitRowsAreAligned(b, read.getMemRef(), head, lanes);
+    for (Operation *read : gathers)
+      isAligned = isAligned & emitRowsAreAligned(b, read->getOperand(0), head, lanes) &
+                  (isa<LoadNibbleOp>(read) ? equal(head, 0) : true);
     // Aligned rows seldom have an edge, so the fast form need not look for one.
     Slices fast = slices;
     if (!edges.constant() && slices.size() > 1 && !isAligned.is(false)) {

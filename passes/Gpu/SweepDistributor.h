@@ -72,7 +72,7 @@ private:
   bool isOneStep = false;
   Index length, head = 0, vectors, edges;
   /// Loads in the body that read the sweep's own columns of some row.
-  llvm::SmallVector<mlir::memref::LoadOp> gathers;
+  llvm::SmallVector<mlir::Operation *> gathers;
 };
 
 } // namespace sluice

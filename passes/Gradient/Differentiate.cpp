@@ -2,6 +2,7 @@
 #include "Gradient/Derivatives.h"
 #include "Passes.h"
 #include "Support/GraphShapes.h"
+#include "Support/IdChecks.h"
 #include "Support/Signature.h"
 
 #include "mlir/Transforms/RegionUtils.h"
@@ -46,6 +47,10 @@ public:
         forward(Signature::of(function)), signature(forward), backward(b, active) {
     signature.names.truncate(forward.numInputs);
     signature.types.truncate(forward.numInputs);
+    // The forward call has done the updating and the counting.
+    signature.inOut.clear();
+    if (badIdsIn(function) != BadIds::Error)
+      setBadIds(function, BadIds::Skip);
   }
 
   /// False if no result has a gradient for these arguments.

@@ -7,14 +7,20 @@ using namespace mlir;
 
 namespace sluice {
 
-std::string messageOf(RequireOp op) {
-  auto place = op.getLoc()->findInstanceOf<FileLineColLoc>();
-  if (!place)
-    return op.getMessage().str();
-  std::string file = llvm::sys::path::filename(place.getFilename().strref()).str();
-  llvm::replace(file, '{', '_');
-  return (op.getMessage() + " (" + file + ":" + Twine(place.getLine()) + ")").str();
+std::vector<std::string> messagesOf(RequireOp op) {
+  std::string ending;
+  if (auto place = op.getLoc()->findInstanceOf<FileLineColLoc>()) {
+    StringRef file = llvm::sys::path::filename(place.getFilename().strref());
+    ending = (" (" + file + ":" + Twine(place.getLine()) + ")").str();
+    llvm::replace(ending, '{', '_');
+  }
+  std::vector<std::string> messages;
+  for (StringRef wording : op.getAllMessages())
+    messages.push_back((wording + ending).str());
+  return messages;
 }
+
+Index choiceOf(Emitter &b, RequireOp op) { return op.getChoice() ? Index(b, op.getChoice()) : 0; }
 
 void branchOnFailure(RequireOp op, function_ref<void(Emitter &)> emitFailure) {
   Block *before = op->getBlock();

@@ -5,8 +5,11 @@
 
 namespace sluice {
 
-/// Adds the place in the graph. The folder is left out, since the text ships in libraries.
-std::string messageOf(RequireOp op);
+/// Each wording, with the place in the graph. The folder is left out, since the text ships in
+/// libraries.
+std::vector<std::string> messagesOf(RequireOp op);
+/// Which of them holds.
+Index choiceOf(Emitter &b, RequireOp op);
 
 /// Replaces `op` with a cold branch to a new block, which `emitFailure` fills and terminates.
 void branchOnFailure(RequireOp op, llvm::function_ref<void(Emitter &)> emitFailure);

@@ -20,6 +20,7 @@ std::optional<FrameLayout> FrameLayout::of(Operation *function) {
   return FrameLayout{.entryName = fields.getAs<StringAttr>("entry").str(),
                      .numWords = fields.getAs<IntegerAttr>("words").getInt(),
                      .temporaryBytesSlot = fields.getAs<IntegerAttr>("temporary_bytes").getInt(),
+                     .badIdsSlot = fields.getAs<IntegerAttr>("bad_ids").getInt(),
                      .argumentSlots = slots("arguments"),
                      .temporarySlots = slots("temporaries"),
                      .kernelSlots = slots("kernel_sizes"),
@@ -35,6 +36,7 @@ void FrameLayout::recordOn(Operation *function) const {
           {{"entry", b.getStringAttr(entryName)},
            {"words", b.getI64IntegerAttr(numWords)},
            {"temporary_bytes", b.getI64IntegerAttr(temporaryBytesSlot)},
+           {"bad_ids", b.getI64IntegerAttr(badIdsSlot)},
            {"arguments", b.getDenseI64ArrayAttr(argumentSlots)},
            {"temporaries", b.getDenseI64ArrayAttr(temporarySlots)},
            {"kernel_sizes", b.getDenseI64ArrayAttr(kernelSlots)},
@@ -74,13 +76,19 @@ void Words::storeIndices(int64_t firstSlot, ArrayRef<Index> indices) const {
     storeScalar(firstSlot++, index.toValue(b));
 }
 
-Value Words::loadBuffer(int64_t slot, MemRefType type) const {
-  Value address = loadScalar(slot++, LLVM::LLVMPointerType::get(b.getContext()));
+void Words::add(Index slot, Index amount, StringRef scope) const {
+  Value address = addressOf(slot);
+  LLVM::AtomicRMWOp::create(b, LLVM::AtomicBinOp::add, address, toI64(b, amount),
+                            LLVM::AtomicOrdering::monotonic, scope);
+}
+
+Value Words::loadBuffer(Index slot, MemRefType type) const {
+  Value address = loadScalar(slot, LLVM::LLVMPointerType::get(b.getContext()));
   auto loadUnknown = [&](ArrayRef<int64_t> known) {
     Indices indices;
     for (int64_t number : known) {
+      slot = slot + 1;
       indices.push_back(ShapedType::isDynamic(number) ? loadIndex(slot) : Index(number));
-      ++slot;
     }
     return indices;
   };

@@ -24,6 +24,8 @@ struct FrameLayout {
   std::string entryName;
   int64_t numWords = 0;
   int64_t temporaryBytesSlot = 0;
+  /// -1 unless the entry counts the ids that it skips.
+  int64_t badIdsSlot = -1;
   llvm::SmallVector<int64_t> argumentSlots;
   llvm::SmallVector<int64_t> temporarySlots;
   /// Each holds the sizes that the runtime needs to launch a kernel.
@@ -38,10 +40,12 @@ public:
 
   mlir::Value loadScalar(Index slot, mlir::Type type) const;
   Index loadIndex(Index slot) const { return {b, loadScalar(slot, b.getIndexType())}; }
-  mlir::Value loadBuffer(int64_t slot, mlir::MemRefType type) const;
+  mlir::Value loadBuffer(Index slot, mlir::MemRefType type) const;
 
   void storeScalar(Index slot, mlir::Value value) const;
   void storeIndices(int64_t firstSlot, llvm::ArrayRef<Index> indices) const;
+  /// Atomically, among the threads of this LLVM scope.
+  void add(Index slot, Index amount, llvm::StringRef scope = {}) const;
 
 private:
   mlir::Value addressOf(Index slot) const;

@@ -2,6 +2,8 @@
 #include "Llvm/Checks.h"
 #include "Llvm/Frame.h"
 
+#include <map>
+
 using namespace mlir;
 
 namespace sluice {
@@ -15,7 +17,8 @@ void lowerCheck(RequireOp op, int64_t number) {
     Words shown(b, op->getParentOfType<func::FuncOp>().getArgument(1));
     for (auto [slot, value] : llvm::enumerate(op.getValues()))
       shown.storeScalar(static_cast<int64_t>(slot), value);
-    func::ReturnOp::create(b, emitInteger(b, b.getI32Type(), number));
+    Value chosen = (choiceOf(b, op) + number).toValue(b);
+    func::ReturnOp::create(b, b.createOrFold<arith::IndexCastOp>(b.getI32Type(), chosen));
   });
 }
 
@@ -24,7 +27,7 @@ struct LowerChecksPass : impl::LowerChecksPassBase<LowerChecksPass> {
     SmallVector<RequireOp> checks;
     getOperation().walk([&](RequireOp op) { checks.push_back(op); });
     SmallVector<Attribute> messages;
-    DenseMap<Attribute, int64_t> numbers;
+    std::map<std::vector<std::string>, int64_t> numbers;
     // From the back, so that each split moves only the ops up to the next check.
     for (RequireOp op : llvm::reverse(checks)) {
       auto function = dyn_cast<func::FuncOp>(op->getParentOp());
@@ -32,10 +35,10 @@ struct LowerChecksPass : impl::LowerChecksPassBase<LowerChecksPass> {
         op.emitOpError("must be outlined and free of 'scf' before it is lowered");
         return signalPassFailure();
       }
-      auto message = StringAttr::get(&getContext(), messageOf(op));
-      auto [number, isNew] = numbers.try_emplace(message, messages.size() + 1);
+      auto [number, isNew] = numbers.try_emplace(messagesOf(op), messages.size() + 1);
       if (isNew)
-        messages.push_back(message);
+        for (const std::string &message : number->first)
+          messages.push_back(StringAttr::get(&getContext(), message));
       lowerCheck(op, number->second);
     }
     getOperation()->setAttr(checksAttrName, ArrayAttr::get(&getContext(), messages));

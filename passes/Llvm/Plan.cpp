@@ -1,4 +1,5 @@
 #include "Llvm/Plan.h"
+#include "Support/IdChecks.h"
 #include "Support/Signature.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -15,6 +16,8 @@ PlanBuilder::PlanBuilder(func::FuncOp entry, SymbolTable &symbols)
                                       body.getTerminator()->getIterator());
   layout.entryName = entry.getName();
   layout.temporaryBytesSlot = layout.allocate(1);
+  if (badIdsIn(entry) == BadIds::SkipAndCount)
+    layout.badIdsSlot = layout.allocate(1);
   for (Value argument : body.getArguments())
     layout.argumentSlots.push_back(slots[argument] = layout.allocateFor(argument.getType()));
   placeOutputs();
@@ -143,16 +146,27 @@ void PlanBuilder::lowerPick(PickOp op, const Words &frame) {
   op.erase();
 }
 
-void PlanBuilder::lowerPickRow(PickRowOp op, const Words &frame) {
+Index PlanBuilder::pickSlot(Value position, ValueRange buffers) {
   SmallVector<int64_t> bufferSlots;
-  for (Value buffer : op.getBuffers()) {
+  for (Value buffer : buffers) {
     while (auto cast = buffer.getDefiningOp<memref::CastOp>())
       buffer = cast.getSource();
     bufferSlots.push_back(slots.lookup(buffer));
   }
+  return lookUp(bufferSlots, {b, position});
+}
+
+void PlanBuilder::lowerPickBuffer(PickBufferOp op, const Words &frame) {
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPoint(op);
-  Index slot = lookUp(bufferSlots, {b, op.getPosition()});
+  op.replaceAllUsesWith(frame.loadBuffer(pickSlot(op.getPosition(), op.getBuffers()), op.getType()));
+  op.erase();
+}
+
+void PlanBuilder::lowerPickRow(PickRowOp op, const Words &frame) {
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPoint(op);
+  Index slot = pickSlot(op.getPosition(), op.getBuffers());
   // For an axis that a buffer lacks, this word is no stride, but the position is 0.
   Index elements = 0, strideSlot = slot;
   for (Value position : op.getRow()) {
@@ -173,6 +187,7 @@ void PlanBuilder::moveKernelInto(KernelOp kernel, FunctionOpInterface function,
   Words frame(b, function.getArgument(0));
   kernel.walk([&](PickOp op) { lowerPick(op, frame); });
   kernel.walk([&](PickRowOp op) { lowerPickRow(op, frame); });
+  kernel.walk([&](PickBufferOp op) { lowerPickBuffer(op, frame); });
 
   Emitter inside = Emitter::atBlockBegin(kernel.getLoc(), &function.front());
   DenseMap<Value, Value> passed;

@@ -23,6 +23,7 @@ public:
                       llvm::ArrayRef<Index> sizes);
 
   int64_t frameWords() const { return layout.numWords; }
+  int64_t badIdsSlot() const { return layout.badIdsSlot; }
   llvm::LogicalResult finish();
 
   /// Computes at the plan's top level.
@@ -35,6 +36,8 @@ private:
   mlir::Value passToKernel(mlir::Value value, Emitter &inside, const Words &frame);
   void lowerPick(PickOp op, const Words &frame);
   void lowerPickRow(PickRowOp op, const Words &frame);
+  void lowerPickBuffer(PickBufferOp op, const Words &frame);
+  Index pickSlot(mlir::Value position, mlir::ValueRange buffers);
   Index lookUp(llvm::ArrayRef<int64_t> table, Index position);
 
   mlir::func::FuncOp entry;

@@ -1,5 +1,6 @@
 #include "Passes.h"
 #include "Support/GraphShapes.h"
+#include "Support/IdChecks.h"
 #include "Support/Signature.h"
 
 #include "llvm/ADT/StringSet.h"
@@ -98,6 +99,8 @@ LogicalResult recordSignature(func::FuncOp function) {
     if (name.empty() || !llvm::all_of(name, isNameCharacter))
       return function.emitError("the name '")
              << name << "' must consist of letters, digits and the characters _$.-";
+    if (isInput && function.getArgAttr(number, Signature::inOutAttrName))
+      signature.inOut.push_back(number);
     // A value may be both an argument and a result, or a result twice.
     while (!taken.insert(name).second)
       name += isInput ? "_" : "_out";
@@ -141,6 +144,8 @@ LogicalResult checkEntry(func::FuncOp function) {
 }
 
 struct CheckGraphPass : impl::CheckGraphPassBase<CheckGraphPass> {
+  using Base::Base;
+
   void runOnOperation() override {
     ModuleOp module = getOperation();
     for (Operation &op : llvm::make_early_inc_range(module.getOps())) {
@@ -153,6 +158,7 @@ struct CheckGraphPass : impl::CheckGraphPassBase<CheckGraphPass> {
         continue;
       if (failed(checkEntry(function)))
         return signalPassFailure();
+      setBadIds(function, skipBadIds ? BadIds::SkipAndCount : BadIds::Error);
     }
     // No entry calls these any more.
     for (auto function : llvm::make_early_inc_range(module.getOps<func::FuncOp>()))

@@ -59,6 +59,7 @@ KernelOp KernelBuilder::emitKernel(ArrayRef<Index> extents, Index bytes, Step st
     position = toIndices(b, loop.getInductionVars());
   }
   step(position);
+  rows.standIns.spellOutNames(b, kernel);
   return kernel;
 }
 

@@ -10,14 +10,14 @@ namespace sluice {
 
 namespace {
 
-/// The type of a caller's buffer: contiguous rows at any distance from each other.
-MemRefType rowStridedType(ArrayRef<int64_t> shape, Type elementType) {
-  if (shape.size() < 2)
-    return MemRefType::get(shape, storageType(elementType));
-  SmallVector<int64_t> strides(shape.size(), ShapedType::kDynamic);
-  strides.back() = 1;
-  return MemRefType::get(shape, storageType(elementType),
-                         StridedLayoutAttr::get(elementType.getContext(), 0, strides));
+/// The argument whose memory a group's result takes, or null.
+Value findUpdatedArgument(Value tensor) {
+  auto group = tensor.getDefiningOp<GroupOp>();
+  auto inner = group ? dyn_cast<OpResult>(group.getYielded()[cast<OpResult>(tensor).getResultNumber()])
+                     : nullptr;
+  return inner && inner.getOwner()->hasTrait<UpdatesInPlace>()
+             ? inner.getOwner()->getOperand(inner.getResultNumber())
+             : nullptr;
 }
 
 class FunctionLowering {
@@ -29,6 +29,7 @@ public:
   LogicalResult lower() {
     if (failed(checkGrouped()) || failed(shapes.resolve(function)))
       return failure();
+    dropUpdatedResults();
     unsigned numInputs = body.getNumArguments();
     for (unsigned position = 0; position < numInputs; ++position)
       addLoweredArgument(body.getArgument(position));
@@ -73,6 +74,16 @@ private:
     return success();
   }
 
+  void dropUpdatedResults() {
+    Operation *exit = body.getTerminator();
+    for (unsigned number : llvm::reverse(llvm::seq(exit->getNumOperands()))) {
+      if (!findUpdatedArgument(exit->getOperand(number)))
+        continue;
+      exit->eraseOperand(number);
+      signature.erase(signature.numInputs + number);
+    }
+  }
+
   void addLoweredArgument(BlockArgument argument) {
     Type type = argument.getType();
     if (auto tensor = dyn_cast<RankedTensorType>(type))
@@ -81,6 +92,8 @@ private:
   }
 
   Value createBuffer(Value tensor) {
+    if (Value argument = findUpdatedArgument(tensor))
+      return buffers.lookup(argument);
     Indices extents = shapes.shapeOf(tensor);
     SmallVector<int64_t> shape = staticShape(extents);
     Values sizes = dynamicSizes(b, extents);

@@ -7,10 +7,12 @@ namespace sluice {
 /// Reads and checks the offsets that cut 1-D ids into bags.
 class Offsets {
 public:
+  Offsets(RowBuilder &rows, mlir::Value offsets, mlir::Value ids, bool includesLast)
+      : rows(rows), b(rows.emitter()), offsets{offsets, "offsets"}, ids{ids, "ids"},
+        includesLast(includesLast) {}
   template <typename Op>
   Offsets(RowBuilder &rows, Op op)
-      : rows(rows), b(rows.emitter()), offsets{op.getOffsets(), "offsets"}, ids{op.getIds(), "ids"},
-        includesLast(op.getIncludeLastOffset()) {}
+      : Offsets(rows, op.getOffsets(), op.getIds(), op.getIncludeLastOffset()) {}
 
   Index numBags() const { return rows.widthOf(offsets.value) - (includesLast ? 1 : 0); }
   /// The checks that belong to no bag.

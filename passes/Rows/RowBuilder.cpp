@@ -6,6 +6,21 @@ using namespace mlir;
 
 namespace sluice {
 
+Indices RowBuilder::shapeOf(Value tensor) {
+  const StandIns::Tensor *picked = standIns.find(tensor);
+  return picked ? picked->shape : shapes.shapeOf(tensor);
+}
+
+std::string RowBuilder::nameOf(Operand operand) {
+  const StandIns::Tensor *picked = standIns.find(operand.value);
+  if (!picked)
+    return shapes.nameOf(operand);
+  std::vector<std::string> names;
+  for (Value choice : picked->choices)
+    names.push_back(shapes.nameOf({choice, operand.role}));
+  return standIns.addName(picked->number, names);
+}
+
 Index RowBuilder::widthOf(Value tensor) {
   return rankOf(tensor) == 0 ? Index(1) : shapeOf(tensor).back();
 }
@@ -19,6 +34,8 @@ Index RowBuilder::bytesOf(Value tensor) {
 Value RowBuilder::bufferOf(Value tensor) const {
   if (Value buffer = buffers.lookup(tensor))
     return buffer;
+  if (const StandIns::Tensor *picked = standIns.find(tensor))
+    return picked->buffer;
   auto cast = tensor.getDefiningOp<tensor::CastOp>();
   return cast ? bufferOf(cast.getSource()) : nullptr;
 }

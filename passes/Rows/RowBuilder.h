@@ -1,6 +1,7 @@
 #pragma once
 
 #include "Rows/RowOpInterface.h"
+#include "Rows/StandIns.h"
 #include "Rows/Sweep.h"
 #include "Support/GraphShapes.h"
 #include "Support/IdChecks.h"
@@ -22,7 +23,7 @@ public:
 
   Emitter &emitter() { return b; }
 
-  Indices shapeOf(mlir::Value tensor) { return shapes.shapeOf(tensor); }
+  Indices shapeOf(mlir::Value tensor);
   Index widthOf(mlir::Value tensor);
   Index countOf(mlir::Value tensor) { return saturatingProduct(shapeOf(tensor)); }
   Index bytesOf(mlir::Value tensor);
@@ -32,7 +33,7 @@ public:
     return elementName(nameOf(operand), rankOf(operand.value));
   }
   /// In quotes.
-  std::string nameOf(Operand operand) { return shapes.nameOf(operand); }
+  std::string nameOf(Operand operand);
 
   /// The row at `position`, to be read in any order. Asking twice computes it once.
   Row row(mlir::Value tensor, llvm::ArrayRef<Index> position);
@@ -61,6 +62,10 @@ public:
 
   /// Tells the targets that a row of this kernel is pooled from many.
   void markPooling() { launch.setPools(true); }
+  /// Keeps this kernel from running once any check has failed.
+  void markGuarded() { launch.setGuarded(true); }
+
+  StandIns standIns;
 
 private:
   struct EmittedRows {

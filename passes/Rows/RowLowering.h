@@ -89,18 +89,22 @@ inline RowAccess sameRowAccess(mlir::Value operand) {
 
 void registerBagRows(mlir::DialectRegistry &registry);
 void registerBlockDiagRows(mlir::DialectRegistry &registry);
+void registerCollectionRows(mlir::DialectRegistry &registry);
 void registerEmbeddingRows(mlir::DialectRegistry &registry);
 void registerGroupNormRows(mlir::DialectRegistry &registry);
 void registerLinalgRows(mlir::DialectRegistry &registry);
+void registerLookupListRows(mlir::DialectRegistry &registry);
 void registerMaskRows(mlir::DialectRegistry &registry);
 void registerMatrixRankRows(mlir::DialectRegistry &registry);
 void registerNormRows(mlir::DialectRegistry &registry);
 void registerPadRows(mlir::DialectRegistry &registry);
+void registerQuantizedRows(mlir::DialectRegistry &registry);
 void registerReduceRows(mlir::DialectRegistry &registry);
 void registerReshapeRows(mlir::DialectRegistry &registry);
 void registerRunRows(mlir::DialectRegistry &registry);
 void registerSliceRows(mlir::DialectRegistry &registry);
 void registerSortRows(mlir::DialectRegistry &registry);
 void registerSourceRows(mlir::DialectRegistry &registry);
+void registerUpdateRows(mlir::DialectRegistry &registry);
 
 } // namespace sluice

@@ -18,19 +18,23 @@ bool isPerRowResult(mlir::Value value) {
 void registerRowModels(mlir::DialectRegistry &registry) {
   registerBagRows(registry);
   registerBlockDiagRows(registry);
+  registerCollectionRows(registry);
   registerEmbeddingRows(registry);
   registerGroupNormRows(registry);
   registerLinalgRows(registry);
+  registerLookupListRows(registry);
   registerMaskRows(registry);
   registerMatrixRankRows(registry);
   registerNormRows(registry);
   registerPadRows(registry);
+  registerQuantizedRows(registry);
   registerReduceRows(registry);
   registerReshapeRows(registry);
   registerRunRows(registry);
   registerSliceRows(registry);
   registerSortRows(registry);
   registerSourceRows(registry);
+  registerUpdateRows(registry);
 }
 
 } // namespace sluice

@@ -109,6 +109,15 @@ Type storageType(Type elementType) {
   return elementType.isInteger(1) ? IntegerType::get(elementType.getContext(), 8) : elementType;
 }
 
+MemRefType rowStridedType(ArrayRef<int64_t> shape, Type elementType) {
+  if (shape.size() < 2)
+    return MemRefType::get(shape, storageType(elementType));
+  SmallVector<int64_t> strides(shape.size(), ShapedType::kDynamic);
+  strides.back() = 1;
+  return MemRefType::get(shape, storageType(elementType),
+                         StridedLayoutAttr::get(elementType.getContext(), 0, strides));
+}
+
 Values StoredRow::indicesAt(Emitter &b, Index column) const {
   Values indices = toValues(b, position);
   if (rankOf(buffer) > 0)

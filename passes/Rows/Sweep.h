@@ -42,6 +42,8 @@ private:
 };
 
 mlir::Type storageType(mlir::Type elementType);
+/// The type of a caller's buffer: contiguous rows at any distance from each other.
+mlir::MemRefType rowStridedType(llvm::ArrayRef<int64_t> shape, mlir::Type elementType);
 
 /// Room for one row, private to the thread and to this step of the loop over rows. `width` must be
 /// known outside the kernel.

@@ -92,7 +92,7 @@ void emitRequire(Emitter &b, Condition condition, const Twine &message, ArrayRef
   if (condition.is(true))
     return;
   Values shown = toValues(b, values);
-  RequireOp::create(b, condition.toValue(b), message.str(), shown, ValueRange());
+  RequireOp::create(b, condition.toValue(b), message.str(), shown, ValueRange(), nullptr, nullptr);
 }
 
 void emitDivisionGuard(Emitter &b, Operation *op, ValueRange operands) {

@@ -8,6 +8,8 @@ namespace sluice {
 using Emitter = mlir::ImplicitLocOpBuilder;
 using Values = llvm::SmallVector<mlir::Value>;
 
+constexpr int64_t cacheLineBytes = 64;
+
 /// A loop that carries values. `body` returns them for the next step.
 Values emitFor(Emitter &b, Index begin, Index end, Index step, mlir::ValueRange initial,
                llvm::function_ref<Values(Index, mlir::ValueRange)> body);

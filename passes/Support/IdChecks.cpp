@@ -1,8 +1,26 @@
 #include "Support/IdChecks.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
 using namespace mlir;
 
 namespace sluice {
+
+constexpr StringLiteral policyAttrName = "sluice.bad_ids";
+
+BadIds badIdsIn(Operation *op) {
+  Operation *function = isa<func::FuncOp>(op) ? op : op->getParentOfType<func::FuncOp>();
+  auto policy = function->getAttrOfType<StringAttr>(policyAttrName);
+  return !policy ? BadIds::Error : policy == "count" ? BadIds::SkipAndCount : BadIds::Skip;
+}
+
+void setBadIds(Operation *function, BadIds policy) {
+  if (policy == BadIds::Error)
+    function->removeAttr(policyAttrName);
+  else
+    function->setAttr(policyAttrName, StringAttr::get(function->getContext(),
+                                                      policy == BadIds::Skip ? "skip" : "count"));
+}
 
 std::string elementName(StringRef quotedName, int64_t rank) {
   std::string name = quotedName.trim('\'').str();

@@ -23,6 +23,8 @@ Signature Signature::of(Operation *function) {
   llvm::append_range(signature.types, type.getInputs());
   llvm::append_range(signature.types, type.getResults());
   signature.numInputs = type.getNumInputs();
+  if (auto positions = function->getAttrOfType<DenseI64ArrayAttr>(inOutAttrName))
+    llvm::append_range(signature.inOut, positions.asArrayRef());
   return signature;
 }
 
@@ -32,11 +34,22 @@ void Signature::recordOn(Operation *function) const {
   function->setAttr(namesAttrName, builder.getStrArrayAttr(names));
   function->setAttr(typesAttrName, TypeAttr::get(builder.getFunctionType(
                                        all.take_front(numInputs), all.drop_front(numInputs))));
+  if (inOut.empty())
+    function->removeAttr(inOutAttrName);
+  else
+    function->setAttr(inOutAttrName, builder.getDenseI64ArrayAttr(inOut));
 }
 
 void Signature::refineShape(size_t position, ArrayRef<int64_t> shape) {
   if (position < types.size())
     types[position] = cast<RankedTensorType>(types[position]).clone(shape);
+}
+
+void Signature::erase(size_t position) {
+  if (position >= types.size())
+    return;
+  names.erase(names.begin() + position);
+  types.erase(types.begin() + position);
 }
 
 bool isShapeOnly(Type type) {

@@ -11,16 +11,24 @@ struct Signature {
   /// Names one argument or result of a graph's function.
   static constexpr llvm::StringLiteral nameAttrName = "sluice.name";
 
+  /// On an argument that the entry writes over.
+  static constexpr llvm::StringLiteral inOutAttrName = "sluice.inout";
+
   /// Empty if none is recorded.
   static Signature of(mlir::Operation *function);
   void recordOn(mlir::Operation *function) const;
 
   /// Replaces the extents of a tensor with better known ones.
   void refineShape(size_t position, llvm::ArrayRef<int64_t> shape);
+  /// Of an output.
+  void erase(size_t position);
+  bool isInOut(size_t position) const { return llvm::is_contained(inOut, static_cast<int64_t>(position)); }
 
   llvm::SmallVector<llvm::StringRef> names;
   llvm::SmallVector<mlir::Type> types;
   size_t numInputs = 0;
+  /// The rising positions of the inputs that are written over.
+  llvm::SmallVector<int64_t> inOut;
 };
 
 /// True for a sparse tensor, of which a caller passes only the shape.

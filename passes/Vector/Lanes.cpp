@@ -99,7 +99,9 @@ bool LaneAnalysis::analyze(Operation *op) {
     kind = add(of(op->getOperand(0)), of(op->getOperand(1)));
   else if (isa<arith::SubIOp>(op) && op->getResult(0).getType().isIndex())
     kind = add(of(op->getOperand(0)), negate(of(op->getOperand(1))));
-  else if (isa<memref::LoadOp, memref::PrefetchOp>(op)
+  else if (isa<LoadNibbleOp>(op) && of(op->getOperands().back()) != Lanes::Rising)
+    return false;
+  else if (isa<LoadNibbleOp, memref::LoadOp, memref::PrefetchOp>(op)
                ? !isContiguous(op->getOperand(0), op->getOperands().drop_front())
                : !OpTrait::hasElementwiseMappableTraits(op))
     return false;

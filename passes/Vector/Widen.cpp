@@ -9,6 +9,26 @@ using namespace mlir;
 namespace sluice {
 namespace {
 
+/// An i32 for each of the first `lanes` halves of these bytes. Each lane gets a copy of the word
+/// that holds its half, and shifts it down.
+Value spreadNibbles(Emitter &b, Value bytes, int64_t lanes) {
+  int64_t perWord = std::clamp<int64_t>(lanes, 2, 8), count = llvm::divideCeilSigned(lanes, perWord);
+  Value words =
+      b.createOrFold<vector::BitCastOp>(VectorType::get(count, b.getIntegerType(4 * perWord)), bytes);
+  if (perWord < 8)
+    words = arith::ExtUIOp::create(b, VectorType::get(count, b.getI32Type()), words);
+  SmallVector<int64_t> sources;
+  SmallVector<int32_t> distances;
+  for (int64_t lane = 0; lane < lanes; ++lane) {
+    sources.push_back(lane / perWord);
+    distances.push_back(static_cast<int32_t>(lane % perWord * 4));
+  }
+  Value copies = vector::ShuffleOp::create(b, words, words, sources);
+  Value shifted =
+      arith::ShRUIOp::create(b, copies, arith::ConstantOp::create(b, b.getI32VectorAttr(distances)));
+  return arith::AndIOp::create(b, shifted, emitInteger(b, shifted.getType(), 15));
+}
+
 /// A varying value becomes one vector for each piece. A uniform one stays a scalar, and a rising or
 /// falling one becomes its scalar at the first column.
 class Widener {
@@ -73,12 +93,28 @@ private:
                 Index(b, scalarOf(indices.back()))};
     bool falls = analysis.of(indices.back()) == Lanes::Falling;
     for (auto [number, piece] : llvm::enumerate(pieces)) {
-      Value value =
-          loadPiece(read, number, first + (falls ? 1 - piece.lanes - piece.offset : piece.offset));
+      Value value = loadPiece(
+          read, number, first + (falls ? 1 - piece.lanes - piece.offset : piece.offset), piece.lanes);
       if (falls)
         value = vector::ShuffleOp::create(
             b, value, value, llvm::to_vector(llvm::reverse(llvm::seq<int64_t>(piece.lanes))));
       vectors[read].push_back(value);
+    }
+  }
+
+  void widenNibbles(LoadNibbleOp read) {
+    ValueRange indices = read.getIndices();
+    for (auto [number, piece] : llvm::enumerate(pieces)) {
+      Index half = Index(b, scalarOf(indices.back())) + piece.offset;
+      Place place{scalarOf(read.getBuffer()), scalarsOf(indices.drop_back()), half / 2};
+      int64_t count = std::max<int64_t>(piece.lanes / 2, 1);
+      Value bytes = loadPiece(read, number, place, count);
+      // A piece nearly always starts on a byte, which LLVM sees, and then none of this is left.
+      Value four = emitInteger(b, bytes.getType(), 4), low = arith::ShRUIOp::create(b, bytes, four);
+      Value high = arith::ShLIOp::create(b, loadPiece(nullptr, number, place + 1, count), four);
+      Value shifted = arith::OrIOp::create(b, low, high);
+      bytes = arith::SelectOp::create(b, equal(half % 2, 0).toValue(b), bytes, shifted);
+      vectors[read].push_back(spreadNibbles(b, bytes, piece.lanes));
     }
   }
 
@@ -171,6 +207,7 @@ private:
     }
     llvm::TypeSwitch<Operation *>(&op)
         .Case([&](memref::LoadOp read) { widenLoad(read); })
+        .Case([&](LoadNibbleOp read) { widenNibbles(read); })
         .Case([&](memref::StoreOp write) { widenStore(write); })
         .Case([&](memref::PrefetchOp prefetch) { widenPrefetch(prefetch); })
         .Case([&](scf::ForOp loop) { widenLoop(loop); })

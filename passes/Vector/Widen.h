@@ -5,8 +5,6 @@
 
 namespace sluice {
 
-constexpr int64_t cacheLineBytes = 64;
-
 /// On a sweep whose destination is whole cache lines: its stores bypass the cache. The value is the
 /// alignment of its rows.
 constexpr llvm::StringLiteral streamingAttrName = "sluice.streaming";
@@ -24,9 +22,10 @@ Pieces cutIntoPieces(int64_t columns, int64_t lanes);
 
 int64_t columnsOf(llvm::ArrayRef<Piece> pieces);
 
-/// Gives the vector of one piece, whose lowest column is at `place`, for a load in a sweep's body.
-using PieceLoader =
-    llvm::function_ref<mlir::Value(mlir::memref::LoadOp read, size_t piece, const Place &place)>;
+/// Gives `count` elements from `place` on, for one piece of a load in a sweep's body. Without
+/// `read`, they are not the piece's own, and may be aligned otherwise.
+using PieceLoader = llvm::function_ref<mlir::Value(mlir::Operation *read, size_t piece,
+                                                   const Place &place, int64_t count)>;
 
 /// Emits the body of `sweep` once for these pieces, the first at `column`. Each argument that the
 /// body uses has a vector for each piece. Returns the same for each result in turn.

@@ -31,6 +31,14 @@ auto attempt(const char *verb, const char *name, Action action) {
               reason.substr(0, reason.find('\n')));
 }
 
+bool isWritable(const Operand &operand) {
+  return !operand.isReadOnly && !operand.framework->description.attr("assign").is_none();
+}
+
+void markWritten(const Operand &operand) {
+  operand.framework->description.attr("mark_written")(operand.object);
+}
+
 class Caller {
 public:
   Caller(const SluiceEntry &entry, Operands &tensors)
@@ -49,6 +57,10 @@ public:
       readPlaces(out);
     bindOutputs();
     launch();
+    collectBadIds(*context);
+    for (size_t number = 0; number < sources.size(); ++number)
+      if (entry.arguments[number].is_inout)
+        markWritten(tensors[sources[number].tensor]);
     return finish();
   }
 
@@ -63,7 +75,7 @@ private:
       const SluiceArgument &argument = entry.arguments[number];
       const Source &source = sources[number];
       if (argument.kind == SLUICE_TENSOR) {
-        arguments[number] = &bindTensor(tensors[source.tensor], argument.name);
+        arguments[number] = &bindTensor(tensors[source.tensor], argument);
         continue;
       }
       values.reserve(sources.size());
@@ -78,7 +90,11 @@ private:
                                     : nb::module_::import_("sluice._frameworks").attr("Plain"));
   }
 
-  const DLTensor &bindTensor(Operand &operand, const char *name) {
+  const DLTensor &bindTensor(Operand &operand, const SluiceArgument &argument) {
+    const char *name = argument.name;
+    if (argument.is_inout && (!isWritable(operand) || !operand.hasUsableRows()))
+      throw Error(std::string(entry.name) + ": " + quoted(name) + " is updated in place, so it must " +
+                  (isWritable(operand) ? "have contiguous, aligned rows" : "be writable"));
     // The first tensor gives the results their kind and their device.
     if (DLDevice own = operand.tensor().device;
         !framework && (device.device_type == kDLCPU || own.device_type != kDLCPU)) {
@@ -102,7 +118,7 @@ private:
                   " results, but 'out' has " + std::to_string(given.size()));
     for (nb::handle place : given) {
       const Operand &operand = places.emplace_back(readPlainTensor(place, "out"));
-      if (operand.isReadOnly || operand.framework->description.attr("assign").is_none())
+      if (!isWritable(operand))
         throw Error(std::string(entry.name) + ": 'out' is read-only");
     }
   }
@@ -158,7 +174,7 @@ private:
       return result.framework->finish(result);
     const Operand &place = places[number];
     if (result.object.is(place.object))
-      place.framework->description.attr("mark_written")(place.object);
+      markWritten(place);
     else
       attempt("write", "out", [&] {
         place.framework->description.attr("assign")(place.object, result.framework->finish(result));
@@ -167,8 +183,8 @@ private:
   }
 
   nb::object finish() {
-    if (results.size() == 1)
-      return finishResult(0);
+    if (results.size() <= 1)
+      return results.empty() ? nb::none() : finishResult(0);
     nb::list all;
     for (size_t number = 0; number < results.size(); ++number)
       all.append(finishResult(number));

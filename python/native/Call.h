@@ -42,7 +42,7 @@ Operand readTensor(const Framework &framework, nb::handle object, const char *na
 /// The same for any object. A tensor that needs its framework's front end is an error.
 Operand readPlainTensor(nb::handle object, const char *name);
 
-/// Gives the result, or a tuple of them. `out` is None, or their places in the same form.
+/// Gives the result, a tuple of them, or None. `out` is None, or their places in the same form.
 nb::object call(const SluiceEntry &entry, std::span<const Source> sources, Operands &tensors,
                 nb::handle out);
 

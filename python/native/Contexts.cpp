@@ -9,6 +9,7 @@
 #include <map>
 #include <pthread.h>
 #include <unistd.h>
+#include <utility>
 
 namespace sluice::python {
 namespace {
@@ -24,6 +25,7 @@ struct OpenMp {
 } openMp;
 
 int chosenThreads = 0;
+uint64_t badIds = 0;
 nb::handle hostThreads;
 
 void openMpParallelFor(void *context, int32_t count, SluiceTask task, void *closure) {
@@ -132,6 +134,15 @@ void synchronize(int device, SluiceContext &context) {
 void synchronizeAll() {
   for (auto &[place, context] : cudaContexts)
     synchronize(place.first, context);
+}
+
+void collectBadIds(SluiceContext &context) { badIds += std::exchange(context.bad_ids, 0); }
+
+uint64_t takeBadIds() {
+  synchronizeAll();
+  for (auto &[place, context] : cudaContexts)
+    collectBadIds(context);
+  return std::exchange(badIds, 0);
 }
 
 } // namespace sluice::python

@@ -43,4 +43,9 @@ SluiceContext &cudaContext(int device, void *stream);
 void synchronize(int device, SluiceContext &context);
 void synchronizeAll();
 
+/// Moves the context's count of skipped ids into that of the process.
+void collectBadIds(SluiceContext &context);
+/// Gives that count, and starts it again.
+uint64_t takeBadIds();
+
 } // namespace sluice::python

@@ -41,7 +41,7 @@ static nb::list describeArguments(const Kernel &kernel) {
   for (const SluiceArgument &each :
        std::span(entry.arguments, entry.num_inputs + entry.num_outputs))
     all.append(nb::make_tuple(each.name, each.kind, each.dtype.code, each.dtype.bits,
-                              tupleOf(each.shape, each.rank)));
+                              tupleOf(each.shape, each.rank), each.is_inout != 0));
   return all;
 }
 
@@ -97,4 +97,5 @@ NB_MODULE(_native, module) {
   module.def("thread_count", threadCount);
   module.def("share_threads", shareThreads, nb::arg("library"), nb::arg("count").none());
   module.def("synchronize", synchronizeAll);
+  module.def("take_bad_ids", takeBadIds);
 }

@@ -31,7 +31,8 @@ from ._functions import (
 )
 from ._library import Argument, Function, Library, compile, load
 from ._native import Error
-from ._runtime import get_num_threads, set_num_threads, synchronize
+from ._runtime import get_num_threads, set_num_threads, synchronize, take_bad_id_count
+from ._table_functions import dequantize, embedding_bag_collection, quantize, update_tables
 
 __version__ = "0.1.0"
 __all__ = [
@@ -42,8 +43,10 @@ __all__ = [
     "block_diag",
     "causal_softmax",
     "compile",
+    "dequantize",
     "embedding",
     "embedding_bag",
+    "embedding_bag_collection",
     "get_num_threads",
     "group_norm",
     "hsigmoid_loss",
@@ -54,12 +57,15 @@ __all__ = [
     "matrix_rank",
     "normalize",
     "pad",
+    "quantize",
     "rms_norm",
     "scaled_embedding",
     "set_num_threads",
     "synchronize",
+    "take_bad_id_count",
     "tril",
     "triu",
+    "update_tables",
     "vector_norm",
     "zero_pad1d",
     "zero_pad2d",

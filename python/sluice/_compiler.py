@@ -16,6 +16,8 @@ from ._native import Error, Kernel
 
 Kernels = dict[str, Kernel]
 
+BAD_ID_POLICIES = ("error", "skip")
+
 UNSEEN = "-"
 """The file name of a graph that a front end wrote. Errors at launch leave out its lines."""
 

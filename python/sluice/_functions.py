@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from ._graph import ops
+from ._graph import ops, tables
 from ._graph.elementwise import cast
 from ._graph.graph import Value, listed
 from ._graph.shapes import all_known, reshape, with_shape
@@ -48,9 +48,12 @@ def embedding(
     scale_grad_by_freq: bool = False,
     sparse: bool = False,
     *,
+    bits: int | None = None,
     out: Tensor | None = None,
 ) -> TensorT:
-    """The rows of `weight` that `input` names. `max_norm` scales them, but not `weight`."""
+    """The rows of `weight` that `input` names. `max_norm` scales them, but not `weight`. With `bits`,
+    `weight` is as `quantize` gives it."""
+    weight = weight if bits is None else tables.dequantize(weight, bits)
     settings = _table_settings(padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
     return ops.embedding(input, weight, settings)
 
@@ -69,10 +72,12 @@ def embedding_bag(
     include_last_offset: bool = False,
     padding_idx: int | None = None,
     *,
+    bits: int | None = None,
     out: Tensor | None = None,
 ) -> TensorT:
     """The `sum`, `mean` or `max` of each bag of rows. A bag is a row of a 2-D `input`, or the ids
-    from one of the `offsets` to the next."""
+    from one of the `offsets` to the next. With `bits`, `weight` is as `quantize` gives it."""
+    weight = weight if bits is None else tables.dequantize(weight, bits)
     settings = {
         **_table_settings(padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse),
         "include_last_offset": bool(include_last_offset) and offsets is not None,

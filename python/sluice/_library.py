@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from ._compiler import Kernels, compile_source, load_image
+from ._compiler import BAD_ID_POLICIES, Kernels, compile_source, load_image
 from ._native import Error, Kernel
-from ._types import BOOL, BY_CODE, BY_NAME, bits_of, whole
+from ._types import BOOL, BY_CODE, BY_NAME, bits_of, one_of, whole
 
 _KINDS: tuple[Literal["tensor", "scalar", "shape"], ...] = ("tensor", "scalar", "shape")
 BACKWARD_SUFFIX = "_backward"
@@ -20,6 +20,8 @@ class Argument(NamedTuple):
     kind: Literal["tensor", "scalar", "shape"]
     dtype: str
     shape: tuple[int | None, ...]
+    is_inout: bool = False
+    """The call writes over it."""
 
 
 def shape_of(name: str, tensor: Any) -> list[int]:
@@ -47,8 +49,8 @@ def _convert(argument: Argument, value: Any) -> Any:
 class Function:
     """One entry of a graph. Call it with its inputs, by position or by name.
 
-    It gives its result, or a tuple of them, of the kind of its first tensor. `out` gives places for
-    them in the same form. A scalar is a Python number, and a sparse tensor may be just its shape.
+    It gives its result, a tuple of them or None, of the kind of its first tensor. `out` gives places
+    for them in the same form. A scalar is a Python number, and a sparse tensor may be just its shape.
     """
 
     def __init__(self, kernel: Kernel) -> None:
@@ -59,8 +61,9 @@ class Function:
                 _KINDS[kind],
                 BY_CODE[code, bits].name,
                 tuple(None if extent < 0 else extent for extent in shape),
+                is_inout,
             )
-            for name, kind, code, bits, shape in kernel.arguments
+            for name, kind, code, bits, shape, is_inout in kernel.arguments
         )
         self.name = kernel.name
         self.inputs = arguments[: kernel.num_inputs]
@@ -153,6 +156,7 @@ def compile(
     entry: str | None = None,
     shapes: Mapping[str, str | Sequence[int | None]] | None = None,
     gradients: str | Sequence[str] = (),
+    bad_ids: Literal["error", "skip"] = "error",
     plain: bool = False,
 ) -> Library:
     """Compiles a graph: a file, its text, or its bytecode. The options are those of the command.
@@ -167,9 +171,9 @@ def compile(
     else:
         source, name = _read(graph), _printable(Path(graph).name)
     settings = {"target": target, "arch": _listed(arch), "entry": entry, "grad": _listed(gradients)}
-    flags = [f"--{flag}={value}" for flag, value in settings.items() if value] + ["--plain"] * bool(
-        plain
-    )
+    flags = [f"--{flag}={value}" for flag, value in settings.items() if value]
+    flags += [f"--bad-ids={one_of('bad_ids', bad_ids, BAD_ID_POLICIES)}"]
+    flags += ["--plain"] if plain else []
     for argument, shape in (shapes or {}).items():
         if isinstance(shape, list | tuple):
             shape = "x".join("?" if extent is None else str(extent) for extent in shape)

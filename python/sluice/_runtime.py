@@ -30,6 +30,12 @@ def synchronize() -> None:
     _native.synchronize()
 
 
+def take_bad_id_count() -> int:
+    """How many ids calls with `bad_ids="skip"` have skipped since this was last asked. It waits for
+    calls on a GPU."""
+    return _native.take_bad_ids()
+
+
 def follow_torch() -> None:
     """Once PyTorch is imported, kernels run on its threads."""
     global _follows_torch

@@ -127,6 +127,10 @@ class Traced:
     def _check_tensors(self, name: str, given: Any) -> None:
         parameter = self.signature.parameters[name]
         kinds = set(str(parameter.annotation).replace("TensorT", "Tensor").split(" | "))
+        if "Sequence[Tensor]" in kinds:
+            if not isinstance(given, list | tuple) or not all(isinstance(x, Value) for x in given):
+                raise Error(f"'{name}' must be a list of tensors")
+            return
         if "Tensor" not in kinds and any(isinstance(each, Value) for each in items_of([given])):
             raise Error(f"'{name}' must be a Python value, but is a tensor")
         if not kinds <= {"Tensor", "None"} or (given is None and "None" in kinds):

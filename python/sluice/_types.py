@@ -48,6 +48,7 @@ for _bits in (8, 16, 32, 64):
     _ALL.append(DType(f"ui{_bits}", f"uint{_bits}", _UINT, _bits))
 BY_CODE = {(each.code, each.bits): each for each in _ALL}
 BY_NAME = {each.name: each for each in _ALL}
+U8 = BY_NAME["uint8"]
 
 
 def dtype_named(dtype: Any) -> DType:
@@ -77,6 +78,12 @@ def promote_tensors(tensors: Sequence[tuple[DType, int]]) -> DType:
     most = max(weights)
     deciding = [each[0] for each, weight in zip(tensors, weights, strict=True) if weight == most]
     return functools.reduce(_promote, deciding)
+
+
+def one_of(name: str, value: Any, choices: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise Error(f"'{name}' must be one of {', '.join(choices)}, but is {value!r:.60}")
+    return value
 
 
 def whole(name: str, value: Any) -> int:

@@ -48,7 +48,7 @@ SluiceStatus reportEarlierFailure(const Call &call, State &state, Stream stream)
   int isCapturing = 0;
   if (!state.hasFailure() || driver().cuStreamIsCapturing(stream, &isCapturing) != 0 || isCapturing)
     return SLUICE_OK;
-  return state.report(call.errors, stream);
+  return state.report(call.errors, call.context);
 }
 
 SluiceStatus launchAll(const Call &call, State &state, const Kernel *kernels, Address workspace) {
@@ -115,6 +115,7 @@ SluiceStatus run(const Call &call, const DLTensor *const *arguments) {
           state->acquireWorkspace(errors, call.context, call.workspaceBytes, workspace))
     return status;
   call.placeTemporaries(static_cast<int64_t>(workspace));
+  state->countsBadIds |= call.variant.badIdsSlot >= 0;
   return launchAll(call, *state, kernels, workspace);
 }
 
@@ -124,4 +125,4 @@ SluiceStatus run(const Call &call, const DLTensor *const *arguments) {
 using sluice::runtime::Call;
 namespace cuda = sluice::runtime::cuda;
 
-SLUICE_DEFINE_ENTRY_FUNCTIONS(sluice_runtime2_cuda_, cuda::sizeWorkspace, cuda::run)
+SLUICE_DEFINE_ENTRY_FUNCTIONS(sluice_runtime3_cuda_, cuda::sizeWorkspace, cuda::run)

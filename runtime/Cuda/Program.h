@@ -9,7 +9,7 @@
 
 namespace sluice::runtime::cuda {
 
-constexpr int64_t runtimeVersion = 1;
+constexpr int64_t runtimeVersion = 2;
 
 /// A larger frame is first stored in the workspace, by launches that each take this many words.
 constexpr int64_t maxFrameWords = 4064;
@@ -22,7 +22,7 @@ struct KernelSizes {
   int64_t blockThreads;
 };
 
-/// In device memory. All zero but for `flag` until a check fails.
+/// In device memory. All zero but for `flag` until a check fails or an id is skipped.
 struct ErrorRecord {
   int64_t lock;
   int64_t launch;
@@ -30,6 +30,7 @@ struct ErrorRecord {
   int64_t columnRank;
   /// Host memory that the failing thread sets, so that a later call sees it without waiting.
   int64_t *flag;
+  int64_t badIds;
   int64_t values[maxCheckValues];
   char text[SLUICE_MESSAGE_SIZE];
 };
@@ -62,15 +63,15 @@ struct Program {
 } // namespace sluice::runtime::cuda
 
 extern "C" {
-SluiceStatus sluice_runtime2_cuda_call(const SluiceEntry *entry, SluiceContext *context,
+SluiceStatus sluice_runtime3_cuda_call(const SluiceEntry *entry, SluiceContext *context,
                                        const DLTensor *const *arguments, int32_t count);
-SluiceStatus sluice_runtime2_cuda_output_shapes(const SluiceEntry *entry, SluiceContext *context,
+SluiceStatus sluice_runtime3_cuda_output_shapes(const SluiceEntry *entry, SluiceContext *context,
                                                 const DLTensor *const *inputs, int32_t count,
                                                 int64_t *const *shapes);
-SluiceStatus sluice_runtime2_cuda_workspace_size(const SluiceEntry *entry, SluiceContext *context,
+SluiceStatus sluice_runtime3_cuda_workspace_size(const SluiceEntry *entry, SluiceContext *context,
                                                  const DLTensor *const *inputs, int32_t count,
                                                  size_t *bytes);
-SluiceStatus sluice_runtime2_cuda_bytes_moved(const SluiceEntry *entry, SluiceContext *context,
+SluiceStatus sluice_runtime3_cuda_bytes_moved(const SluiceEntry *entry, SluiceContext *context,
                                               const DLTensor *const *inputs, int32_t count,
                                               size_t *bytes);
 }

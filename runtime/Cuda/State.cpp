@@ -75,7 +75,7 @@ void release(SluiceContext *context) {
 SluiceStatus synchronize(SluiceContext *context) {
   State &state = *stateOf(*context);
   ContextScope current(state.cudaContext);
-  return state.report(Errors("synchronize", *context), static_cast<Stream>(context->stream));
+  return state.report(Errors("synchronize", *context), *context);
 }
 
 SluiceStatus create(const Errors &errors, SluiceContext &context, Context current, int ordinal,
@@ -120,11 +120,13 @@ SluiceStatus State::acquire(const Errors &errors, SluiceContext &context, Contex
   return SLUICE_OK;
 }
 
-SluiceStatus State::report(const Errors &errors, Stream stream) {
+SluiceStatus State::report(const Errors &errors, SluiceContext &context) {
+  auto *stream = static_cast<Stream>(context.stream);
   if (SluiceStatus status = check(errors, driver().cuStreamSynchronize(stream), "wait for the GPU"))
     return status;
   launchesAwaited = launches;
-  if (!hasFailure())
+  bool hasFailed = hasFailure();
+  if (!hasFailed && !countsBadIds)
     return SLUICE_OK;
   ErrorRecord failure;
   Result result = driver().cuMemcpyDtoHAsync(&failure, record, sizeof failure, stream);
@@ -132,6 +134,9 @@ SluiceStatus State::report(const Errors &errors, Stream stream) {
   result = result ? result : clearRecord(*this, stream);
   if (SluiceStatus status = check(errors, result, "read the error record"))
     return status;
+  context.bad_ids += failure.badIds;
+  if (!hasFailed)
+    return SLUICE_OK;
   failure.text[sizeof failure.text - 1] = '\0';
   return errors.failAsRecorded(SLUICE_OUT_OF_RANGE, failure.text, failure.values);
 }

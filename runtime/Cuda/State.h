@@ -17,8 +17,8 @@ struct State {
 
   /// True if a kernel has recorded a failed check. It does not wait.
   bool hasFailure() const { return *static_cast<volatile int64_t *>(flag) != 0; }
-  /// Waits for the stream, then reports and clears any record.
-  SluiceStatus report(const Errors &errors, Stream stream);
+  /// Waits for the context's stream, then reports and clears any record.
+  SluiceStatus report(const Errors &errors, SluiceContext &context);
 
   /// Finds `bytes` of device memory: the caller's workspace, else the context's own.
   SluiceStatus acquireWorkspace(const Errors &errors, const SluiceContext &context, int64_t bytes,
@@ -30,6 +30,8 @@ struct State {
   int device;
   int capability;
   bool retainsPrimary;
+  /// It stays set, since a captured graph may run that entry again.
+  bool countsBadIds;
   Address record;
   int64_t *flag;
   int64_t launches;

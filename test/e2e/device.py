@@ -23,7 +23,6 @@ from harness import (
     Target,
     assert_same_bits,
     describe,
-    guarded_copy,
     numpy_type,
     sluice,
     without_nans,
@@ -151,15 +150,12 @@ class CudaFunction(Function):
             self.start(context, *tensors)
             if status := context.synchronize():
                 raise CallError(status, context)
+            self.bad_ids = context.bad_ids
         finally:
             context.close()
 
     def run_once(self, inputs, gap):
-        inputs = [guarded_copy(each, gap) for each in inputs]
-        outputs = [
-            Guarded(shape, numpy_type(result.dtype), gap)
-            for shape, result in zip(self.output_shapes(*inputs), self.results, strict=True)
-        ]
+        inputs, outputs = self.prepare(inputs, gap)
         size = self.workspace_size(*inputs)
         workspace = OnDevice(np.full(size, POISON, np.uint8))
         arguments = [
@@ -167,10 +163,16 @@ class CudaFunction(Function):
             for each, argument in zip(inputs, self.entry.arguments[: len(inputs)], strict=True)
         ]
         results = [OnDevice(output.array, gap) for output in outputs]
-        self.call(*arguments, *results, workspace=workspace.address.value, workspace_size=size)
-        for result in results:
-            result.fetch()
-        return [output.take() for output in outputs]
+        updated = [x for k, x in enumerate(arguments) if self.entry.arguments[k].is_inout]
+        try:
+            self.call(*arguments, *results, workspace=workspace.address.value, workspace_size=size)
+        except CallError as error:
+            for each in updated if error.status == capi.OUT_OF_RANGE else ():
+                each.fetch()
+            raise
+        for each in updated + results:
+            each.fetch()
+        return [output.take() for output in self.updated + outputs]
 
     def __call__(self, *inputs, gap=0, threads=1):
         """Runs with the threads in each order. Both must give the same bits, or the same error."""

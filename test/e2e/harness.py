@@ -61,9 +61,11 @@ def type_of(value, dynamic=False):
 
 
 def function_text(name, body, inputs, outputs, dynamic=False, others=None):
-    """In `body`, `$x` stands for the type of the input, output or other array `x`."""
+    """In `body`, `$x` stands for the type of the input, output or other array `x`. The input `x` is
+    in-out if there is an output `new_x`."""
     types = {key: type_of(x, dynamic) for key, x in {**inputs, **outputs, **(others or {})}.items()}
-    parameters = ", ".join(f"%{key}: {types[key]}" for key in inputs)
+    parameters = ", ".join(
+        f"%{key}: {types[key]}" + " {sluice.inout}" * (f"new_{key}" in outputs) for key in inputs)
     results = ", ".join(types[key] for key in outputs)
     return (
         f"func.func @{name}({parameters}) -> ({results}) {{\n{Template(body).substitute(types)}\n"
@@ -98,11 +100,15 @@ class Guarded:
         return contents
 
 
-def guarded_copy(value, gap):
+def guarded(value, gap):
     value = np.asarray(value)
-    copy = Guarded(value.shape, value.dtype, gap).array
-    copy[...] = value
-    return copy
+    guard = Guarded(value.shape, value.dtype, gap)
+    guard.array[...] = value
+    return guard
+
+
+def guarded_copy(value, gap):
+    return guarded(value, gap).array
 
 
 def describe(array):
@@ -117,6 +123,8 @@ def numpy_type(dtype):
 class Function:
     def __init__(self, entry):
         self.entry = entry
+        self.bad_ids = 0
+        """Of the last call."""
         self.results = entry.arguments[entry.num_inputs : entry.num_inputs + entry.num_outputs]
 
     def _invoke(self, function, tensors, *answer, **settings):
@@ -124,6 +132,7 @@ class Function:
         tensors = [describe(t) if isinstance(t, np.ndarray) else t for t in tensors]
         status = function(ct.addressof(context), capi.pack(tensors), len(tensors), *answer)
         context.close()
+        self.bad_ids = context.bad_ids
         if status != 0:
             raise CallError(status, context)
 
@@ -142,13 +151,21 @@ class Function:
         self._invoke(self.entry.workspace_size, inputs, ct.addressof(size), **settings)
         return size.value
 
-    def __call__(self, *inputs, gap=0, threads=1):
-        """Runs on guarded copies, with exactly the workspace that the entry asks for."""
-        inputs = [guarded_copy(each, gap) for each in inputs]
+    def prepare(self, inputs, gap):
+        """Guarded copies of the inputs, and guarded outputs. `updated` keeps the in-out inputs."""
+        guards = [guarded(each, gap) for each in inputs]
+        inputs = [each.array for each in guards]
+        self.updated = [x for k, x in enumerate(guards) if self.entry.arguments[k].is_inout]
         outputs = [
             Guarded(shape, numpy_type(result.dtype), gap)
             for shape, result in zip(self.output_shapes(*inputs), self.results, strict=True)
         ]
+        return inputs, outputs
+
+    def __call__(self, *inputs, gap=0, threads=1):
+        """Runs on guarded copies, with exactly the workspace that the entry asks for. Gives the
+        in-out inputs, then the outputs."""
+        inputs, outputs = self.prepare(inputs, gap)
         size = self.workspace_size(*inputs, num_threads=threads)
         workspace = Guarded((size,), np.dtype(np.uint8))
         self.call(
@@ -159,7 +176,7 @@ class Function:
             workspace_size=size,
         )
         workspace.take()
-        return [output.take() for output in outputs]
+        return [output.take() for output in self.updated + outputs]
 
 
 def sluice(*arguments, check=True, **options):

@@ -60,6 +60,73 @@ def embedding_bag(
     return result
 
 
+def quantize(table, bits):
+    """In f32, since its rounding is part of the format."""
+    x = table.astype(np.float32)
+    field = np.float32 if bits == 8 else np.float16
+    bias = x.min(1, keepdims=True).astype(field)
+    spread = x.max(1, keepdims=True) - bias
+    scale = (spread / np.float32(2**bits - 1)).astype(field)
+    if bits == 8:
+        inverse = np.float32(255) / (spread + np.float32(1e-8))
+    else:
+        scale[scale == 0] = 1
+        inverse = 1 / scale.astype(np.float32)
+    codes = np.rint((x - bias) * inverse).clip(0, 2**bits - 1).astype(np.uint8)
+    if bits == 4:
+        codes = codes[:, ::2] | codes[:, 1::2] << 4
+    return np.hstack([codes, scale.view(np.uint8), bias.view(np.uint8)])
+
+
+def dequantize(packed, bits):
+    codes, fields = packed[:, :-bits], packed[:, -bits:].copy().view(f"f{bits // 2}")
+    if bits == 4:
+        codes = np.stack([codes & 15, codes >> 4], -1).reshape(len(codes), 2 * codes.shape[1])
+    return wide(fields[:, :1]) * codes + wide(fields[:, 1:])
+
+
+def lookups(modes, tables, ids, offsets, weights=None, feature_tables=None):
+    """For each id that is in its table: the table, the row, its place in the result and its factor."""
+    features = feature_tables or range(len(tables))
+    samples, column = (len(offsets) - 1) // len(features), 0
+    for feature, table in enumerate(features):
+        height, width = tables[table].shape
+        for sample in range(samples):
+            bag = range(*offsets[feature * samples + sample :][:2])
+            bag = [p for p in bag if 0 <= ids[p] < height]
+            for p in bag:
+                factor = 1 if weights is None else float(weights[p])
+                factor /= len(bag) if modes[feature % len(modes)] == "mean" else 1
+                yield table, ids[p], np.s_[sample, column : column + width], factor
+        column += width
+
+
+def embedding_bag_collection(modes, tables, ids, offsets, weights=None, feature_tables=None):
+    widths = [tables[table].shape[1] for table in feature_tables or range(len(tables))]
+    result = np.zeros(((len(offsets) - 1) // len(widths), sum(widths)))
+    for table, row, place, factor in lookups(modes, tables, ids, offsets, weights, feature_tables):
+        result[place] += factor * wide(tables[table][row])
+    return result
+
+
+def update_tables(
+    optimizer, tables, states, used, grad, rate, eps=1e-8, weight_decay=0.0, decoupled=False
+):
+    """`used` is what `lookups` gives."""
+    tables, states, sums = [*map(wide, tables)], [*map(wide, states)], {}
+    for table, row, place, factor in used:
+        sums[table, row] = sums.get((table, row), 0) + factor * wide(grad[place])
+    for (table, row), g in sums.items():
+        old, kept, step = tables[table][row], 1, rate
+        if optimizer != "sgd":
+            h = g if decoupled else g + weight_decay * old
+            states[table][row] += h * h if optimizer == "adagrad" else np.mean(h * h)
+            step = rate / (np.sqrt(states[table][row]) + eps)
+            kept = 1 - (rate if decoupled else step) * weight_decay
+        tables[table][row] = kept * old - step * g
+    return tables + states
+
+
 def pad_source(mode, position, extent, low, high):
     """The input position that an output position reads, or None for the fill."""
     source = position - low

@@ -47,7 +47,8 @@ class Context(ct.Structure):
         ("release", ct.CFUNCTYPE(None, ct.c_void_p)),
         ("own_workspace", ct.c_uint64 * 2),
         ("device_state", ct.POINTER(DeviceState)),
-        ("reserved", ct.c_uint64 * 15),
+        ("reserved", ct.c_uint64 * 14),
+        ("bad_ids", ct.c_uint64),
     )
 
     def synchronize(self) -> int:
@@ -66,7 +67,7 @@ class Argument(ct.Structure):
         ("rank", ct.c_int32),
         ("dtype", DataType),
         ("kind", ct.c_int32),
-        ("reserved", ct.c_int32),
+        ("is_inout", ct.c_int32),
     )
 
 

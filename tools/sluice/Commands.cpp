@@ -60,9 +60,9 @@ Job prepareJob(const Request &request) {
   Graph file = Graph::fromFile(request.file);
   if (isCompiled(file)) {
     if (!options.shapes.empty() || !options.archs.empty() || options.plain || options.vectorBits ||
-        !options.schedule.empty() || !options.gradients.empty())
+        !options.schedule.empty() || !options.gradients.empty() || options.badIds != BadIdPolicy::Error)
       fail(request.file +
-           " is compiled already, so --shape, --grad, --arch, --plain, --vector-bits and "
+           " is compiled already, so --shape, --grad, --bad-ids, --arch, --plain, --vector-bits and "
            "--schedule cannot apply");
     Library library = Library::load(request.file);
     StringRef built = library.entry(options.entry).device_type == kDLCUDA ? "cuda" : "cpu";
@@ -126,6 +126,8 @@ void runCommand(const Request &request) {
   invocation.start();
   invocation.finish();
   outputs.write(invocation.outputs());
+  if (invocation.badIds() > 0)
+    errs() << "bad ids skipped: " << invocation.badIds() << "\n";
 }
 
 void benchCommand(const Request &request) {

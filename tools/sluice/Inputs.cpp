@@ -23,7 +23,7 @@ namespace {
 }
 
 Safetensors openSafetensors(const MappedFile &file) {
-  if (isNpy(file) || !Safetensors::recognizes(file))
+  if (isNpy(file) || !SafetensorsIndex::recognizes(file.bytes()))
     rejectFormat(file, ".safetensors");
   return Safetensors(file);
 }
@@ -48,15 +48,15 @@ Tensor readSource(StringRef source, const ArgumentInfo &argument) {
          colon = source.find(':', colon + 1))
       if (StringRef path = source.take_front(colon);
           sys::fs::is_regular_file(path) || path.ends_with(".safetensors"))
-        return openSafetensors(MappedFile(path.str())).read(source.drop_front(colon + 1));
+        return openSafetensors(MappedFile(path.str())).read(source.drop_front(colon + 1).str());
   }
   MappedFile file(source.str());
   if (isNpy(file))
     return readNpy(file);
-  if (!Safetensors::recognizes(file))
+  if (!SafetensorsIndex::recognizes(file.bytes()))
     rejectFormat(file, ".npy or .safetensors");
   Safetensors tensors(file);
-  std::vector<std::string> keys = tensors.keys();
+  std::vector<std::string> keys = tensors.index.keys();
   return tensors.read(keys.size() == 1 ? keys.front() : argument.name);
 }
 
@@ -81,7 +81,7 @@ Tensor Inputs::read(const ArgumentInfo &argument) const {
   std::optional<Tensor> found;
   for (const std::string &path : sharedFiles) {
     Safetensors file = openSafetensors(MappedFile(path));
-    if (!file.contains(argument.name))
+    if (!file.index.contains(argument.name))
       continue;
     if (found)
       fail("it is in more than one file; name one with --input " + Twine(argument.name) + "=FILE");

@@ -1,5 +1,6 @@
 // The flags of `sluice`.
 #include "Commands.h"
+#include "Quantize.h"
 
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/raw_ostream.h"
@@ -12,12 +13,13 @@ cl::SubCommand check("check", "Print each entry's signature, and what is proved 
 cl::SubCommand run("run", "Run a graph or a compiled library on tensor files");
 cl::SubCommand bench("bench", "Time a graph or a compiled library");
 cl::SubCommand compile("compile", "Write a C header, libraries and a CMake package");
-cl::SubCommandGroup everyCommand = {&check, &run, &bench, &compile};
+cl::SubCommand quantize("quantize", "Pack the tables of a .safetensors file into 8 or 4 bits");
+cl::SubCommandGroup graphCommands = {&check, &run, &bench, &compile};
 cl::SubCommandGroup runningCommands = {&run, &bench};
 
 cl::OptionCategory category("Sluice options");
 const cl::cat ours(category);
-const cl::sub everywhere(everyCommand);
+const cl::sub everywhere(graphCommands);
 
 cl::opt<std::string> file(cl::Positional, cl::Required, cl::desc("<graph.mlir>"), ours, everywhere);
 cl::opt<std::string> entry("entry", cl::desc("The function to use"), cl::value_desc("NAME"), ours,
@@ -28,6 +30,11 @@ cl::list<std::string>
     gradients("grad", cl::CommaSeparated,
               cl::desc("Add the backward function for these arguments; 'run' and 'bench' run it"),
               cl::value_desc("NAMES"), ours, everywhere);
+cl::opt<sluice::BadIdPolicy> badIds(
+    "bad-ids", cl::desc("What becomes of an id outside its table"),
+    cl::values(clEnumValN(sluice::BadIdPolicy::Error, "error", "the call fails (the default)"),
+               clEnumValN(sluice::BadIdPolicy::Skip, "skip", "it is padding, and is counted")),
+    ours, everywhere);
 cl::opt<std::string> target("target", cl::desc("What to compile for"), cl::value_desc("cpu|cuda"),
                             cl::init("cpu"), ours, everywhere);
 cl::list<std::string> archs(
@@ -70,6 +77,16 @@ cl::opt<sluice::Stage>
                      clEnumValN(sluice::Stage::Ptx, "ptx", "PTX, which implies --target cuda")),
           ours, cl::sub(compile));
 
+cl::opt<std::string> source(cl::Positional, cl::Required, cl::desc("<tables.safetensors>"), ours,
+                            cl::sub(quantize));
+cl::opt<std::string> destination("o", cl::Required, cl::desc("The file to write"),
+                                 cl::value_desc("FILE"), ours, cl::sub(quantize));
+cl::opt<int> bits("bits", cl::desc("Bits for each element (default: 8)"), cl::value_desc("8|4"),
+                  cl::init(8), ours, cl::sub(quantize));
+cl::list<std::string>
+    tables("table", cl::desc("Pack only this tensor, and not every float matrix; may be repeated"),
+           cl::value_desc("NAME"), ours, cl::sub(quantize));
+
 /// Copies the flags, which the linker would otherwise reset.
 sluice::Request readRequest() {
   bool namesTarget = target.getNumOccurrences() > 0;
@@ -84,7 +101,7 @@ sluice::Request readRequest() {
                       .plain = plain,
                       .verifyEach = verifyEach,
                       .schedule = {schedule.begin(), schedule.end()},
-                      .gradients = {gradients.begin(), gradients.end()}},
+                      .gradients = {gradients.begin(), gradients.end()}, .badIds = badIds},
           .namesTarget = namesTarget,
           .inputs = {inputs.begin(), inputs.end()},
           .outputs = {outputs.begin(), outputs.end()},
@@ -103,15 +120,17 @@ void dispatch() {
     sluice::benchCommand(readRequest());
   else if (compile)
     sluice::compileCommand(readRequest());
+  else if (quantize)
+    sluice::quantizeCommand({source, destination, bits, {tables.begin(), tables.end()}});
   else
-    throw sluice::Error("name a command: check, run, bench or compile (see --help)");
+    throw sluice::Error("name a command: check, run, bench, compile or quantize (see --help)");
 }
 
 } // namespace
 
 int main(int argc, char **argv) {
   cl::SetVersionPrinter([](raw_ostream &out) { out << "Sluice " SLUICE_VERSION "\n"; });
-  for (cl::SubCommand *command : {&cl::SubCommand::getTopLevel(), &check, &run, &bench, &compile})
+  for (cl::SubCommand *command : {&cl::SubCommand::getTopLevel(), &check, &run, &bench, &compile, &quantize})
     cl::HideUnrelatedOptions(category, *command);
   if (!cl::ParseCommandLineOptions(argc, argv, "compiles and runs graphs of tensor ops\n", &errs()))
     return 2;

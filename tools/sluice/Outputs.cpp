@@ -5,6 +5,7 @@
 #include "Files/Safetensors.h"
 #include "Files/StagedFiles.h"
 #include "Files/TensorText.h"
+#include "Run/Invocation.h"
 
 #include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -17,8 +18,8 @@ namespace sluice {
 static bool holdsMany(StringRef path) { return path.ends_with_insensitive(".safetensors"); }
 
 Outputs::Outputs(ArrayRef<std::string> flags, const SluiceEntry &entry) {
-  auto names = map_to_vector(ArrayRef(entry.arguments + entry.num_inputs, entry.num_outputs),
-                             [](const SluiceArgument &each) { return StringRef(each.name); });
+  auto names = map_to_vector(writtenArguments(entry),
+                             [&](size_t each) { return StringRef(entry.arguments[each].name); });
   std::string listed = join(names, ", ");
   size_t unnamed = 0;
   for (StringRef flag : flags) {

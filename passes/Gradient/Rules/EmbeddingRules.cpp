@@ -1,4 +1,5 @@
 // A lookup's gradient is one update for each id. The updates fuse into the sum, and never exist.
+#include "Compose/Collections.h"
 #include "Compose/Ids.h"
 #include "Gradient/Backward.h"
 
@@ -129,11 +130,46 @@ private:
 
 void differentiateBag(Backward &backward, EmbeddingBagOp op) { BagRule(backward, op).run(); }
 
+void differentiateCollection(Backward &backward, EmbeddingBagCollectionOp op) {
+  Emitter &b = backward.b;
+  GraphBuilder &graph = backward.graph;
+  Value grad = backward.gradOf(op);
+  ListedLookups lookups(b, op);
+  if (backward.wants(op.getWeights()))
+    backward.add(op.getWeights(), LookupDotsOp::create(b, op.getTables(), lookups.keys, lookups.places,
+                                                       grad, op.getFeatureTablesAttr()));
+  SmallVector<int64_t> tables = tablesOfFeatures(op);
+  int64_t stride = placesPerSample(tables.size());
+  Value samples = graph.map({lookups.places},
+                            [&](const Elements &at) { return toI64(b, at.integer(0) / stride); });
+  Index column = 0;
+  for (int64_t feature : llvm::seq(std::ssize(tables))) {
+    Value table = op.getTables()[tables[feature]];
+    Index width = graph.shapeOf(table)[1], start = std::exchange(column, column + width);
+    if (!backward.wants(table))
+      continue;
+    Value ids = graph.map({op.getIds(), lookups.keys, lookups.places}, [&](const Elements &at) {
+      Condition isOwn = (at.integer(1) >= 0) & equal(at.integer(2) % stride, feature);
+      return toI64(b, select(isOwn, at.integer(0), -1));
+    });
+    auto mixed = [&](Index first, Index second) {
+      return SmallVector{first.toFoldResult(b), second.toFoldResult(b)};
+    };
+    Value own = tensor::ExtractSliceOp::create(b, grad, mixed(0, start),
+                                               mixed(graph.shapeOf(grad)[0], width), mixed(1, 1));
+    Value rows = GatherRowsOp::create(b, own, samples);
+    if (lookups.factors)
+      rows = graph.map({rows, Read(lookups.factors, Axes{0})},
+                       [](const Elements &at) { return at[0] * at[1]; });
+    backward.addRows(table, {ids, rows, op.getSparse()});
+  }
+}
+
 } // namespace
 
 void registerEmbeddingRules(DialectRegistry &registry) {
   attachRules<SluiceDialect, differentiateEmbedding, differentiateScaledEmbedding,
-              differentiateBag>(registry);
+              differentiateBag, differentiateCollection>(registry);
 }
 
 } // namespace sluice

@@ -21,11 +21,11 @@ struct BlockDiagLowering : RowLowering<BlockDiagLowering, BlockDiagOp> {
       heights.push_back(blockHeight);
       widths.push_back(blockWidth);
     }
-    Parts blocks(rows, op.getBlocks());
-    Indices firstRows = blocks.startsOf(heights);
-    Index block = blocks.find(position[0], firstRows);
-    Index start = blocks.pick(block, blocks.startsOf(widths)), length = blocks.pick(block, widths);
-    Row source = blocks.row(block, position[0] - blocks.pick(block, firstRows), length);
+    Indices firstRows = startsAtLaunch(rows, heights);
+    Index block = findPart(b, position[0], firstRows);
+    Index start = pick(b, block, startsAtLaunch(rows, widths)), length = pick(b, block, widths);
+    Row source =
+        pickRow(rows, op.getBlocks(), block, position[0] - pick(b, block, firstRows), length);
 
     Row zeros = Row::splat(b, width(), emitZero(b, elementTypeOf(op)));
     sink(0, start, zeros);

@@ -139,17 +139,17 @@ struct ConcatLowering : RowLowering<ConcatLowering, tensor::ConcatOp> {
     Indices extents;
     for (Value part : op.getInputs())
       extents.push_back(rows.shapeOf(part)[axis]);
-    Parts parts(rows, op.getInputs());
-    Indices starts = parts.startsOf(extents);
+    Indices starts = startsAtLaunch(rows, extents);
     if (axis == position.size())
       return emitFor(b, 0, std::ssize(extents), [&](Index part) {
-        Index start = parts.pick(part, starts), length = parts.pick(part, extents);
-        sink(start, length, parts.row(part, position, length).shifted(0 - start, width()));
+        Index start = pick(b, part, starts), length = pick(b, part, extents);
+        sink(start, length,
+             pickRow(rows, op.getInputs(), part, position, length).shifted(0 - start, width()));
       });
-    Index part = parts.find(position[axis], starts);
+    Index part = findPart(b, position[axis], starts);
     Indices inner(position);
-    inner[axis] = position[axis] - parts.pick(part, starts);
-    sink(0, width(), parts.row(part, inner, width()));
+    inner[axis] = position[axis] - pick(b, part, starts);
+    sink(0, width(), pickRow(rows, op.getInputs(), part, inner, width()));
   }
 
   void emitCodeForEachPart(ArrayRef<Index> position, SpanSink sink) const {

@@ -23,6 +23,7 @@ class Value:
             for axis, extent in enumerate(shape)
         )
         self.is_scalar = False
+        self.is_inout = False
         self.example: Sequence[int] | None = None
         """The shape of the tensor that it stands for while a call is traced."""
 
@@ -76,6 +77,7 @@ class Graph:
         self.number_bits: dict[Value, int] = {}
         self.slow_parts: list[str] = []
         """What the compiler will run an element at a time."""
+        self.skips_bad_ids = False
         self._passes_numbers = passes_numbers
         self._lines: list[str] = []
         # A .safetensors file has no tensor of this name.
@@ -171,7 +173,9 @@ class Graph:
         return str(self.op(text, INDEX, ()))
 
     def text(self) -> str:
-        arguments = listed(f"{each}: {each.type}" for each in self.arguments)
+        arguments = listed(
+            f"{each}: {each.type}" + " {sluice.inout}" * each.is_inout for each in self.arguments
+        )
         results = listed(f'{v.type} {{sluice.name = "{name}"}}' for name, v in self.results.items())
         values = self.results.values()
         ending = f"return {listed(values)} : {listed(value.type for value in values)}"
@@ -180,7 +184,7 @@ class Graph:
 
     def compile(self, target: str, gradients: Sequence[str] = ()) -> Kernels:
         """With `gradients`, it gives only the backward function."""
-        flags = [f"--target={target}"]
+        flags = [f"--target={target}"] + ["--bad-ids=skip"] * self.skips_bad_ids
         if gradients:
             flags += [f"--grad={','.join(gradients)}", f"--entry={self.name}_backward"]
         text = self.text()

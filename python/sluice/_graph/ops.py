@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._native import Error
-from .._types import F64, I64, DType
+from .._types import F64, I64, DType, one_of
 from .elementwise import broadcast_shape
 from .graph import Value, attributes, listed
 from .shapes import axis_of
@@ -17,7 +17,7 @@ Settings = Mapping[str, bool | int | float | str | None]
 Result = tuple[DType, Sequence[Extent | None]]
 
 
-def _emit(
+def emit(
     head: str,
     operands: Sequence[Value],
     named: Mapping[str, Value | None],
@@ -32,21 +32,15 @@ def _emit(
     return operands[0].graph.ops(text, results)
 
 
-def _one_of(name: str, value: Any, choices: Sequence[str]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        raise Error(f"'{name}' must be one of {listed(choices)}, but is {value!r:.60}")
-    return value
-
-
-def _specialize_rows(value: Value) -> None:
+def specialize_rows(value: Value) -> None:
     if value.rank > 1:
         value.specialize()
 
 
 def embedding(ids: Value, table: Value, settings: Settings) -> Value:
-    _specialize_rows(table)
+    specialize_rows(table)
     result = table.dtype, (*ids.shape, *table.shape[-1:])
-    return _emit(f"embedding {table}[{ids}]", [table, ids], {}, settings, result)[0]
+    return emit(f"embedding {table}[{ids}]", [table, ids], {}, settings, result)[0]
 
 
 def embedding_bag(
@@ -57,13 +51,13 @@ def embedding_bag(
     weights: Value | None,
     settings: Settings,
 ) -> Value:
-    _specialize_rows(table)
-    head = f"embedding_bag {_one_of('mode', mode, ('sum', 'mean', 'max'))} {table}[{ids}]"
+    specialize_rows(table)
+    head = f"embedding_bag {one_of('mode', mode, ('sum', 'mean', 'max'))} {table}[{ids}]"
     bags = next(iter((offsets or ids).shape), 0)
     if offsets and settings.get("include_last_offset"):
         bags = larger(bags - 1, 0)
     result = table.dtype, (bags, *table.shape[-1:])
-    return _emit(head, [table, ids], {"offsets": offsets, "weights": weights}, settings, result)[0]
+    return emit(head, [table, ids], {"offsets": offsets, "weights": weights}, settings, result)[0]
 
 
 def scaled_embedding(terms: Sequence[tuple[Value, Value, float]]) -> Value:
@@ -71,7 +65,7 @@ def scaled_embedding(terms: Sequence[tuple[Value, Value, float]]) -> Value:
     first_ids, first_table, _ = terms[0]
     dtype, words, operands = first_table.dtype, [], []
     for number, (ids, table, alpha) in enumerate(terms, 1):
-        _specialize_rows(table)
+        specialize_rows(table)
         name = f"alpha{number}"
         factor = table.graph.number(name, alpha, dtype.accumulator if dtype.is_float else I64)
         if not dtype.is_float and alpha != int(alpha):
@@ -79,13 +73,13 @@ def scaled_embedding(terms: Sequence[tuple[Value, Value, float]]) -> Value:
         words.append(f"{table}[{ids}] times {factor}")
         operands += [table, ids, factor]
     result = dtype, (*first_ids.shape, *first_table.shape[-1:])
-    return _emit(f"scaled_embedding {' plus '.join(words)}", operands, {}, {}, result)[0]
+    return emit(f"scaled_embedding {' plus '.join(words)}", operands, {}, {}, result)[0]
 
 
 def pad(value: Value, sides: Sequence[tuple[Extent, Extent]], mode: str, fill: Any = None) -> Value:
     """`sides` has the low and the high amount of each axis. `fill` is a number or a scalar."""
     graph = value.graph
-    _one_of("mode", mode, ("constant", "reflect", "replicate", "circular"))
+    one_of("mode", mode, ("constant", "reflect", "replicate", "circular"))
     lows, highs = (
         [
             pair[side] and graph.amount(f"{name}{axis}", pair[side])
@@ -110,7 +104,7 @@ def block_diag(blocks: Sequence[Value]) -> Value:
         None if any(isinstance(each, Size) for each in side) else sum(side)
         for side in zip(*sizes, strict=True)
     ]
-    return _emit(f"block_diag {listed(blocks)}", blocks, {}, {}, (blocks[0].dtype, shape))[0]
+    return emit(f"block_diag {listed(blocks)}", blocks, {}, {}, (blocks[0].dtype, shape))[0]
 
 
 def mask(op: str, value: Value, diagonal: Extent | Value | None) -> Value:
@@ -134,7 +128,7 @@ def row_norm(
     axis = axis_of(axis, value.rank)
     statistics = _statistics(value, settings, value.shape[:axis], 1 if op == "rms_norm" else 2)
     named, result = {"scale": scale, "bias": bias}, (value.dtype, value.shape)
-    return _emit(f"{op} {value}", [value], named, {"axis": axis, **settings}, result, *statistics)
+    return emit(f"{op} {value}", [value], named, {"axis": axis, **settings}, result, *statistics)
 
 
 def channel_norm(
@@ -142,10 +136,10 @@ def channel_norm(
 ) -> Value:
     """With no `groups`, it is `instance_norm`."""
     if settings.get("channels_last"):
-        _specialize_rows(value)
+        specialize_rows(value)
     head = f"{'instance_norm' if groups is None else 'group_norm'} {value}"
     named, result = {"scale": scale, "bias": bias}, (value.dtype, value.shape)
-    return _emit(head, [value], named, {"groups": groups, **settings}, result)[0]
+    return emit(head, [value], named, {"groups": groups, **settings}, result)[0]
 
 
 def vector_norm(value: Value, p: float, axes: Sequence[int], keepdim: bool) -> Value:
@@ -162,7 +156,7 @@ def vector_norm(value: Value, p: float, axes: Sequence[int], keepdim: bool) -> V
 
 def normalize(value: Value, p: float, axis: int, eps: float) -> Value:
     if axis_of(axis, value.rank) == value.rank - 1:
-        _specialize_rows(value)
+        specialize_rows(value)
     settings = attributes({"axis": axis, "p": p, "eps": eps})
     return value.graph.op(f"sluice.normalize {value}{settings} : $type", value.dtype, value.shape)
 
@@ -170,12 +164,12 @@ def normalize(value: Value, p: float, axis: int, eps: float) -> Value:
 def hsigmoid_loss(
     value: Value, label: Value, weight: Value, named: Mapping[str, Value | None], settings: Settings
 ) -> list[Value]:
-    _specialize_rows(value)
-    _specialize_rows(weight)
+    specialize_rows(value)
+    specialize_rows(weight)
     samples = product(value.shape[:1])
     results = (value.dtype, (samples, 1)), (value.dtype, (samples, None))
     head = f"hsigmoid_loss {value}, {label}, {weight}"
-    return _emit(head, [value, label, weight], named, settings, *results)
+    return emit(head, [value, label, weight], named, settings, *results)
 
 
 def matrix_rank(value: Value, tolerances: Mapping[str, Any], hermitian: bool) -> Value:
@@ -189,4 +183,4 @@ def matrix_rank(value: Value, tolerances: Mapping[str, Any], hermitian: bool) ->
     batches = [value.shape[:-2], *(each.shape for each in named.values() if each)]
     # Here an open extent may turn out to be 1.
     shape = broadcast_shape(*batches) if not any(batches[1:]) else [None] * max(map(len, batches))
-    return _emit(f"matrix_rank {value}", [value], named, {"hermitian": hermitian}, (I64, shape))[0]
+    return emit(f"matrix_rank {value}", [value], named, {"hermitian": hermitian}, (I64, shape))[0]

@@ -2,11 +2,15 @@
 
 from .._functions import is_same_shape
 from ._backend import backend, explain
+from .._table_functions import quantize
+from ._collection import EmbeddingBagCollection
 from ._functions import (
     block_diag,
     causal_softmax,
+    dequantize,
     embedding,
     embedding_bag,
+    embedding_bag_collection,
     group_norm,
     hsigmoid_loss,
     instance_norm,
@@ -35,23 +39,30 @@ from ._modules import (
     ZeroPad3d,
 )
 from ._report import Report
+from ._sharding import ShardedEmbeddingBagCollection
+from ._tables import TableConfig
 
 __all__ = [
     "Embedding",
     "EmbeddingBag",
+    "EmbeddingBagCollection",
     "GroupNorm",
     "HSigmoidLoss",
     "LayerNorm",
     "RMSNorm",
     "Report",
+    "ShardedEmbeddingBagCollection",
+    "TableConfig",
     "ZeroPad1d",
     "ZeroPad2d",
     "ZeroPad3d",
     "backend",
     "block_diag",
     "causal_softmax",
+    "dequantize",
     "embedding",
     "embedding_bag",
+    "embedding_bag_collection",
     "explain",
     "group_norm",
     "hsigmoid_loss",
@@ -61,6 +72,7 @@ __all__ = [
     "matrix_rank",
     "normalize",
     "pad",
+    "quantize",
     "rms_norm",
     "scaled_embedding",
     "tril",

@@ -50,6 +50,11 @@ class CustomOp:
         for name in ("dim", "normalized_shape", "padding"):
             if self._name != "normalize" and isinstance(given.get(name), int | torch.SymInt):
                 given[name] = [given[name]]
+        if self._name == "embedding_bag_collection":
+            if isinstance(given.get("bits"), int):
+                given["bits"] = [given["bits"]]
+            if isinstance(given.get("mode"), list | tuple):
+                given["mode"] = ",".join(given["mode"])
         if self._name == "matrix_rank":
             for name in ("atol", "rtol", "tol"):
                 if isinstance(given.get(name), int | float):

@@ -1,12 +1,15 @@
 """The package's functions, with autograd."""
 
 from .. import _functions as plain
+from .. import _table_functions as plain_tables
 from ._autograd import with_autograd
 
 block_diag = with_autograd(plain.block_diag)
 causal_softmax = with_autograd(plain.causal_softmax)
+dequantize = with_autograd(plain_tables.dequantize)
 embedding = with_autograd(plain.embedding)
 embedding_bag = with_autograd(plain.embedding_bag)
+embedding_bag_collection = with_autograd(plain_tables.embedding_bag_collection)
 group_norm = with_autograd(plain.group_norm)
 hsigmoid_loss = with_autograd(plain.hsigmoid_loss)
 instance_norm = with_autograd(plain.instance_norm)

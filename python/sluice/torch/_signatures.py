@@ -1,11 +1,13 @@
 """Each custom op's schema, and the shapes of its results for tensors that have no data."""
 
 from collections.abc import Callable, Sequence
+from itertools import cycle
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from .._graph.tables import unpacked_width
 from .._types import dtype_named, promote_tensors
 
 Fake = Callable[..., Any]
@@ -47,23 +49,57 @@ def _same_shape(input: Tensor, **_: Any) -> Tensor:
 @_op(
     "embedding",
     "Tensor input, Tensor weight, int? padding_idx=None, float? max_norm=None, float norm_type=2., "
-    "bool scale_grad_by_freq=False, bool sparse=False",
+    "bool scale_grad_by_freq=False, bool sparse=False, int? bits=None",
 )
-def _embedding(input: Tensor, weight: Tensor, **_: Any) -> Tensor:
+def _embedding(input: Tensor, weight: Tensor, bits: int | None = None, **_: Any) -> Tensor:
+    weight = _dequantize(weight, bits) if bits else weight
     return weight.new_empty((*input.shape, weight.shape[-1]))
+
+
+@_op("dequantize", "Tensor weight, int bits=8")
+def _dequantize(weight: Tensor, bits: int) -> Tensor:
+    shape = weight.shape[0], unpacked_width(weight.shape[1], bits)
+    return weight.new_empty(shape, dtype=torch.float32)
 
 
 @_op(
     "embedding_bag",
     "Tensor input, Tensor weight, Tensor? offsets=None, float? max_norm=None, float norm_type=2., "
     'bool scale_grad_by_freq=False, str mode="mean", bool sparse=False, '
-    "Tensor? per_sample_weights=None, bool include_last_offset=False, int? padding_idx=None",
+    "Tensor? per_sample_weights=None, bool include_last_offset=False, int? padding_idx=None, "
+    "int? bits=None",
 )
 def _embedding_bag(
-    input: Tensor, weight: Tensor, offsets: Tensor | None, include_last_offset: bool, **_: Any
+    input: Tensor,
+    weight: Tensor,
+    offsets: Tensor | None,
+    include_last_offset: bool,
+    bits: int | None,
+    **_: Any,
 ) -> Tensor:
     bags = input.shape[0] if offsets is None else offsets.shape[0] - int(include_last_offset)
-    return weight.new_empty((bags, weight.shape[-1]))
+    return _embedding(input.new_empty(bags), weight, bits)
+
+
+@_op(
+    "embedding_bag_collection",
+    'Tensor ids, Tensor[] tables, Tensor offsets, str mode="sum", Tensor? per_sample_weights=None, '
+    'int[]? feature_tables=None, int[1]? bits=None, bool sparse=False, str bad_ids="error"',
+)
+def _embedding_bag_collection(
+    tables: Sequence[Tensor],
+    offsets: Tensor,
+    feature_tables: Sequence[int] | None,
+    bits: Sequence[int] | None,
+    **_: Any,
+) -> Tensor:
+    tables = [
+        table if table.is_floating_point() else _dequantize(table, number)
+        for table, number in zip(tables, cycle(bits or [8]))
+    ]
+    widths = [tables[number].shape[1] for number in feature_tables or range(len(tables))]
+    dtype = torch.float64 if any(t.dtype == torch.float64 for t in tables) else torch.float32
+    return tables[0].new_empty(((offsets.shape[0] - 1) // len(widths), sum(widths)), dtype=dtype)
 
 
 @_op(

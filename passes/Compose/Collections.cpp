@@ -1,0 +1,79 @@
+#include "Compose/Collections.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
+using namespace mlir;
+
+namespace sluice {
+namespace {
+
+bool hasOneReader(Value tensor) {
+  return llvm::count_if(tensor.getUsers(), std::not_fn(llvm::IsaPred<tensor::DimOp>)) == 1;
+}
+
+Value skipCasts(Value tensor) {
+  while (hasOneReader(tensor) && tensor.getDefiningOp<tensor::CastOp>())
+    tensor = tensor.getDefiningOp()->getOperand(0);
+  return tensor;
+}
+
+bool onlyConverts(linalg::GenericOp op) {
+  Block &body = *op.getBody();
+  return op->getNumOperands() == 2 && op.getNumDpsInputs() == 1 &&
+         llvm::all_of(op.getIndexingMapsArray(), std::mem_fn(&AffineMap::isIdentity)) &&
+         body.getOperations().size() == 2 && isa<arith::ExtFOp, arith::TruncFOp>(body.front()) &&
+         body.front().getOperand(0) == body.getArgument(0) &&
+         body.back().getOperand(0) == body.front().getResult(0);
+}
+
+/// The bag that gives `part`, perhaps in another float type, and nothing else.
+EmbeddingBagOp findBag(Value part) {
+  part = skipCasts(part);
+  if (auto map = part.getDefiningOp<linalg::GenericOp>(); map && hasOneReader(part) && onlyConverts(map))
+    part = skipCasts(map.getInputs().front());
+  auto bag = part.getDefiningOp<EmbeddingBagOp>();
+  // A bound needs scratch of the bag's own width.
+  return bag && hasOneReader(part) && !bag.getMaxNorm() ? bag : nullptr;
+}
+
+Value poolBags(Emitter &b, ValueRange parts) {
+  SmallVector<ValueRange> operands;
+  SmallVector<Attribute> settings;
+  for (EmbeddingBagOp bag : llvm::map_range(parts, findBag)) {
+    operands.emplace_back(bag.getOperands());
+    settings.push_back(bag->getPropertiesAsAttribute());
+  }
+  return PoolBagsOp::create(b, operands, b.getArrayAttr(settings), elementTypeOf(parts.front()));
+}
+
+} // namespace
+
+Values gatherBags(GraphBuilder &graph, tensor::ConcatOp op) {
+  if (rankOf(op) != 2 || op.getDim() != 1)
+    return {};
+  Values parts;
+  for (ValueRange rest = op.getInputs(); !rest.empty();) {
+    size_t count = std::max<size_t>(llvm::find_if_not(rest, findBag) - rest.begin(), 1);
+    parts.push_back(count == 1 ? rest.front() : poolBags(graph.b, rest.take_front(count)));
+    rest = rest.drop_front(count);
+  }
+  if (parts.size() == op.getInputs().size())
+    return {};
+  return {parts.size() == 1 ? parts.front() : tensor::ConcatOp::create(graph.b, 1, parts)};
+}
+
+Values decomposeUpdate(GraphBuilder &graph, UpdateTablesOp op) {
+  Emitter &b = graph.b;
+  ListedLookups lookups(b, op);
+  Indices heights;
+  for (Value table : op.getTables())
+    heights.push_back(graph.shapeOf(table)[0]);
+  auto sort = SortIdsOp::create(b, lookups.keys, saturatingSum(heights).toValue(b), false);
+  return UpdateRunsOp::create(b, op.getTables(), op.getStates(), sort.getRows(), sort.getOrder(),
+                              sort.getStarts(), lookups.places, lookups.factors, op.getGrad(),
+                              op.getRate(), op.getFeatureTablesAttr(), op.getOptimizerAttr(),
+                              op.getEpsAttr(), op.getWeightDecayAttr(), op.getDecoupledAttr())
+      .getResults();
+}
+
+} // namespace sluice

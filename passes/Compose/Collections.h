@@ -1,0 +1,31 @@
+#pragma once
+
+#include "Support/GraphBuilder.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+namespace sluice {
+
+/// Makes one op of each run of bags that a concatenation puts side by side. Gives nothing if there
+/// is no such run.
+Values gatherBags(GraphBuilder &graph, mlir::tensor::ConcatOp op);
+
+Values decomposeUpdate(GraphBuilder &graph, UpdateTablesOp op);
+
+/// The lookups of a collection, or of its update.
+struct ListedLookups {
+  template <typename Op>
+  ListedLookups(Emitter &b, Op op) {
+    auto list = ListLookupsOp::create(b, op.getTables(), op.getIds(), op.getOffsets(),
+                                      op.getModes(), op.getFeatureTablesAttr());
+    keys = list.getKeys();
+    places = list.getPlaces();
+    factors = hasMean(op.getModes()) ? list.getShares() : op.getWeights();
+  }
+
+  mlir::Value keys, places;
+  /// What each id's row is multiplied by. Null if that is 1.
+  mlir::Value factors;
+};
+
+} // namespace sluice

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "Rows/Parts.h"
+
+namespace sluice {
+
+/// What the keys and places of a `sluice.list_lookups` stand for. It is made outside any kernel.
+class LookupList {
+public:
+  template <typename Op>
+  LookupList(RowBuilder &rows, Op op) : LookupList(rows, op.getTables(), tablesOfFeatures(op)) {}
+
+  Index keyOf(Index feature, Index id) const;
+  Index placeOf(Index sample, Index feature) const { return sample * sampleStride + feature; }
+  /// The row and the first column of a place among the pooled features.
+  std::pair<Index, Index> findBag(Index place) const;
+
+  /// The tables that are alike, and as wide.
+  llvm::SmallVector<PartClass> classifyTables() const;
+
+  struct Found {
+    Condition isInClass;
+    Index member, firstKey;
+  };
+  Found findTable(const PartClass &among, Index key) const;
+
+private:
+  LookupList(RowBuilder &rows, mlir::ValueRange tables, llvm::ArrayRef<int64_t> featureTables);
+
+  RowBuilder &rows;
+  Emitter &b;
+  mlir::ValueRange tables;
+  int64_t sampleStride;
+  /// Of each table.
+  Indices heights, firstKeys;
+  /// Of each feature.
+  Indices featureKeys, firstColumns;
+};
+
+} // namespace sluice

@@ -1,0 +1,61 @@
+#include "Rows/Runs.h"
+
+using namespace mlir;
+
+namespace sluice {
+
+/// Each whole chunk of a run is summed first, so that one frequent id does not keep one thread
+/// busy. Chunks count from the start of their run, so a row's bits do not depend on the other ids.
+/// No two start within the same `chunkSize` positions, which gives each a row of the partial sums.
+constexpr int64_t chunkSize = 256;
+
+Runs::Runs(KernelBuilder &kernels, Value order, Value starts, Index width, Type type, Adder add)
+    : kernels(kernels), b(kernels.rows.emitter()), starts(starts), width(width),
+      numChunks(kernels.rows.widthOf(order) / chunkSize), type(type), add(std::move(add)),
+      partials(kernels.temporary({numChunks, width}, type)) {}
+
+Index Runs::startOf(Index run) const { return integerToIndex(b, kernels.rows.element(starts, run)); }
+
+Real Runs::addAll(Real total, Index begin, Index end, Index column) const {
+  return emitFold(begin, end, total,
+                  [&](Index slot, Real partial) { return add(partial, slot, column); });
+}
+
+void Runs::sumChunks(function_ref<Condition(Index)> isWanted) {
+  // Most have no chunk, unless the ids are skewed.
+  Index bytes = saturatingProduct({numChunks, width, chunkSize / 4});
+  kernels.launch(numChunks, bytes, [&](ArrayRef<Index> chunk) {
+    // The chunk that starts in these positions, if there is one, covers the last of them.
+    Index room = kernels.rows.widthOf(starts) - 1, steps = bitLength(b, room);
+    Index covered = chunk[0] * chunkSize + (chunkSize - 1);
+    Index run = emitFold(b, 0, steps, 0, [&](Index step, Index found) {
+      Index candidate = min(found + shiftLeft(b, 1, steps - 1 - step), room);
+      return select(startOf(candidate) <= covered, candidate, found);
+    });
+    Index begin = covered - (covered - startOf(run)) % chunkSize, end = begin + chunkSize;
+    emitWhen(b, end <= startOf(min(run + 1, room)), [&] {
+      emitWhen(b, isWanted(run), [&] {
+        writeSpan(b, partials.row(chunk), 0, width, {b, width, [&](Index column) {
+                    return addAll(Real::constant(b, type, 0), begin, end, column);
+                  }});
+      });
+    });
+  });
+}
+
+std::pair<Index, Index> Runs::find(Index run) const {
+  Index begin = startOf(max(run, 0));
+  return {begin, startOf(run + 1)};
+}
+
+Row Runs::sum(Index begin, Index end) const {
+  Index first = begin / chunkSize, chunks = (end - begin) / chunkSize;
+  return {b, width, [=, *this](Index column) {
+            Real total = emitFold(
+                first, first + chunks, Real::constant(b, type, 0),
+                [&](Index chunk, Real sum) { return sum + partials.loadReal({chunk, column}); });
+            return addAll(total, begin + chunks * chunkSize, end, column);
+          }};
+}
+
+} // namespace sluice

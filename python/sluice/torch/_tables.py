@@ -1,0 +1,121 @@
+"""A table that a fused optimiser trains, and its place in a `state_dict`."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from .._native import Error
+from .._types import one_of, whole
+
+
+@dataclass(frozen=True)
+class TableConfig:
+    name: str
+    num_embeddings: int
+    embedding_dim: int
+    feature_names: Sequence[str] = ()
+    """The features that read it. By default there is one, with the table's name."""
+    pooling: str = "sum"
+    dtype: torch.dtype = torch.float32
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name or "." in self.name:
+            raise Error(f"a table's name must be a string without a dot, but is {self.name!r:.60}")
+        for field in ("num_embeddings", "embedding_dim"):
+            if whole(field, getattr(self, field)) < 1:
+                raise Error(f"table '{self.name}': '{field}' must be 1 or more")
+        if isinstance(self.feature_names, str):
+            raise Error(f"table '{self.name}': 'feature_names' must be a list of names")
+        one_of("pooling", self.pooling, ("sum", "mean"))
+        if self.dtype not in (torch.float16, torch.bfloat16, torch.float32, torch.float64):
+            raise Error(f"table '{self.name}': {self.dtype} cannot be trained")
+
+    @property
+    def features(self) -> Sequence[str]:
+        return self.feature_names or [self.name]
+
+
+def wide_type(dtype: torch.dtype) -> torch.dtype:
+    return torch.promote_types(dtype, torch.float32)
+
+
+class Table(nn.Module):
+    """Holds `weight`, and the optimiser's `state` if it has one.
+
+    They are neither parameters nor buffers, so no other optimiser steps them, and
+    `DistributedDataParallel` does not copy one process's rows over another's.
+    """
+
+    def __init__(
+        self,
+        config: TableConfig,
+        optimizer: str,
+        device: torch.device | str | None,
+        height: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.config = config
+        shape = config.num_embeddings if height is None else height, config.embedding_dim
+        self.weight = torch.empty(shape, dtype=config.dtype, device=device)
+        self.state: Tensor | None = None
+        if optimizer != "sgd":
+            state_shape = shape if optimizer == "adagrad" else shape[:1]
+            self.state = self.weight.new_empty(state_shape, dtype=wide_type(config.dtype))
+        self.reset_parameters()
+
+    def reset_parameters(self, generator: torch.Generator | None = None) -> None:
+        bound = math.sqrt(1 / self.config.num_embeddings)
+        self.weight.uniform_(-bound, bound, generator=generator)
+        if self.state is not None:
+            self.state.zero_()
+
+    def extra_repr(self) -> str:
+        return f"{len(self.weight)}, {self.config.embedding_dim}, pooling={self.config.pooling}"
+
+    def as_saved(self, own: Tensor) -> Tensor:
+        return own.detach()
+
+    def own_part(self, saved: Tensor) -> Tensor:
+        return saved
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return {"weight": self.weight} | ({} if self.state is None else {"state": self.state})
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        self.weight = fn(self.weight)
+        if self.state is not None:
+            # `half()` must not round the state.
+            moved, dtype = fn(self.state), wide_type(self.weight.dtype)
+            self.state = moved if moved.dtype == dtype else self.state.to(moved.device, dtype)
+        return self
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        for name, tensor in self._tensors().items():
+            destination[prefix + name] = self.as_saved(tensor)
+
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        tensors = {prefix + name: tensor for name, tensor in self._tensors().items()}
+        unexpected_keys += [k for k in state_dict if k.startswith(prefix) and k not in tensors]
+        for key, tensor in tensors.items():
+            shape = (self.config.num_embeddings, *tensor.shape[1:])
+            if key not in state_dict:
+                missing_keys.append(key)
+            elif (found := tuple(state_dict[key].shape)) != shape:
+                error_msgs.append(f"{key} has shape {found} in the checkpoint, but needs {shape}")
+            elif local_metadata.get("assign_to_params_buffers"):
+                setattr(self, key.removeprefix(prefix), self.own_part(state_dict[key]).detach())
+            else:
+                tensor.copy_(self.own_part(state_dict[key]).detach())
