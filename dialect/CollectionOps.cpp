@@ -41,7 +41,8 @@ FailureOr<Index> applyBagRules(ShapeRules &rules, Adaptor op) {
   ArrayAttr modes = op.getModes();
   // embedding_bag_collection_c3
   if (modes.size() != 1 && std::cmp_not_equal(modes.size(), features))
-    return rules.fail(llvm::formatv("expects one mode or {0}, but got {1}", features, modes.size()));
+    return rules.fail(
+        llvm::formatv("expects one mode or {0}, but got {1}", features, modes.size()));
   if (llvm::is_contained(modes, BagModeAttr::get(modes.getContext(), BagMode::Max)))
     return rules.fail("expects modes sum or mean, but got max");
   for (Operand each : {Operand{op.getIds(), "ids"}, Operand{op.getOffsets(), "offsets"}})

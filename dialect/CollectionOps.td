@@ -12,8 +12,9 @@ def Sluice_EmbeddingBagCollectionOp : Sluice_GraphOp<"embedding_bag_collection",
     without that attribute table `t`. There is one mode for all features, or one for each.
 
     The tables may differ in height, width and type, and may come from `sluice.dequantize`. The
-    result is f32, or f64 if a table is. Bags, their checks and `sparse` are as in
-    `sluice.embedding_bag`. Of several bad ids, an error names one of the first sample that has any.
+    result is f32, or f64 if a table is, but only an f64 table is summed in f64. Bags, their checks and
+    `sparse` are as in `sluice.embedding_bag`. Of several bad ids, an error names one of the first
+    sample that has any.
 
     A `tensor.concat` of ordinary bags along their rows compiles to the same kernel.
 

@@ -21,7 +21,11 @@ namespace {
 
 struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
   PipelineOptions options() const {
-    return {{shapes.begin(), shapes.end()}, {gradients.begin(), gradients.end()}, skipBadIds, plain, vectorBits};
+    return {{shapes.begin(), shapes.end()},
+            {gradients.begin(), gradients.end()},
+            skipBadIds,
+            plain,
+            vectorBits};
   }
 
   ListOption<std::string> shapes{*this, "shapes", llvm::cl::desc("NAME=DIMS for arguments")};

@@ -1,4 +1,5 @@
 #include "Workspace.h"
+#include "HugePages.h"
 
 #include <cstdlib>
 
@@ -28,7 +29,7 @@ SluiceStatus acquireWorkspace(const Errors &errors, SluiceContext &context, int6
   size_t needed = paddedWorkspaceSize(bytes);
   if (!context.workspace && context.own_workspace_size < needed) {
     free(context.own_workspace);
-    context.own_workspace = malloc(needed);
+    context.own_workspace = allocateOnHugePages(needed);
     context.own_workspace_size = context.own_workspace ? needed : 0;
     if (!context.release)
       context.release = releaseWorkspace;

@@ -1,5 +1,6 @@
 find_package(GTest REQUIRED)
-add_executable(sluice-unit-tests unit/CompilerTest.cpp unit/OpsTest.cpp unit/RuntimeTest.cpp)
+add_executable(sluice-unit-tests unit/CompilerTest.cpp unit/OpsTest.cpp unit/RuntimeTest.cpp
+  unit/TablesTest.cpp)
 target_link_libraries(sluice-unit-tests PRIVATE sluice_compiler sluice_runtime GTest::gtest_main)
 add_test(NAME unit COMMAND sluice-unit-tests)
 
@@ -51,5 +52,5 @@ endif()
 
 # The end-to-end tests build these against an installed Sluice. This gives the linter their flags.
 add_library(sluice_examples OBJECT EXCLUDE_FROM_ALL
-  ../examples/cpp/jit.cpp ../examples/cpp/load_library.cpp)
+  ../examples/cpp/jit.cpp ../examples/cpp/load_library.cpp ../examples/cpp/serve.cpp)
 target_link_libraries(sluice_examples PRIVATE sluice_headers)

@@ -87,7 +87,7 @@ typedef struct SluiceArgument {
   const int64_t *shape; /* `rank` extents, each a size or SLUICE_DYNAMIC */
   int32_t rank;
   DLDataType dtype;
-  int32_t kind; /* a SluiceArgumentKind */
+  int32_t kind;     /* a SluiceArgumentKind */
   int32_t is_inout; /* 1 for an input that the call writes over */
 } SluiceArgument;
 

@@ -59,7 +59,10 @@ void writeWrapper(raw_ostream &out, const EntryInfo &entry) {
   for (auto [position, argument, name] : enumerate(entry.arguments, names)) {
     bool isInput = position < entry.numInputs;
     out << ",\n    " << parameterType(argument, isInput) << name << " /* "
-        << (argument.isInOut ? "in-out: " : isInput ? "in: " : "out: ") << typeName(argument.dtype)
+        << (argument.isInOut ? "in-out: "
+            : isInput        ? "in: "
+                             : "out: ")
+        << typeName(argument.dtype)
         << (argument.kind == SLUICE_SCALAR ? "" : shapeText(argument.shape)) << " */";
   }
   out << ") {\n  const DLTensor *arguments[" << names.size() << "];\n";

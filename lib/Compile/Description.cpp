@@ -130,8 +130,9 @@ private:
                      word(layout.kernelSlots[index])});
     });
     return record({word(variant.cpuLevel), word(layout.numWords), words(layout.argumentSlots),
-                   word(layout.temporaryBytesSlot), word(layout.badIdsSlot), word(std::ssize(layout.temporarySlots)),
-                   words(layout.temporarySlots), internalFunction(plan.function + variant.suffix),
+                   word(layout.temporaryBytesSlot), word(layout.badIdsSlot),
+                   word(std::ssize(layout.temporarySlots)), words(layout.temporarySlots),
+                   internalFunction(plan.function + variant.suffix),
                    word(std::ssize(layout.kernelSlots)), kernels, messages});
   }
 

@@ -33,7 +33,7 @@ EntryInfo EntryInfo::of(Operation *function, StringRef name) {
                           !tensor             ? SLUICE_SCALAR
                           : isShapeOnly(type) ? SLUICE_SHAPE
                                               : SLUICE_TENSOR,
- signature.isInOut(entry.arguments.size())};
+                          signature.isInOut(entry.arguments.size())};
     if (tensor)
       for (int64_t extent : tensor.getShape())
         argument.shape.push_back(ShapedType::isDynamic(extent) ? SLUICE_DYNAMIC : extent);
@@ -48,7 +48,8 @@ EntryInfo EntryInfo::of(const SluiceEntry &entry) {
     info.arguments.push_back({each.name,
                               each.dtype,
                               {each.shape, each.shape + each.rank},
-                              static_cast<SluiceArgumentKind>(each.kind), each.is_inout != 0});
+                              static_cast<SluiceArgumentKind>(each.kind),
+                              each.is_inout != 0});
   return info;
 }
 

@@ -25,7 +25,9 @@ static void reportEntry(func::FuncOp entry, llvm::raw_ostream &out) {
     nameWidth = std::max(nameWidth, name.size());
   out << entry.getName() << "\n";
   for (auto [position, name, type] : llvm::enumerate(signature.names, signature.types))
-    out << (signature.isInOut(position) ? "  in-out  " : position < signature.numInputs ? "  input   " : "  output  ")
+    out << (signature.isInOut(position)      ? "  in-out  "
+            : position < signature.numInputs ? "  input   "
+                                             : "  output  ")
         << llvm::left_justify(name, nameWidth) << "  " << type << "\n";
 
   SetVector<std::string, std::vector<std::string>, std::set<std::string>> atLaunch, onData;

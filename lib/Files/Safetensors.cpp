@@ -9,7 +9,8 @@ namespace sluice {
 
 Tensor Safetensors::read(const std::string &key) const {
   SafetensorsIndex::Entry entry = index.find(key);
-  return file.tensorAt(file.bytes().substr(entry.offset, entry.size), index.typeOf(key), entry.shape);
+  return file.tensorAt(file.bytes().substr(entry.offset, entry.size), index.typeOf(key),
+                       entry.shape);
 }
 
 /// Sizes that are multiples of more come first, up to that of a cache line.
@@ -30,8 +31,8 @@ std::string Safetensors::header(std::vector<Planned> &tensors,
   uint64_t offset = 0;
   for (const auto &[name, entry] : tensors) {
     uint64_t begin = std::exchange(offset, offset + entry.size);
-    entries[name] =
-        json::Object{{"dtype", entry.type}, {"shape", entry.shape}, {"data_offsets", {begin, offset}}};
+    entries[name] = json::Object{
+        {"dtype", entry.type}, {"shape", entry.shape}, {"data_offsets", {begin, offset}}};
   }
   std::string text(8, '\0');
   raw_string_ostream(text) << json::Value(std::move(entries));
@@ -41,8 +42,9 @@ std::string Safetensors::header(std::vector<Planned> &tensors,
 }
 
 std::string Safetensors::header(std::vector<NamedTensor> &tensors) {
-  std::ranges::sort(
-      tensors, {}, [](const NamedTensor &each) { return rankInFile(each.name, each.tensor.byteSize()); });
+  std::ranges::sort(tensors, {}, [](const NamedTensor &each) {
+    return rankInFile(each.name, each.tensor.byteSize());
+  });
   std::vector<Planned> planned;
   planned.reserve(tensors.size());
   for (const auto &[name, tensor] : tensors)

@@ -29,7 +29,8 @@ private:
   struct File {
     std::string path;
     int descriptor;
-    /// Only where the system has no files without a name. Those vanish even if the process is killed.
+    /// Only where the system has no files without a name. Those vanish even if the process is
+    /// killed.
     std::optional<llvm::sys::fs::TempFile> named;
   };
 

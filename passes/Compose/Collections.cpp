@@ -29,7 +29,8 @@ bool onlyConverts(linalg::GenericOp op) {
 /// The bag that gives `part`, perhaps in another float type, and nothing else.
 EmbeddingBagOp findBag(Value part) {
   part = skipCasts(part);
-  if (auto map = part.getDefiningOp<linalg::GenericOp>(); map && hasOneReader(part) && onlyConverts(map))
+  if (auto map = part.getDefiningOp<linalg::GenericOp>();
+      map && hasOneReader(part) && onlyConverts(map))
     part = skipCasts(map.getInputs().front());
   auto bag = part.getDefiningOp<EmbeddingBagOp>();
   // A bound needs scratch of the bag's own width.

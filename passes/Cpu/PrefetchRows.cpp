@@ -19,6 +19,7 @@ constexpr int64_t maxPrefetchedColumns = 32 << 10;
 struct Stream {
   Value buffer;
   Values position;
+  uint32_t locality = 3;
 };
 
 /// Takes over the prefetches that a lookup left in its own sweep.
@@ -29,7 +30,7 @@ void takeLookups(linalg::GenericOp sweep, function_ref<bool(Value)> isAvailable,
     if (!prefetch.getIndices().back().getDefiningOp<linalg::IndexOp>() ||
         !llvm::all_of(position, isAvailable))
       continue;
-    streams.push_back({prefetch.getMemref(), position});
+    streams.push_back({prefetch.getMemref(), position, prefetch.getLocalityHint()});
     prefetch.erase();
   }
 }
@@ -76,7 +77,7 @@ void prefetchRows(scf::ForallOp loop, DominanceInfo &dominance) {
     b.setInsertionPointToStart(host.getBody());
     stream.position.push_back(linalg::IndexOp::create(b, 0));
     memref::PrefetchOp::create(b, stream.buffer, stream.position, /*isWrite=*/false,
-                               /*localityHint=*/3, /*isDataCache=*/true);
+                               stream.locality, /*isDataCache=*/true);
   }
 }
 

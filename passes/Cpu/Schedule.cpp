@@ -12,9 +12,8 @@ namespace {
 /// A quarter of the vector registers stay free for the loaded row, its weight and conversions.
 int64_t stripRegisters(int64_t vectorBits) { return vectorBits == 512 ? 24 : 12; }
 
-/// Enough misses in flight to cover the latency of memory, and few enough that the lines are still
-/// in the first-level cache when they are used.
-constexpr int64_t prefetchLines = 64;
+/// Enough misses in flight to cover the latency of memory. More gain nothing.
+constexpr int64_t prefetchLines = 128;
 
 /// A quarter of a typical last-level cache. A smaller result is better left there for its reader.
 constexpr int64_t streamingBytes = 8 << 20;

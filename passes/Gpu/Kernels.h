@@ -10,7 +10,16 @@ namespace sluice::gpu_kernel {
 enum Argument : uint8_t { Frame, ErrorRecord, Scratch, LaunchNumber };
 
 /// The words of an error record.
-enum RecordSlot : uint8_t { Lock, Launch, RowRank, ColumnRank, Flag, BadIds, Values, Text = Values + 36 };
+enum RecordSlot : uint8_t {
+  Lock,
+  Launch,
+  RowRank,
+  ColumnRank,
+  Flag,
+  BadIds,
+  Values,
+  Text = Values + 36
+};
 constexpr int64_t textWords = 64;
 /// Of the atomic operations on it.
 constexpr llvm::StringLiteral deviceScope = "device";

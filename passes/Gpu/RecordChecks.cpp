@@ -11,8 +11,8 @@ namespace sluice {
 
 namespace {
 
-using LLVM::AtomicOrdering;
 using gpu_kernel::deviceScope;
+using LLVM::AtomicOrdering;
 /// A rank is this less the position, so that an earlier failure has a higher one and 0 is none.
 constexpr int64_t rankBase = int64_t(1) << 62;
 

@@ -159,7 +159,8 @@ Index PlanBuilder::pickSlot(Value position, ValueRange buffers) {
 void PlanBuilder::lowerPickBuffer(PickBufferOp op, const Words &frame) {
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPoint(op);
-  op.replaceAllUsesWith(frame.loadBuffer(pickSlot(op.getPosition(), op.getBuffers()), op.getType()));
+  op.replaceAllUsesWith(
+      frame.loadBuffer(pickSlot(op.getPosition(), op.getBuffers()), op.getType()));
   op.erase();
 }
 

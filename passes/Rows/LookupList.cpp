@@ -19,7 +19,9 @@ LookupList::LookupList(RowBuilder &rows, ValueRange tables, ArrayRef<int64_t> fe
   firstColumns = startsOf(widths);
 }
 
-Index LookupList::keyOf(Index feature, Index id) const { return pick(b, feature, featureKeys) + id; }
+Index LookupList::keyOf(Index feature, Index id) const {
+  return pick(b, feature, featureKeys) + id;
+}
 
 std::pair<Index, Index> LookupList::findBag(Index place) const {
   Index sample = place / sampleStride;

@@ -13,8 +13,9 @@ namespace {
 /// The argument whose memory a group's result takes, or null.
 Value findUpdatedArgument(Value tensor) {
   auto group = tensor.getDefiningOp<GroupOp>();
-  auto inner = group ? dyn_cast<OpResult>(group.getYielded()[cast<OpResult>(tensor).getResultNumber()])
-                     : nullptr;
+  auto inner =
+      group ? dyn_cast<OpResult>(group.getYielded()[cast<OpResult>(tensor).getResultNumber()])
+            : nullptr;
   return inner && inner.getOwner()->hasTrait<UpdatesInPlace>()
              ? inner.getOwner()->getOperand(inner.getResultNumber())
              : nullptr;

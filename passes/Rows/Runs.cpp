@@ -14,7 +14,9 @@ Runs::Runs(KernelBuilder &kernels, Value order, Value starts, Index width, Type 
       numChunks(kernels.rows.widthOf(order) / chunkSize), type(type), add(std::move(add)),
       partials(kernels.temporary({numChunks, width}, type)) {}
 
-Index Runs::startOf(Index run) const { return integerToIndex(b, kernels.rows.element(starts, run)); }
+Index Runs::startOf(Index run) const {
+  return integerToIndex(b, kernels.rows.element(starts, run));
+}
 
 Real Runs::addAll(Real total, Index begin, Index end, Index column) const {
   return emitFold(begin, end, total,
@@ -36,8 +38,9 @@ void Runs::sumChunks(function_ref<Condition(Index)> isWanted) {
     emitWhen(b, end <= startOf(min(run + 1, room)), [&] {
       emitWhen(b, isWanted(run), [&] {
         writeSpan(b, partials.row(chunk), 0, width, {b, width, [&](Index column) {
-                    return addAll(Real::constant(b, type, 0), begin, end, column);
-                  }});
+                                                       return addAll(Real::constant(b, type, 0),
+                                                                     begin, end, column);
+                                                     }});
       });
     });
   });

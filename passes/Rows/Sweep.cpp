@@ -158,8 +158,9 @@ void Buffer::store(ArrayRef<Index> index, Value value) const {
 void Buffer::store(ArrayRef<Index> index, Index value) const { store(index, toI64(*b, value)); }
 
 void Buffer::prefetch(ArrayRef<Index> index) const {
+  // Into the second-level cache, which keeps more misses in flight than the first.
   memref::PrefetchOp::create(*b, memref, toValues(*b, index), /*isWrite=*/false,
-                             /*localityHint=*/3, /*isDataCache=*/true);
+                             /*localityHint=*/2, /*isDataCache=*/true);
 }
 
 Buffer allocateScratchBlock(Emitter &b, ArrayRef<Index> extents, Type elementType) {

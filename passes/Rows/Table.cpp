@@ -46,7 +46,9 @@ Type Table::elementType() const {
   return bits ? rows->emitter().getF32Type() : elementTypeOf(stored);
 }
 
-Index Table::rowBytes() const { return rows->widthOf(stored) * elementBytes(elementTypeOf(stored)); }
+Index Table::rowBytes() const {
+  return rows->widthOf(stored) * elementBytes(elementTypeOf(stored));
+}
 
 Index Table::bytesRead(Index lookups) const {
   return saturatingProduct({min(lookups, height()), rowBytes()});
@@ -57,11 +59,11 @@ Real Table::loadField(Index id, int64_t number) const {
   Emitter &b = rows->emitter();
   int64_t size = packing().fieldBytes();
   Values index = toValues(b, {id, rowBytes() - packing().trailerBytes() + number * size});
-  Value bytes =
-      vector::LoadOp::create(b, VectorType::get(size, b.getI8Type()), rows->bufferOf(stored), index);
+  Value bytes = vector::LoadOp::create(b, VectorType::get(size, b.getI8Type()),
+                                       rows->bufferOf(stored), index);
   Value word = vector::BitCastOp::create(b, VectorType::get(1, b.getIntegerType(8 * size)), bytes);
-  return Real::widened(
-      b, arith::BitcastOp::create(b, packing().fieldType(b), vector::ExtractOp::create(b, word, 0)));
+  return Real::widened(b, arith::BitcastOp::create(b, packing().fieldType(b),
+                                                   vector::ExtractOp::create(b, word, 0)));
 }
 
 Row Table::row(Index id) const {

@@ -22,7 +22,9 @@ struct Signature {
   void refineShape(size_t position, llvm::ArrayRef<int64_t> shape);
   /// Of an output.
   void erase(size_t position);
-  bool isInOut(size_t position) const { return llvm::is_contained(inOut, static_cast<int64_t>(position)); }
+  bool isInOut(size_t position) const {
+    return llvm::is_contained(inOut, static_cast<int64_t>(position));
+  }
 
   llvm::SmallVector<llvm::StringRef> names;
   llvm::SmallVector<mlir::Type> types;

@@ -12,9 +12,10 @@ namespace {
 /// An i32 for each of the first `lanes` halves of these bytes. Each lane gets a copy of the word
 /// that holds its half, and shifts it down.
 Value spreadNibbles(Emitter &b, Value bytes, int64_t lanes) {
-  int64_t perWord = std::clamp<int64_t>(lanes, 2, 8), count = llvm::divideCeilSigned(lanes, perWord);
-  Value words =
-      b.createOrFold<vector::BitCastOp>(VectorType::get(count, b.getIntegerType(4 * perWord)), bytes);
+  int64_t perWord = std::clamp<int64_t>(lanes, 2, 8),
+          count = llvm::divideCeilSigned(lanes, perWord);
+  Value words = b.createOrFold<vector::BitCastOp>(
+      VectorType::get(count, b.getIntegerType(4 * perWord)), bytes);
   if (perWord < 8)
     words = arith::ExtUIOp::create(b, VectorType::get(count, b.getI32Type()), words);
   SmallVector<int64_t> sources;
@@ -24,8 +25,8 @@ Value spreadNibbles(Emitter &b, Value bytes, int64_t lanes) {
     distances.push_back(static_cast<int32_t>(lane % perWord * 4));
   }
   Value copies = vector::ShuffleOp::create(b, words, words, sources);
-  Value shifted =
-      arith::ShRUIOp::create(b, copies, arith::ConstantOp::create(b, b.getI32VectorAttr(distances)));
+  Value shifted = arith::ShRUIOp::create(
+      b, copies, arith::ConstantOp::create(b, b.getI32VectorAttr(distances)));
   return arith::AndIOp::create(b, shifted, emitInteger(b, shifted.getType(), 15));
 }
 
@@ -93,8 +94,9 @@ private:
                 Index(b, scalarOf(indices.back()))};
     bool falls = analysis.of(indices.back()) == Lanes::Falling;
     for (auto [number, piece] : llvm::enumerate(pieces)) {
-      Value value = loadPiece(
-          read, number, first + (falls ? 1 - piece.lanes - piece.offset : piece.offset), piece.lanes);
+      Value value =
+          loadPiece(read, number, first + (falls ? 1 - piece.lanes - piece.offset : piece.offset),
+                    piece.lanes);
       if (falls)
         value = vector::ShuffleOp::create(
             b, value, value, llvm::to_vector(llvm::reverse(llvm::seq<int64_t>(piece.lanes))));

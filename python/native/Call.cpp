@@ -93,7 +93,8 @@ private:
   const DLTensor &bindTensor(Operand &operand, const SluiceArgument &argument) {
     const char *name = argument.name;
     if (argument.is_inout && (!isWritable(operand) || !operand.hasUsableRows()))
-      throw Error(std::string(entry.name) + ": " + quoted(name) + " is updated in place, so it must " +
+      throw Error(std::string(entry.name) + ": " + quoted(name) +
+                  " is updated in place, so it must " +
                   (isWritable(operand) ? "have contiguous, aligned rows" : "be writable"));
     // The first tensor gives the results their kind and their device.
     if (DLDevice own = operand.tensor().device;

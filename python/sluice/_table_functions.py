@@ -53,7 +53,9 @@ def embedding_bag_collection(
     """
     _set_policy(ids, bad_ids)
     unpacked = table_ops.unpack_all(tables, bits)
-    features = table_ops.Collection(unpacked, ids, offsets, per_sample_weights, mode, feature_tables)
+    features = table_ops.Collection(
+        unpacked, ids, offsets, per_sample_weights, mode, feature_tables
+    )
     return features.pool(bool(sparse))
 
 

@@ -1,9 +1,6 @@
 #include "Loader/Memory.h"
+#include "HugePages.h"
 #include "Program.h"
-
-#include <algorithm>
-#include <cstdlib>
-#include <sys/mman.h>
 
 namespace sluice {
 
@@ -19,13 +16,7 @@ std::optional<size_t> checkedByteSize(DLDataType dtype, std::span<const int64_t>
 }
 
 std::shared_ptr<char> allocateTensorMemory(size_t bytes) {
-  constexpr size_t hugePage = 2 << 20, cacheLine = 64;
-  size_t alignment = bytes >= hugePage ? hugePage : cacheLine;
-  size_t size = (std::max<size_t>(bytes, 1) + alignment - 1) / alignment * alignment;
-  auto *memory = static_cast<char *>(std::aligned_alloc(alignment, size));
-  if (memory && alignment == hugePage)
-    madvise(memory, size, MADV_HUGEPAGE);
-  return {memory, std::free};
+  return {static_cast<char *>(runtime::allocateOnHugePages(bytes)), std::free};
 }
 
 } // namespace sluice

@@ -45,8 +45,8 @@ std::shared_ptr<char> OpenFile::map() {
 
 void OpenFile::read(uint64_t offset, size_t size, char *destination) const {
   for (size_t done = 0; done < size;) {
-    ssize_t count =
-        pread(descriptor.number, destination + done, size - done, static_cast<off_t>(offset + done));
+    ssize_t count = pread(descriptor.number, destination + done, size - done,
+                          static_cast<off_t>(offset + done));
     if (count == 0)
       throw cannotRead(path, "the file has been cut short");
     if (count < 0 && errno != EINTR)

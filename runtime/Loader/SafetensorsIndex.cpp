@@ -19,10 +19,10 @@ constexpr uint64_t maxHeaderBytes = 100'000'000;
 constexpr int maxNesting = 32;
 
 constexpr std::pair<std::string_view, DLDataType> typeNames[] = {
-    {"F16", {kDLFloat, 16, 1}}, {"BF16", {kDLBfloat, 16, 1}},    {"F32", {kDLFloat, 32, 1}},
-    {"F64", {kDLFloat, 64, 1}}, {"I8", {kDLInt, 8, 1}},          {"U8", {kDLUInt, 8, 1}},
-    {"I16", {kDLInt, 16, 1}},   {"U16", {kDLUInt, 16, 1}},       {"I32", {kDLInt, 32, 1}},
-    {"U32", {kDLUInt, 32, 1}},  {"I64", {kDLInt, 64, 1}},        {"U64", {kDLUInt, 64, 1}},
+    {"F16", {kDLFloat, 16, 1}},      {"BF16", {kDLBfloat, 16, 1}}, {"F32", {kDLFloat, 32, 1}},
+    {"F64", {kDLFloat, 64, 1}},      {"I8", {kDLInt, 8, 1}},       {"U8", {kDLUInt, 8, 1}},
+    {"I16", {kDLInt, 16, 1}},        {"U16", {kDLUInt, 16, 1}},    {"I32", {kDLInt, 32, 1}},
+    {"U32", {kDLUInt, 32, 1}},       {"I64", {kDLInt, 64, 1}},     {"U64", {kDLUInt, 64, 1}},
     {"BOOL", {SLUICE_DL_BOOL, 8, 1}}};
 
 bool nestsTooDeeply(std::string_view text) {
@@ -73,7 +73,8 @@ bool SafetensorsIndex::recognizes(std::string_view file) {
   return file.size() > 8 && file[8] == '{';
 }
 
-SafetensorsIndex::SafetensorsIndex(std::string name, std::string_view file) : path(std::move(name)) {
+SafetensorsIndex::SafetensorsIndex(std::string name, std::string_view file)
+    : path(std::move(name)) {
   if (file.empty())
     reject("the file is empty");
   if (!recognizes(file))
@@ -108,7 +109,9 @@ SafetensorsIndex::SafetensorsIndex(std::string name, std::string_view file) : pa
   }
 }
 
-void SafetensorsIndex::reject(const std::string &reason) const { throw Error(path + ": " + reason); }
+void SafetensorsIndex::reject(const std::string &reason) const {
+  throw Error(path + ": " + reason);
+}
 
 std::vector<std::string> SafetensorsIndex::keys() const {
   std::vector<std::string> names;

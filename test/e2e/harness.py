@@ -65,7 +65,8 @@ def function_text(name, body, inputs, outputs, dynamic=False, others=None):
     in-out if there is an output `new_x`."""
     types = {key: type_of(x, dynamic) for key, x in {**inputs, **outputs, **(others or {})}.items()}
     parameters = ", ".join(
-        f"%{key}: {types[key]}" + " {sluice.inout}" * (f"new_{key}" in outputs) for key in inputs)
+        f"%{key}: {types[key]}" + " {sluice.inout}" * (f"new_{key}" in outputs) for key in inputs
+    )
     results = ", ".join(types[key] for key in outputs)
     return (
         f"func.func @{name}({parameters}) -> ({results}) {{\n{Template(body).substitute(types)}\n"

@@ -17,7 +17,9 @@ PADDED, PADDED_IDS = np.vstack([TABLE, np.zeros((1, 36), f32)]), np.where(GOOD, 
 
 
 def check(target, body, inputs, outputs, count, others=None):
-    text = "".join(function_text(f"f{d:d}", body, inputs, outputs, d, others) for d in (False, True))
+    text = "".join(
+        function_text(f"f{d:d}", body, inputs, outputs, d, others) for d in (False, True)
+    )
     functions = target.compile(text, "--bad-ids", "skip").values()
     check_functions(functions, inputs.values(), outputs.values())
     assert [function.bad_ids for function in functions] == [count, count]

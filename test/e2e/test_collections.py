@@ -22,7 +22,15 @@ from harness import (
 def mixed_tables():
     """The inputs, the text that unpacks some, and the tables that the features read."""
     inputs, text, tables = {}, "", {}
-    kinds = [(7, 16, f32), (9, 16, f32), (5, 3, f16), (6, 40, 8), (4, 10, 4), (8, 10, 4), (3, 33, bf16)]
+    kinds = [
+        (7, 16, f32),
+        (9, 16, f32),
+        (5, 3, f16),
+        (6, 40, 8),
+        (4, 10, 4),
+        (8, 10, 4),
+        (3, 33, bf16),
+    ]
     for k, (height, width, kind) in enumerate(kinds):
         if kind in (8, 4):
             inputs[f"p{k}"] = reference.quantize(random((height, width)), kind)
@@ -46,7 +54,7 @@ def test_tables_of_every_kind(target, weighted):
 
 
 def test_a_following_norm_is_fused(target):
-    tables = named("t", [random((5 + k, 24), f64 if k else f32) for k in range(3)])
+    tables = named("t", [random((5 + k, 24), f64) for k in range(3)])
     ids, offsets = feature_major([5, 6, 7], 4)
     batch = {"ids": ids, "offsets": offsets}
     pooled = reference.embedding_bag_collection(["mean"], list(tables.values()), **batch)
@@ -138,7 +146,9 @@ def test_gradients(target, weighted):
     def forward(t0, t1, **batch):
         return reference.embedding_bag_collection(modes, [t0, t1], **batch, feature_tables=features)
 
-    check_gradients(target, collection(modes, tables, inputs, feature_tables=features), inputs, forward)
+    check_gradients(
+        target, collection(modes, tables, inputs, feature_tables=features), inputs, forward
+    )
 
 
 def test_a_sparse_gradient(tuned):

@@ -1,13 +1,15 @@
 """The installed forms: the CMake package, and the Python package from a wheel, a folder and git."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 
 import pytest
+from safetensors.numpy import save_file
 
-from harness import ROOT, SLUICE
+from harness import ROOT, SLUICE, random, sluice
 
 MEAN_BAGS = ROOT / "examples/mean_bags.mlir"
 USE_PACKAGE = """
@@ -25,6 +27,14 @@ norm, x = torch.nn.LayerNorm(8), torch.randn(3, 8)
 y = torch.compile(norm, backend="sluice", options={"strict": True, "report": True})(x)
 torch.testing.assert_close(y, norm(x))
 """
+COUNT_ALLOCATIONS = r"""
+#include <stdio.h>
+void *__libc_malloc(size_t), *__libc_memalign(size_t, size_t);
+static _Atomic long count;
+void *malloc(size_t size) { return ++count, __libc_malloc(size); }
+void *aligned_alloc(size_t to, size_t size) { return ++count, __libc_memalign(to, size); }
+__attribute__((destructor)) static void report(void) { printf("%ld allocations\n", count); }
+"""
 
 
 def run(*command, folder=None, **variables):
@@ -40,6 +50,23 @@ def build_examples(prefix, folder):
     run(SLUICE, "compile", MEAN_BAGS, "-o", folder)
     assert run(folder / "load_library", folder / "libmean_bags.so") == "mean: 3 4\n"
     assert not any(part in run("ldd", folder / "load_library") for part in ("LLVM", "sluice"))
+    check_server(folder)
+
+
+def check_server(folder):
+    widths = {"users": 64, "items": 128, "tags": 32}
+    save_file({k: random((500, width)) for k, width in widths.items()}, folder / "f32.safetensors")
+    sluice("quantize", "f32.safetensors", "-o", "int8.safetensors", cwd=folder)
+    sluice("compile", ROOT / "examples/serve.mlir", "--bad-ids=skip", "-o", folder)
+    (folder / "count.c").write_text(COUNT_ALLOCATIONS)
+    run("cc", "-shared", "-fPIC", "count.c", "-o", "count.so", folder=folder)
+    command = folder / "serve", "libserve.so", "int8.safetensors", "3"
+    counts = []
+    for requests in ("10", "2000"):
+        output = run(*command, requests, folder=folder, LD_PRELOAD="./count.so")
+        counts.append(int(re.search(r"(\d+) allocations", output)[1]))
+    assert re.search(r"6000 requests .* p50 [\d.]+ us, p99 [\d.]+ us, [1-9]\d+ bad ids", output)
+    assert counts[0] == counts[1] > 0
 
 
 def test_programs_build_against_a_moved_installation(tmp_path):

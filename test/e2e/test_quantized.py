@@ -52,7 +52,9 @@ def test_packing(target, bits, width, dtype):
 )
 def test_what_cannot_be_packed(tuned, bits, cases):
     table = random((5, 40))
-    pack = tuned.function(packing(bits), {"table": table}, {"packed": reference.quantize(table, bits)})
+    pack = tuned.function(
+        packing(bits), {"table": table}, {"packed": reference.quantize(table, bits)}
+    )
     for value, problem in cases:
         table[3, 36:38] = abs(value), value
         with pytest.raises(CallError, match=f"row 3 of 'table' has .*{problem}"):
@@ -66,8 +68,11 @@ def test_what_cannot_be_packed(tuned, bits, cases):
 def test_rows_lookups_and_odd_columns(target, bits, width):
     packed, rows = packed_table(11, width, bits)
     ids = random_ids((2, 3), 11, np.int32)
-    body = unpacking(bits) + f"""%found = sluice.embedding %rows[%ids] : ($rows, $ids) -> $found
+    body = (
+        unpacking(bits)
+        + f"""%found = sluice.embedding %rows[%ids] : ($rows, $ids) -> $found
         %cut = sluice.pad constant %rows low [0, -1] high [0, 2] : $rows -> $cut"""
+    )
     outputs = {"rows": rows, "found": rows[ids], "cut": np.pad(rows[:, 1:], ((0, 0), (0, 2)))}
     target.check(body, {"packed": packed, "ids": ids}, outputs)
 

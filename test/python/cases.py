@@ -2,6 +2,7 @@
 
 import torch
 import torch.nn.functional as F
+from torch.utils._pytree import tree_leaves
 
 
 def real(*shape, seed=0):
@@ -49,7 +50,23 @@ def group_norm(x, *args, channels_last=False, **kwargs):
     return F.group_norm(x, *args, **kwargs)
 
 
+def embedding_bag_collection(ids, tables, offsets, mode="sum", per_sample_weights=None):
+    samples, weights = (len(offsets) - 1) // len(tables), per_sample_weights
+    modes = [mode] * len(tables) if isinstance(mode, str) else mode
+    parts = []
+    for number, (table, own_mode) in enumerate(zip(tables, modes, strict=True)):
+        own = offsets[number * samples :][: samples + 1]
+        span = slice(own[0], own[-1])
+        settings = {
+            "mode": own_mode,
+            "per_sample_weights": None if weights is None else weights[span],
+        }
+        parts.append(F.embedding_bag(ids[span], table, own[:-1] - own[0], **settings))
+    return torch.cat(parts, 1)
+
+
 REFERENCES = {
+    "embedding_bag_collection": embedding_bag_collection,
     "block_diag": torch.block_diag,
     "causal_softmax": causal_softmax,
     "group_norm": group_norm,
@@ -63,6 +80,7 @@ REFERENCES = {
 }
 
 IDS, OFFSETS, TABLE = torch.tensor([3, 1, 4, 1, 5, 0]), torch.tensor([0, 2, 2]), real(7, 5)
+BOUNDS = torch.tensor([0, 2, 2, 5, 6])
 X, IMAGE = real(3, 4, 9), real(2, 6, 3, 4)
 LOW_RANK = real(3, 5, 2) @ real(3, 2, 6)
 
@@ -78,6 +96,8 @@ CASES = [
     case("embedding_bag", IDS, TABLE, OFFSETS, mode="max", padding_idx=1),
     case("embedding_bag", IDS, TABLE, OFFSETS, mode="sum", per_sample_weights=real(6)),
     case("embedding_bag", IDS, TABLE, torch.tensor([0, 4, 6]), include_last_offset=True),
+    case("embedding_bag_collection", IDS, [TABLE, real(6, 2)], BOUNDS, ["mean", "sum"]),
+    case("embedding_bag_collection", IDS, [TABLE], BOUNDS, per_sample_weights=real(6)),
     case("scaled_embedding", IDS, TABLE, alpha1=0.5),
     case("scaled_embedding", IDS, TABLE, IDS % 2, real(2, 5), 2, -1.5),
     case("pad", X, (1, 2)),
@@ -121,6 +141,8 @@ def reference(name):
 
 def convert(change, args, kwargs):
     def one(value):
+        if isinstance(value, list):
+            return [one(each) for each in value]
         return change(value) if isinstance(value, torch.Tensor) else value
 
     return [one(each) for each in args], {key: one(each) for key, each in kwargs.items()}
@@ -129,5 +151,5 @@ def convert(change, args, kwargs):
 def with_gradients(args, kwargs):
     """Copies of the arguments, and the float tensors among them."""
     args, kwargs = convert(lambda x: x.clone().requires_grad_(x.is_floating_point()), args, kwargs)
-    leaves = [x for x in (*args, *kwargs.values()) if getattr(x, "requires_grad", False)]
+    leaves = [x for x in tree_leaves((args, kwargs)) if getattr(x, "requires_grad", False)]
     return args, kwargs, leaves

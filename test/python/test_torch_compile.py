@@ -85,7 +85,8 @@ WHOLE = {
     "logic on integers": (lambda i: (i - 1).logical_not_().logical_or_(i - 3), IDS),
     "a wide scalar": (
         lambda x, s: (x.half() / 1000 * s).float() * 2,
-        X, torch.tensor(100_000),
+        X,
+        torch.tensor(100_000),
     ),
     "only compared": (lambda x, y: (x > 0) * y + 1, X, Y),
     "unsigned": (lambda i: (i.to(torch.uint8) - 3) * 2 >= 128, IDS),

@@ -55,6 +55,9 @@ public:
     else if (auto *exchange = dyn_cast<AtomicCmpXchgInst>(&instruction))
       hookAccess(exchange->getOperandUse(0), exchange->getNewValOperand()->getType(),
                  exchange->getAlign(), AccessKind::Store);
+    else if (auto *update = dyn_cast<AtomicRMWInst>(&instruction))
+      hookAccess(update->getOperandUse(0), update->getType(), update->getAlign(),
+                 AccessKind::Store);
     else if (auto *call = dyn_cast<CallInst>(&instruction))
       return rewriteCall(*call);
     else if (instruction.mayReadOrWriteMemory())

@@ -60,10 +60,12 @@ Job prepareJob(const Request &request) {
   Graph file = Graph::fromFile(request.file);
   if (isCompiled(file)) {
     if (!options.shapes.empty() || !options.archs.empty() || options.plain || options.vectorBits ||
-        !options.schedule.empty() || !options.gradients.empty() || options.badIds != BadIdPolicy::Error)
-      fail(request.file +
-           " is compiled already, so --shape, --grad, --bad-ids, --arch, --plain, --vector-bits and "
-           "--schedule cannot apply");
+        !options.schedule.empty() || !options.gradients.empty() ||
+        options.badIds != BadIdPolicy::Error)
+      fail(
+          request.file +
+          " is compiled already, so --shape, --grad, --bad-ids, --arch, --plain, --vector-bits and "
+          "--schedule cannot apply");
     Library library = Library::load(request.file);
     StringRef built = library.entry(options.entry).device_type == kDLCUDA ? "cuda" : "cpu";
     if (request.namesTarget && options.target != built)

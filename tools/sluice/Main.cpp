@@ -101,7 +101,8 @@ sluice::Request readRequest() {
                       .plain = plain,
                       .verifyEach = verifyEach,
                       .schedule = {schedule.begin(), schedule.end()},
-                      .gradients = {gradients.begin(), gradients.end()}, .badIds = badIds},
+                      .gradients = {gradients.begin(), gradients.end()},
+                      .badIds = badIds},
           .namesTarget = namesTarget,
           .inputs = {inputs.begin(), inputs.end()},
           .outputs = {outputs.begin(), outputs.end()},
@@ -130,7 +131,8 @@ void dispatch() {
 
 int main(int argc, char **argv) {
   cl::SetVersionPrinter([](raw_ostream &out) { out << "Sluice " SLUICE_VERSION "\n"; });
-  for (cl::SubCommand *command : {&cl::SubCommand::getTopLevel(), &check, &run, &bench, &compile, &quantize})
+  for (cl::SubCommand *command :
+       {&cl::SubCommand::getTopLevel(), &check, &run, &bench, &compile, &quantize})
     cl::HideUnrelatedOptions(category, *command);
   if (!cl::ParseCommandLineOptions(argc, argv, "compiles and runs graphs of tensor ops\n", &errs()))
     return 2;

@@ -22,7 +22,8 @@ using Entry = SafetensorsIndex::Entry;
 
 constexpr uint64_t chunkBytes = 8 << 20;
 
-/// Gives the packed rows, then for each row its largest error, the norm of its errors, and its norm.
+/// Gives the packed rows, then for each row its largest error, the norm of its errors, and its
+/// norm.
 Graph packingGraph(StringRef type, int bits) {
   constexpr const char *text = R"(
 !rows = tensor<?x?x{0}>
@@ -99,7 +100,8 @@ private:
   bool isFloatMatrix(const std::string &name) const {
     Entry entry = file.index.find(name);
     std::optional<DLDataType> dtype = SafetensorsIndex::typeNamed(entry.type);
-    return dtype && (dtype->code == kDLFloat || dtype->code == kDLBfloat) && entry.shape.size() == 2;
+    return dtype && (dtype->code == kDLFloat || dtype->code == kDLBfloat) &&
+           entry.shape.size() == 2;
   }
 
   void chooseTables() {
@@ -135,7 +137,8 @@ private:
     Tensor none = Tensor::allocate(file.index.typeOf(name), {0, entry.shape[1]});
     try {
       int64_t rowBytes = startPacking(none).outputs()[0].tensor.shape[1];
-      return {"U8", {entry.shape[0], rowBytes}, 0, static_cast<uint64_t>(entry.shape[0] * rowBytes)};
+      return {
+          "U8", {entry.shape[0], rowBytes}, 0, static_cast<uint64_t>(entry.shape[0] * rowBytes)};
     } catch (const Error &error) {
       reject(name, error.what(), 0, "; name the tables to pack with --table");
     }
@@ -151,7 +154,8 @@ private:
     }
   }
 
-  std::vector<NamedTensor> packChunk(const std::string &name, const Tensor &rows, int64_t firstRow) {
+  std::vector<NamedTensor> packChunk(const std::string &name, const Tensor &rows,
+                                     int64_t firstRow) {
     Invocation packing = startPacking(rows);
     try {
       packing.start();

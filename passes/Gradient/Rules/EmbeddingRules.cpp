@@ -136,8 +136,9 @@ void differentiateCollection(Backward &backward, EmbeddingBagCollectionOp op) {
   Value grad = backward.gradOf(op);
   ListedLookups lookups(b, op);
   if (backward.wants(op.getWeights()))
-    backward.add(op.getWeights(), LookupDotsOp::create(b, op.getTables(), lookups.keys, lookups.places,
-                                                       grad, op.getFeatureTablesAttr()));
+    backward.add(op.getWeights(),
+                 LookupDotsOp::create(b, op.getTables(), lookups.keys, lookups.places, grad,
+                                      op.getFeatureTablesAttr()));
   SmallVector<int64_t> tables = tablesOfFeatures(op);
   int64_t stride = placesPerSample(tables.size());
   Value samples = graph.map({lookups.places},
@@ -168,8 +169,8 @@ void differentiateCollection(Backward &backward, EmbeddingBagCollectionOp op) {
 } // namespace
 
 void registerEmbeddingRules(DialectRegistry &registry) {
-  attachRules<SluiceDialect, differentiateEmbedding, differentiateScaledEmbedding,
-              differentiateBag, differentiateCollection>(registry);
+  attachRules<SluiceDialect, differentiateEmbedding, differentiateScaledEmbedding, differentiateBag,
+              differentiateCollection>(registry);
 }
 
 } // namespace sluice

@@ -91,15 +91,18 @@ private:
   }
 
   Row pool(const PartClass &each, Index member, Index sample) const {
-    Table table = Table::pick(rows, member, each.map([&](int64_t at) { return features[at].table; }));
+    Table table =
+        Table::pick(rows, member, each.map([&](int64_t at) { return features[at].table; }));
     Lookup lookup(rows, table, pickOperand(each, member, &Feature::ids));
     if (first(each).padding) {
-      Index written = pickNumber(each, member, [](const Feature &at) { return at.padding.value_or(0); });
+      Index written =
+          pickNumber(each, member, [](const Feature &at) { return at.padding.value_or(0); });
       lookup.padding = select(written < 0, written + table.height(), written);
     }
     Index before = pickNumber(each, member, [](const Feature &at) { return at.featuresBefore; });
-    Bag bag(lookup, pickOffsets(each, member, lookup.ids), before * rows.shapeOf(result)[0] + sample,
-            first(each).mode, pickOperand(each, member, &Feature::weights));
+    Bag bag(lookup, pickOffsets(each, member, lookup.ids),
+            before * rows.shapeOf(result)[0] + sample, first(each).mode,
+            pickOperand(each, member, &Feature::weights));
     if (features.size() > 1)
       bag.limitLookahead();
     return bag.pool();

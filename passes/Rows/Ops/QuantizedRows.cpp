@@ -69,8 +69,8 @@ struct QuantizeLowering : RowLowering<QuantizeLowering, QuantizeOp> {
 
   /// Puts `high` above the `bits` of `low`.
   Value join(Value low, Value high, int64_t bits) const {
-    return arith::OrIOp::create(b, low,
-                                arith::ShLIOp::create(b, high, emitInteger(b, high.getType(), bits)));
+    return arith::OrIOp::create(
+        b, low, arith::ShLIOp::create(b, high, emitInteger(b, high.getType(), bits)));
   }
 
   Row packCodes(const Row &row, Fields fields) const {
@@ -91,7 +91,8 @@ struct QuantizeLowering : RowLowering<QuantizeLowering, QuantizeOp> {
   Row packFields(Fields fields, Index start) const {
     int64_t bits = 8 * packing().fieldBytes();
     auto bitsOf = [&](Real field) -> Value {
-      Value word = arith::BitcastOp::create(b, b.getIntegerType(bits), field.to(packing().fieldType(b)));
+      Value word =
+          arith::BitcastOp::create(b, b.getIntegerType(bits), field.to(packing().fieldType(b)));
       return arith::ExtUIOp::create(b, b.getI64Type(), word);
     };
     Value scale = bitsOf(fields.scale), both = join(scale, bitsOf(fields.bias), bits);

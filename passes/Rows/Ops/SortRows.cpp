@@ -17,81 +17,92 @@ public:
       : kernels(kernels), b(kernels.rows.emitter()), op(op),
         size(kernels.rows.widthOf(op.getIds())), height(kernels.rows.indexOf(op.getHeight())),
         bytes(saturatingProduct({size, 8})) {
-    Index bits = bitLength(b, height);
+    Index bits = bitLength(b, height), grain(b, GrainOp::create(b, Grain::Ids).getResult());
+    positionBits = bitLength(b, size);
+    emitRequire(b, bits + positionBits < 64, "{} ids of {} rows are too many to sort",
+                {size, height});
     passes = clamp(divideCeil(bits, bitsWorthAPass), 1, maxPasses).constant().value_or(maxPasses);
     digitBits = divideCeil(bits, passes);
     digits = shiftLeft(b, 1, digitBits);
-    Index grain(b, GrainOp::create(b, Grain::Ids).getResult());
     chunkSize = max(max(grain, digits), divideCeil(size, maxChunks));
     chunks = divideCeil(size, chunkSize);
   }
 
   void emit() {
-    std::optional<Sorted> sorted;
-    for (int64_t pass = 0; pass < passes; ++pass) {
-      Sorted next{allocate(size),
-                  pass + 1 == passes ? kernels.bufferFor(op.getOrder()) : allocate(size)};
-      sortByDigit(sorted, next, digitBits * pass);
-      sorted = next;
-    }
-    findRuns(sorted->keys);
+    std::optional<Buffer> sorted;
+    for (int64_t pass = 0; pass < passes; ++pass)
+      sorted = sortByDigit(sorted, positionBits + digitBits * pass);
+    findRuns(*sorted);
   }
 
 private:
-  /// A dropped id has the key `height`, and so comes last.
-  struct Sorted {
-    Buffer keys, positions;
-  };
-
   Buffer allocate(ArrayRef<Index> extents) { return kernels.temporary(extents, b.getI64Type()); }
   Index beginOf(Index chunk) const { return chunk * chunkSize; }
   Index endOf(Index chunk) const { return min(beginOf(chunk) + chunkSize, size); }
 
-  Index keyAt(const std::optional<Sorted> &source, Index position) const {
-    if (source)
-      return source->keys.loadIndex(position);
+  /// What is sorted is one word: a key above its position. A dropped id has the key `height`, and
+  /// so comes last.
+  Index packAt(Index position) const {
     Index id = integerToIndex(b, kernels.rows.element(op.getIds(), position));
-    return select(inRange(id, height), id, height);
+    return shiftLeft(b, select(inRange(id, height), id, height), positionBits) + position;
   }
 
-  void sortByDigit(const std::optional<Sorted> &source, const Sorted &target, Index shift) {
+  Index keyAt(const Buffer &sorted, Index position) const {
+    return shiftRight(b, sorted.loadIndex(position), positionBits);
+  }
+
+  Buffer sortByDigit(const std::optional<Buffer> &source, Index shift) {
+    auto wordAt = [&](Index position) {
+      return source ? source->loadIndex(position) : packAt(position);
+    };
+    auto launch = [&](Index steps, Index traffic, function_ref<void(Index)> step) {
+      kernels.launchSerial(steps, traffic, [&](ArrayRef<Index> position) { step(position[0]); });
+    };
+    Buffer target = allocate(size);
     // First how many ids of a chunk have each digit, and in the end where the next one goes.
     Buffer slots = allocate({chunks, digits}), totals = allocate(digits);
-    auto takeSlot = [&](Index chunk, Index key) {
-      Indices counter{chunk, lowBits(b, shiftRight(b, key, shift), digits)};
+    auto takeSlot = [&](Index chunk, Index word) {
+      Indices counter{chunk, lowBits(b, shiftRight(b, word, shift), digits)};
       Index slot = slots.loadIndex(counter);
       slots.store(counter, slot + 1);
       return slot;
     };
-    kernels.launchSerial(chunks, bytes, [&](ArrayRef<Index> chunk) {
-      emitFor(b, 0, digits, [&](Index digit) { slots.store({chunk[0], digit}, Index(0)); });
-      emitFor(b, beginOf(chunk[0]), endOf(chunk[0]),
-              [&](Index position) { takeSlot(chunk[0], keyAt(source, position)); });
+    launch(chunks, bytes, [&](Index chunk) {
+      emitFor(b, 0, digits, [&](Index digit) { slots.store({chunk, digit}, Index(0)); });
+      emitFor(b, beginOf(chunk), endOf(chunk),
+              [&](Index position) { takeSlot(chunk, wordAt(position)); });
     });
-    kernels.launchSerial(digits, chunks * digits * 8, [&](ArrayRef<Index> digit) {
+    launch(digits, chunks * digits * 8, [&](Index digit) {
       totals.store(digit, emitFold(b, 0, chunks, 0, [&](Index chunk, Index before) {
-                     Index count = slots.loadIndex({chunk, digit[0]});
-                     slots.store({chunk, digit[0]}, before);
+                     Index count = slots.loadIndex({chunk, digit});
+                     slots.store({chunk, digit}, before);
                      return before + count;
                    }));
     });
-    kernels.launchSerial(chunks, bytes * 4, [&](ArrayRef<Index> chunk) {
+    launch(chunks, bytes * 4, [&](Index chunk) {
       emitFold(b, 0, digits, 0, [&](Index digit, Index before) {
-        slots.store({chunk[0], digit}, slots.loadIndex({chunk[0], digit}) + before);
+        slots.store({chunk, digit}, slots.loadIndex({chunk, digit}) + before);
         return before + totals.loadIndex(digit);
       });
-      emitFor(b, beginOf(chunk[0]), endOf(chunk[0]), [&](Index position) {
-        Index key = keyAt(source, position), slot = takeSlot(chunk[0], key);
-        target.keys.store(slot, key);
-        target.positions.store(slot, source ? source->positions.loadIndex(position) : position);
+      emitFor(b, beginOf(chunk), endOf(chunk), [&](Index position) {
+        Index word = wordAt(position);
+        target.store(takeSlot(chunk, word), word);
       });
     });
+    return target;
   }
 
-  Condition startsRun(const Buffer &keys, Index position) const {
-    Index key = keys.loadIndex(position);
-    return (key < height) &
-           (equal(position, 0) | notEqual(key, keys.loadIndex(max(position - 1, 0))));
+  /// Counts the runs that start in a chunk. `step` gets the number of the next one to start.
+  Index walkRuns(const Buffer &sorted, Index chunk, Index initial,
+                 function_ref<void(Index position, Index key, Index run, Condition isNew)> step) {
+    Index begin = beginOf(chunk);
+    Values first = toValues(b, {initial, select(begin > 0, keyAt(sorted, max(begin - 1, 0)), -1)});
+    return {b, emitFor(b, begin, endOf(chunk), 1, first, [&](Index position, ValueRange carried) {
+              Index run(b, carried[0]), key = keyAt(sorted, position);
+              Condition isNew = (key < height) & notEqual(key, {b, carried[1]});
+              step(position, key, run, isNew);
+              return toValues(b, {run + select(isNew, 1, 0), key});
+            })[0]};
   }
 
   void clearRuns(const Buffer &runs) {
@@ -103,20 +114,20 @@ private:
     });
   }
 
-  void findRuns(const Buffer &keys) {
+  void findRuns(const Buffer &sorted) {
     Buffer starts = kernels.bufferFor(op.getStarts()), ids = kernels.bufferFor(op.getRows());
     Buffer count = kernels.bufferFor(op.getCount()), runs = kernels.bufferFor(op.getRuns());
-    Buffer firstRuns = allocate(chunks), kept = allocate(chunks + 1);
+    Buffer order = kernels.bufferFor(op.getOrder());
+    Buffer firstRuns = allocate(chunks + 1), kept = allocate(chunks + 1);
     if (op.getByRow())
       clearRuns(runs);
-    kernels.launchSerial(chunks, bytes, [&](ArrayRef<Index> chunk) {
-      auto countWhere = [&](function_ref<Condition(Index)> holds) {
-        return emitFold(b, beginOf(chunk[0]), endOf(chunk[0]), 0, [&](Index position, Index found) {
-          return found + select(holds(position), 1, 0);
-        });
-      };
-      firstRuns.store(chunk, countWhere([&](Index at) { return startsRun(keys, at); }));
-      kept.store(chunk, countWhere([&](Index at) { return keys.loadIndex(at) < height; }));
+    kernels.launchSerial(chunks, bytes * 2, [&](ArrayRef<Index> chunk) {
+      firstRuns.store(chunk, walkRuns(sorted, chunk[0], 0, [](Index, Index, Index, Condition) {}));
+      kept.store(chunk,
+                 emitFold(b, beginOf(chunk[0]), endOf(chunk[0]), 0, [&](Index at, Index found) {
+                   order.store(at, lowBits(b, sorted.loadIndex(at), shiftLeft(b, 1, positionBits)));
+                   return found + select(keyAt(sorted, at) < height, 1, 0);
+                 }));
     });
     kernels.launchSerial({}, chunks * 16, [&](ArrayRef<Index>) {
       Index numRuns = emitFold(b, 0, chunks, 0, [&](Index chunk, Index before) {
@@ -128,23 +139,24 @@ private:
         return before + kept.loadIndex(chunk);
       });
       count.store({}, numRuns);
+      firstRuns.store(chunks, numRuns);
       starts.store(numRuns, numKept);
       kept.store(chunks, numKept);
     });
     Index room = kernels.rows.widthOf(op.getRows());
     kernels.launchSerial(chunks, bytes * 3, [&](ArrayRef<Index> chunk) {
       Index begin = beginOf(chunk[0]), end = endOf(chunk[0]);
-      emitFold(b, begin, end, firstRuns.loadIndex(chunk), [&](Index position, Index run) {
-        Condition isNew = startsRun(keys, position);
-        emitWhen(b, isNew, [&] {
-          Index id = keys.loadIndex(position);
-          ids.store(run, id);
-          starts.store(run, position);
-          if (op.getByRow())
-            runs.store(id, run);
-        });
-        return run + select(isNew, 1, 0);
-      });
+      Index endRun = firstRuns.loadIndex(chunk[0] + 1);
+      walkRuns(sorted, chunk[0], firstRuns.loadIndex(chunk),
+               [&](Index position, Index id, Index run, Condition isNew) {
+                 // Each position writes the next run until that has started, since a branch on
+                 // `isNew` would often be mispredicted.
+                 emitWhen(b, run < endRun, [&] {
+                   ids.store(run, id);
+                   starts.store(run, position);
+                 });
+                 emitWhen(b, op.getByRow() ? isNew : false, [&] { runs.store(id, run); });
+               });
       Index numKept = kept.loadIndex(chunks);
       emitFor(b, max(begin, count.loadIndex({})), min(end, room), [&](Index unused) {
         ids.store(unused, Index(-1));
@@ -158,7 +170,7 @@ private:
   mutable SortIdsOp op;
   Index size, height, bytes;
   int64_t passes;
-  Index digitBits, digits, chunkSize, chunks;
+  Index positionBits, digitBits, digits, chunkSize, chunks;
 };
 
 struct SortIdsLowering : RowLowering<SortIdsLowering, SortIdsOp> {

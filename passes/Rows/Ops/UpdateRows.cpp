@@ -9,12 +9,37 @@ using namespace mlir;
 namespace sluice {
 namespace {
 
+/// What is known of each id, in sorted order. Read through the sort's positions, each would be a
+/// cache miss that the fetching of rows must wait for.
+struct SortedLookups {
+  SortedLookups(KernelBuilder &kernels, UpdateRunsOp op)
+      : count(kernels.rows.widthOf(op.getOrder())), places(gather(kernels, op, op.getPlaces())) {
+    if (op.getFactors())
+      factors = gather(kernels, op, op.getFactors());
+  }
+
+  Buffer gather(KernelBuilder &kernels, UpdateRunsOp op, Value source) const {
+    RowBuilder &rows = kernels.rows;
+    Buffer sorted = kernels.temporary(count, elementTypeOf(source));
+    kernels.launchSerial(count, saturatingProduct({count, 24}), [&](ArrayRef<Index> slot) {
+      Index position = integerToIndex(rows.emitter(), rows.element(op.getOrder(), slot));
+      sorted.store(slot, rows.element(source, position));
+    });
+    return sorted;
+  }
+
+  Index count;
+  Buffer places;
+  std::optional<Buffer> factors;
+};
+
 /// Updates the tables of one class.
 class Updater {
 public:
-  Updater(KernelBuilder &kernels, UpdateRunsOp op, const LookupList &list, const PartClass &tables)
-      : kernels(kernels), rows(kernels.rows), b(rows.emitter()), op(op), list(list), tables(tables),
-        first(rows, op.getTables()[tables.members.front()]),
+  Updater(KernelBuilder &kernels, UpdateRunsOp op, const LookupList &list,
+          const SortedLookups &lookups, const PartClass &tables)
+      : kernels(kernels), rows(kernels.rows), b(rows.emitter()), op(op), list(list),
+        lookups(lookups), tables(tables), first(rows, op.getTables()[tables.members.front()]),
         type(accumulationType(first.elementType())), width(first.width()) {}
 
   void emit() {
@@ -26,18 +51,20 @@ public:
     });
     Index room = rows.widthOf(op.getKeys());
     // A row is read and written, and each id reads a row of the gradient.
-    Index rowsMoved = saturatingSum({room, room, rows.widthOf(op.getOrder())});
+    Index rowsMoved = saturatingSum({room, room, lookups.count});
     Index share = divideCeil(rowsMoved, std::ssize(op.getTables())) * std::ssize(tables.members);
     kernels.launch(room, saturatingProduct({share, first.rowBytes()}), [&](ArrayRef<Index> run) {
       rows.markGuarded();
       rows.markPooling();
       Index key = read(op.getKeys(), run[0]);
-      LookupList::Found found = list.findTable(tables, key);
-      emitWhen(b, found.isInClass, [&] {
-        auto [begin, end] = runs.find(run[0]);
-        // The keys rise, so the upcoming one is nearly always of the same table.
-        Index upcoming = read(op.getKeys(), min(run[0] + first.lookahead(), room - 1));
-        step(found.member, key - found.firstKey, upcoming - found.firstKey, runs.sum(begin, end));
+      emitWhen(b, key >= 0, [&] {
+        LookupList::Found found = list.findTable(tables, key);
+        emitWhen(b, found.isInClass, [&] {
+          auto [begin, end] = runs.find(run[0]);
+          // The keys rise, so the upcoming one is nearly always of the same table.
+          Index upcoming = read(op.getKeys(), min(run[0] + first.lookahead(), room - 1));
+          step(found.member, key - found.firstKey, upcoming - found.firstKey, runs.sum(begin, end));
+        });
       });
     });
   }
@@ -47,19 +74,17 @@ private:
     return integerToIndex(b, rows.element(tensor, position));
   }
 
-  Indices findInGrad(Index position, Index column) const {
-    auto [sample, start] = list.findBag(read(op.getPlaces(), position));
+  Indices findInGrad(Index slot, Index column) const {
+    auto [sample, start] = list.findBag(lookups.places.loadIndex(slot));
     return {sample, start + column};
   }
 
   Real add(Real total, Index slot, Index column) const {
-    Index upcoming = min(slot + first.lookahead(), rows.widthOf(op.getOrder()) - 1);
-    Buffer(b, rows.bufferOf(op.getGrad())).prefetch(findInGrad(read(op.getOrder(), upcoming), column));
-    Index position = read(op.getOrder(), slot);
-    Real grad = Real(b, rows.element(op.getGrad(), findInGrad(position, column))).to(type);
-    if (!op.getFactors())
-      return total + grad;
-    return fma(Real(b, rows.element(op.getFactors(), position)).to(type), grad, total);
+    Buffer all(b, rows.bufferOf(op.getGrad()));
+    all.prefetch(findInGrad(min(slot + first.lookahead(), lookups.count - 1), column));
+    Real grad = all.loadReal(findInGrad(slot, column)).to(type);
+    return lookups.factors ? fma(lookups.factors->loadReal(slot).to(type), grad, total)
+                           : total + grad;
   }
 
   Buffer pickBuffer(ValueRange tensors, Index member) const {
@@ -69,9 +94,10 @@ private:
 
   /// Replaces each element of a row with what `next` makes of it.
   void change(const StoredRow &row, function_ref<Real(Index column, Real old)> next) const {
-    writeSpan(b, row, 0, width, {b, width, [&](Index column) {
-                return next(column, Real(b, row.load(b, column)).to(type)).to(row.elementType);
-              }});
+    writeSpan(b, row, 0, width,
+              {b, width, [&](Index column) {
+                 return next(column, Real(b, row.load(b, column)).to(type)).to(row.elementType);
+               }});
   }
 
   void step(Index member, Index id, Index upcoming, const Row &sum) const {
@@ -86,8 +112,9 @@ private:
       return sum.at(column);
     });
     if (!state)
-      return change(table.row(id),
-                    [&](Index column, Real old) { return old - rate() * Real(b, grad.at(column)); });
+      return change(table.row(id), [&](Index column, Real old) {
+        return old - rate() * Real(b, grad.at(column));
+      });
     if (op.getOptimizer() == Optimizer::Adagrad)
       return stepAdagrad(table.row(id), state->row(id), rows.keep(grad, type));
     state->prefetch(upcoming);
@@ -130,6 +157,7 @@ private:
   Emitter &b;
   mutable UpdateRunsOp op;
   const LookupList &list;
+  const SortedLookups &lookups;
   const PartClass &tables;
   Table first;
   Type type;
@@ -145,8 +173,9 @@ struct UpdateRunsLowering : RowLowering<UpdateRunsLowering, UpdateRunsOp> {
 
   void emitKernels(KernelBuilder &kernels) {
     LookupList list(rows, op);
+    SortedLookups lookups(kernels, op);
     for (const PartClass &each : list.classifyTables())
-      Updater(kernels, op, list, each).emit();
+      Updater(kernels, op, list, lookups, each).emit();
   }
 };
 

@@ -1,8 +1,8 @@
 """Sluice for PyTorch: functions with autograd, drop-in modules, and a `torch.compile` backend."""
 
 from .._functions import is_same_shape
-from ._backend import backend, explain
 from .._table_functions import quantize
+from ._backend import backend, explain
 from ._collection import EmbeddingBagCollection
 from ._functions import (
     block_diag,

@@ -70,7 +70,9 @@ class FusedTables(nn.Module):
         if not (lr >= 0 and eps >= 0 and weight_decay >= 0):
             raise Error("'lr', 'eps' and 'weight_decay' must be 0 or more")
         if weight_decay and optimizer != "rowwise_adagrad":
-            raise Error(f"only rowwise_adagrad has a weight decay, but the optimiser is {optimizer}")
+            raise Error(
+                f"only rowwise_adagrad has a weight decay, but the optimiser is {optimizer}"
+            )
         self.lr, self.eps, self.weight_decay, self.decoupled = lr, eps, weight_decay, decoupled
         self.embedding_bags = nn.ModuleDict()
         self.is_frozen = False
@@ -80,7 +82,9 @@ class FusedTables(nn.Module):
         self._tables = list(tables)
         for table in tables:
             if hasattr(self.embedding_bags, table.config.name):
-                raise Error(f"'{table.config.name}' cannot name a table, as PyTorch's modules use it")
+                raise Error(
+                    f"'{table.config.name}' cannot name a table, as PyTorch's modules use it"
+                )
             self.embedding_bags[table.config.name] = table
         numbers = [k for k, table in enumerate(tables) for _ in table.config.features]
         self._settings: dict[str, Any] = {

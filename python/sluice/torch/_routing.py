@@ -54,7 +54,11 @@ class Router:
         self.holds = [[owner in (None, rank) for _, owner in features] for rank in range(self.size)]
         # For each feature: its height, the rows of a shard, and the process with the first.
         self._layout = [
-            (c.num_embeddings, rows_in_shard(c.num_embeddings, self.size if o is None else 1), o or 0)
+            (
+                c.num_embeddings,
+                rows_in_shard(c.num_embeddings, self.size if o is None else 1),
+                o or 0,
+            )
             for c, o in features
         ]
 
@@ -98,7 +102,9 @@ class Router:
         """Sends each process its own row of numbers. Gives each column of what arrives."""
         sent = torch.tensor(mine, device=device)
         counts = [sent.shape[1]] * self.size
-        columns: list[list[int]] = self._exchange(sent.flatten(), counts, counts).view_as(sent).T.tolist()
+        columns: list[list[int]] = (
+            self._exchange(sent.flatten(), counts, counts).view_as(sent).T.tolist()
+        )
         return columns
 
     def share_failure(self, problem: str | None, device: torch.device) -> Error:
@@ -132,7 +138,9 @@ class Router:
         sizes = [held[self.rank] * count for count in samples]
         lengths = lengths[torch.tensor(self.holds, device=device)].flatten()
         lengths = self._exchange(lengths, [count * own_samples for count in held], sizes)
-        parts = [x.view(held[self.rank], n) for x, n in zip(lengths.split(sizes), samples, strict=True)]
+        parts = [
+            x.view(held[self.rank], n) for x, n in zip(lengths.split(sizes), samples, strict=True)
+        ]
         # What arrives is in the order of processes, and the kernels want that of features.
         features = torch.arange(held[self.rank], device=device).repeat(self.size)
         arrival = features.repeat_interleave(torch.cat([part.sum(1) for part in parts]))

@@ -106,7 +106,9 @@ class ShardedEmbeddingBagCollection(FusedTables):
         self.register_buffer("_like", torch.empty(0, dtype=dtype, device=device), persistent=False)
 
         own = [
-            RowShard(each, optimizer, "meta", process_group) if owner is None else Table(each, optimizer, "meta")
+            RowShard(each, optimizer, "meta", process_group)
+            if owner is None
+            else Table(each, optimizer, "meta")
             for each, owner in zip(self.configs, owners, strict=True)
             if owner in (None, router.rank)
         ]

@@ -1,0 +1,98 @@
+"""Races Sluice against FBGEMM and PyTorch on a recommender's tables. See docs/performance.md."""
+
+import argparse
+import gc
+import logging
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+
+import contenders
+from peer_settings import restart_with_peer_settings
+from race import ROOT, cpu_name, race
+from recommender_jobs import JOBS, Job
+from workloads import function
+
+
+def measure(job: Job, threads: int, rounds: int) -> dict[str, float]:
+    torch.set_num_threads(threads)
+    torch.compiler.reset()
+    expected = job.outcome(job.contenders["fbgemm"])
+    for name, contender in job.contenders.items():
+        contenders.check(name, [job.outcome(contender)], [expected])
+    turns = [(number,) for number in range(job.id_sets)]
+    return race({k: contenders.repeat(v, turns) for k, v in job.contenders.items()}, rounds)
+
+
+def concatenated_bags(count: int) -> str:
+    """Ordinary bags, of four widths and three kinds of table, and a norm."""
+    arguments, lines, parts, ids = {}, [], {}, "tensor<?xi64>"
+    for k in range(count):
+        width, bits = 16 << k % 4, (0, 8, 4)[k % 3]
+        table, rows = f"%table{k}", f"tensor<?x{width}xf32>"
+        stored = f"tensor<?x{width * bits // 8 + bits}xui8>" if bits else rows
+        arguments |= {f"table{k}": stored, f"ids{k}": ids, f"offsets{k}": ids}
+        if bits:
+            lines.append(f"%rows{k} = sluice.dequantize {table} bits {bits} : {stored} -> {rows}")
+        lines.append(
+            f"%bag{k} = sluice.embedding_bag sum {f'%rows{k}' if bits else table}[%ids{k}] "
+            f"offsets %offsets{k} : ({rows}, {ids}, {ids}) -> {rows}"
+        )
+        parts[f"%bag{k}"] = rows
+    result = f"tensor<?x{sum(16 << k % 4 for k in range(count))}xf32>"
+    lines.append(
+        f"%all = tensor.concat dim(1) {', '.join(parts)} : ({', '.join(parts.values())}) -> {result}"
+    )
+    lines.append(f"%y = sluice.layer_norm %all : ({result}) -> {result}")
+    return function(arguments, "\n".join(lines), {"y": result})
+
+
+def time_compile(graph: str) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "bags.mlir").write_text(graph)
+        start = time.perf_counter()
+        command = [str(ROOT / "build/bin/sluice"), "compile", "bags.mlir", "-o", "."]
+        subprocess.run(command, check=True, cwd=folder, stdout=subprocess.DEVNULL)
+        return time.perf_counter() - start
+
+
+def print_rows(name: str, is_skewed: bool, options: argparse.Namespace) -> None:
+    torch.manual_seed(0)
+    job = JOBS[name](is_skewed)
+    for threads in options.threads:
+        times = measure(job, threads, options.rounds)
+        ours, fbgemm = times["sluice"], times["fbgemm"]
+        pytorch = min(each for key, each in times.items() if key.startswith("torch"))
+        cells = [name, "Zipf" if is_skewed else "uniform", str(threads)]
+        cells += [f"{1e6 * each:.0f}" for each in (ours, fbgemm, pytorch)]
+        cells += [f"{each / ours:.2f}" for each in (fbgemm, pytorch)]
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(JOBS))
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--rounds", type=int, default=9)
+    options = parser.parse_args()
+    if unknown := set(options.rows) - set(JOBS):
+        parser.error(f"no such row: {', '.join(sorted(unknown))}")
+    restart_with_peer_settings()
+    logging.disable(logging.WARNING)
+    print(f"{cpu_name()}; PyTorch {torch.__version__}; times in µs\n")
+    print("| Workload | Ids | Threads | Sluice | FBGEMM | PyTorch | Over FBGEMM | Over PyTorch |")
+    print("| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: |")
+    with torch.no_grad():
+        for name in options.rows or JOBS:
+            for is_skewed in (False, True):
+                print_rows(name, is_skewed, options)
+                gc.collect()
+    for count in () if options.rows else (26, 500):
+        print(f"Compile of {count} tables: {time_compile(concatenated_bags(count)):.2f} s")
+
+
+if __name__ == "__main__":
+    main()
