@@ -96,7 +96,7 @@ CASES = [
     case("embedding_bag", IDS, TABLE, OFFSETS, mode="max", padding_idx=1),
     case("embedding_bag", IDS, TABLE, OFFSETS, mode="sum", per_sample_weights=real(6)),
     case("embedding_bag", IDS, TABLE, torch.tensor([0, 4, 6]), include_last_offset=True),
-    case("embedding_bag_collection", IDS, [TABLE, real(6, 2)], BOUNDS, ["mean", "sum"]),
+    case("embedding_bag_collection", IDS, [TABLE, real(6, 2)], BOUNDS, "mean"),
     case("embedding_bag_collection", IDS, [TABLE], BOUNDS, per_sample_weights=real(6)),
     case("scaled_embedding", IDS, TABLE, alpha1=0.5),
     case("scaled_embedding", IDS, TABLE, IDS % 2, real(2, 5), 2, -1.5),

@@ -13,12 +13,12 @@ import sluice.torch as st
 
 CONFIGS = [
     st.TableConfig("users", 23, 8),
-    st.TableConfig("products", 50, 4, ["item", "history"], "mean"),
+    st.TableConfig("items", 50, 4, ["item", "history"], "mean"),
     # Fewer rows than processes.
     st.TableConfig("flags", 3, 5),
 ]
 SUMS = [st.TableConfig(c.name, c.num_embeddings, c.embedding_dim, c.features) for c in CONFIGS]
-SHARDINGS = {"table": "table", "row": "row", "mixed": {"products": "row", "flags": 1}}
+SHARDINGS = {"table": "table", "row": "row", "mixed": {"items": "row", "flags": 1}}
 
 
 class Jagged:

@@ -35,8 +35,8 @@ def test_entries_scalars_and_several_results():
     assert low is places[0] and high is places[1]
     np.testing.assert_array_equal(places, [np.tril(X, -1), np.triu(X, -1)])
     assert library["halves"].inputs == (
-        ("x", "tensor", "float32", (None, None)),
-        ("k", "scalar", "int64", ()),
+        ("x", "tensor", "float32", (None, None), False),
+        ("k", "scalar", "int64", (), False),
     )
 
 

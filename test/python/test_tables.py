@@ -45,7 +45,9 @@ def test_packed_tables_through_autograd_and_the_compiler():
     offsets, weights = torch.tensor([0, 1, 4, 6]), real(6).float().requires_grad_()
 
     def ours(weights):
-        pooled = st.embedding_bag_collection(IDS, tables, offsets, "sum", weights, bits=[4, 0, 8])
+        pooled = st.embedding_bag_collection(
+            IDS, tables, offsets, ["sum"] * 3, weights, bits=[4, 0, 8]
+        )
         bags = st.embedding_bag(IDS, tables[0], offsets, mode="max", bits=4)
         return pooled.square().sum() + bags.sum() + st.dequantize(tables[2]).sum()
 
@@ -53,7 +55,8 @@ def test_packed_tables_through_autograd_and_the_compiler():
     expected += torch.nn.functional.embedding_bag(IDS, plain[0], offsets, mode="max").sum()
     expected += plain[2].sum()
     (gradient,) = torch.autograd.grad(expected, weights)
-    for function in (ours, torch.compile(ours, backend="aot_eager", fullgraph=True)):
+    compiled = [torch.compile(ours, backend=b, fullgraph=True) for b in ("aot_eager", st.backend)]
+    for function in (ours, *compiled):
         total = function(weights)
         assert_close((total, *torch.autograd.grad(total, weights)), (expected, gradient))
 
@@ -151,18 +154,19 @@ def test_rowwise_adagrad_agrees_with_fbgemm(python, decay):
         import fbgemm_gpu.split_table_batched_embeddings_ops_training as fb
         amount = 0.0 if "{decay}" == "NONE" else 0.125
         place = fb.EmbeddingLocation.HOST, fb.ComputeDevice.CPU
+        # On the CPU, it leaves out the decay of a table that has only one feature.
         theirs = fb.SplitTableBatchedEmbeddingBagsCodegen(
             [(9, 8, *place), (5, 4, *place)], optimizer=fb.OptimType.EXACT_ROWWISE_ADAGRAD,
             learning_rate=0.25, weight_decay=amount, weight_decay_mode=fb.WeightDecayMode.{decay},
-            feature_table_map=[0, 0, 1], stochastic_rounding=False)
+            feature_table_map=[0, 0, 1, 1], stochastic_rounding=False)
         ours = st.EmbeddingBagCollection(
-            [st.TableConfig("a", 9, 8, ["x", "y"]), st.TableConfig("b", 5, 4)], "rowwise_adagrad",
-            0.25, weight_decay=amount, decoupled="{decay}" == "DECOUPLE")
-        tables = [each.weight for each in ours.embedding_bags.values()]
+            [st.TableConfig("a", 9, 8, ["x", "y"]), st.TableConfig("b", 5, 4, ["z", "w"])],
+            "rowwise_adagrad", 0.25, weight_decay=amount, decoupled="{decay}" == "DECOUPLE")
+        tables = [each.weight for each in ours.embedding_bags.children()]
         for table, own in zip(theirs.split_embedding_weights(), tables):
             table.data.copy_(own)
         for _ in range(3):
-            ids, grad, weights = torch.randint(5, (24,)), torch.randn(4, 20), torch.randn(24)
+            ids, grad, weights = torch.randint(5, (24,)), torch.randn(3, 24), torch.randn(24)
             found = []
             for module in (ours, theirs):
                 own = weights.clone().requires_grad_()

@@ -28,8 +28,10 @@ def unpacked_width(row_bytes: int, bits: int) -> int:
 
 def _sides(table: Value) -> tuple[Extent, int]:
     specialize_rows(table)
-    if table.rank != 2 or not isinstance(table.shape[1], int):
+    if table.rank != 2:
         raise Error(f"'{table.name}' must have rank 2, but has rank {table.rank}")
+    if not isinstance(table.shape[1], int):
+        raise Error(f"the width of '{table.name}' is not fixed")
     return table.shape[0], table.shape[1]
 
 

@@ -13,7 +13,7 @@ from .._native import Error
 from .._table_functions import embedding_bag_collection, update_tables
 from .._tracing import tracer_of
 from .._types import one_of
-from ._tables import Table, TableConfig
+from ._tables import NamedTables, Table, TableConfig
 
 
 class Batch(NamedTuple):
@@ -74,18 +74,14 @@ class FusedTables(nn.Module):
                 f"only rowwise_adagrad has a weight decay, but the optimiser is {optimizer}"
             )
         self.lr, self.eps, self.weight_decay, self.decoupled = lr, eps, weight_decay, decoupled
-        self.embedding_bags = nn.ModuleDict()
+        self.embedding_bags = NamedTables()
         self.is_frozen = False
 
     def hold(self, tables: Sequence[Table], modes: Sequence[str]) -> None:
         """Takes this process's tables, and how it pools each."""
         self._tables = list(tables)
         for table in tables:
-            if hasattr(self.embedding_bags, table.config.name):
-                raise Error(
-                    f"'{table.config.name}' cannot name a table, as PyTorch's modules use it"
-                )
-            self.embedding_bags[table.config.name] = table
+            self.embedding_bags.add(table)
         numbers = [k for k, table in enumerate(tables) for _ in table.config.features]
         self._settings: dict[str, Any] = {
             "mode": [modes[number] for number in numbers],

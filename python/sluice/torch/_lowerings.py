@@ -67,7 +67,8 @@ def _add_row_op(name: str) -> None:
     ROW_OPS.update({name, f"sluice.{name}"})
 
 
-for _name in SIGNATURES:
+# The functions on many tables stay calls of their own.
+for _name in SIGNATURES.keys() & vars(_functions):
     _add_row_op(_name)
 # PyTorch's goes through LAPACK, and may count otherwise at the tolerance or for a NaN.
 del LOWERINGS["matrix_rank"]

@@ -136,7 +136,7 @@ class ShardedEmbeddingBagCollection(FusedTables):
     def _pool_own(self, routed: Routed, dtype: torch.dtype) -> Tensor:
         """Flat. With no table it is empty, but still leads autograd back to the weights."""
         batch = routed.local
-        if not self.embedding_bags:
+        if not self._tables:
             return self._like.to(dtype) if batch.weights is None else batch.weights
         if batch.weights is not None and all(t.weight.dtype != dtype for t in self._tables):
             batch = batch._replace(weights=batch.weights.float())

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -119,3 +119,15 @@ class Table(nn.Module):
                 setattr(self, key.removeprefix(prefix), self.own_part(state_dict[key]).detach())
             else:
                 tensor.copy_(self.own_part(state_dict[key]).detach())
+
+
+class NamedTables(nn.Module):
+    """A `ModuleDict` could hold no table named `items`."""
+
+    def add(self, table: Table) -> None:
+        if hasattr(self, name := table.config.name):
+            raise Error(f"'{name}' cannot name a table, as every PyTorch module has it")
+        self.add_module(name, table)
+
+    def __getitem__(self, name: str) -> Table:
+        return cast(Table, self._modules[name])
