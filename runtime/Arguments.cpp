@@ -55,10 +55,6 @@ SluiceStatus checkAddress(const Errors &errors, int32_t target, const SluiceArgu
   if (!tensor.data)
     return errors.fail(SLUICE_INVALID_ARGUMENT, "the data of '%s' is a null pointer",
                        argument.name);
-  if (uintptr_t excess = addressOf(tensor) & (elementBytes(argument) - 1))
-    return errors.fail(SLUICE_BAD_LAYOUT,
-                       "'%s' must be aligned to %" PRId64 " bytes, but is off by %" PRIuPTR,
-                       argument.name, elementBytes(argument), excess);
   return SLUICE_OK;
 }
 
@@ -132,7 +128,7 @@ SluiceStatus checkOutputShape(const Errors &errors, const SluiceArgument &argume
 }
 
 SluiceStatus bindMemory(const Errors &errors, int32_t target, const SluiceArgument &argument,
-                        const DLTensor &tensor, int64_t *words, ByteRange &range) {
+                        bool isWritten, const DLTensor &tensor, int64_t *words, ByteRange &range) {
   range = {};
   if (argument.kind != SLUICE_TENSOR)
     return SLUICE_OK;
@@ -148,6 +144,11 @@ SluiceStatus bindMemory(const Errors &errors, int32_t target, const SluiceArgume
     return SLUICE_OK;
   if (SluiceStatus status = checkAddress(errors, target, argument, tensor))
     return status;
+  if (uintptr_t excess = addressOf(tensor) & (elementBytes(argument) - 1);
+      excess && (isWritten || target != kDLCPU))
+    return errors.fail(SLUICE_BAD_LAYOUT,
+                       "'%s' must be aligned to %" PRId64 " bytes, but is off by %" PRIuPTR,
+                       argument.name, elementBytes(argument), excess);
 
   int64_t spanned = 1;
   for (int32_t axis = argument.rank - 1; axis >= 0; --axis) {
@@ -179,8 +180,7 @@ SluiceStatus checkOverlap(const Errors &errors, const SluiceEntry &entry, const 
   };
   int32_t count = entry.num_inputs + entry.num_outputs;
   for (int32_t index = 0; index < count; ++index) {
-    bool isWritten = index >= entry.num_inputs || entry.arguments[index].is_inout;
-    if (!isWritten || ranges[index].begin == ranges[index].end)
+    if (!isWritten(entry, index) || ranges[index].begin == ranges[index].end)
       continue;
     const char *name = entry.arguments[index].name;
     const char *role = index < entry.num_inputs ? "the updated input" : "output";

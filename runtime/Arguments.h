@@ -22,12 +22,16 @@ struct ByteRange {
   bool meets(ByteRange other) const { return begin < other.end && other.begin < end; }
 };
 
+inline bool isWritten(const SluiceEntry &entry, int32_t argument) {
+  return argument >= entry.num_inputs || entry.arguments[argument].is_inout;
+}
+
 /// Checks device, strides and alignment of a tensor whose shape has passed, and stores its address
 /// and strides. `target` is the entry's device type.
 SluiceStatus bindMemory(const Errors &errors, int32_t target, const SluiceArgument &argument,
-                        const DLTensor &tensor, int64_t *words, ByteRange &range);
+                        bool isWritten, const DLTensor &tensor, int64_t *words, ByteRange &range);
 
-/// Checks that no output shares memory with itself or with another argument.
+/// Checks that nothing written shares memory with itself or with another argument.
 SluiceStatus checkOverlap(const Errors &errors, const SluiceEntry &entry, const Variant &variant,
                           const int64_t *frame, const ByteRange *ranges);
 

@@ -67,8 +67,9 @@ SluiceStatus Call::bindAllMemory(const DLTensor *const *arguments) const {
       if (SluiceStatus status =
               checkOutputShape(errors, argument, arguments[index], wordsOf(index)))
         return status;
-    if (SluiceStatus status = bindMemory(errors, entry.device_type, argument, *arguments[index],
-                                         wordsOf(index), ranges[index]))
+    if (SluiceStatus status =
+            bindMemory(errors, entry.device_type, argument, isWritten(entry, index),
+                       *arguments[index], wordsOf(index), ranges[index]))
       return status;
     if (workspace.meets(ranges[index]))
       return errors.fail(SLUICE_BAD_LAYOUT, "the workspace overlaps '%s' in memory", argument.name);

@@ -2,6 +2,8 @@
 #include "Fail.h"
 #include "Machine.h"
 
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Instructions.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/TargetParser/Host.h"
 
@@ -64,6 +66,11 @@ static StringRef initializedTriple() {
 CpuBackend::CpuBackend() : Backend(initializedTriple(), "x86-64", "") {}
 
 void CpuBackend::optimize(Module &module) const {
+  // An input may start at any byte, as weights that are mapped from a file often do.
+  for (Function &function : module)
+    for (Instruction &instruction : instructions(function))
+      if (auto *load = dyn_cast<LoadInst>(&instruction))
+        load->setAlignment(Align(1));
   runPasses(module, cleanupPipeline);
   // Instruction selection is quadratic in a block's length, and the plan of a thousand tensors with
   // `?` sizes is one long block. The quick selector is linear.

@@ -1,4 +1,5 @@
 #include "Run/Invocation.h"
+#include "Arguments.h"
 #include "Fail.h"
 
 #include "sluice/device.h"
@@ -8,7 +9,7 @@ namespace sluice {
 std::vector<size_t> writtenArguments(const SluiceEntry &entry) {
   std::vector<size_t> positions;
   for (int32_t position = 0; position < entry.num_inputs + entry.num_outputs; ++position)
-    if (position >= entry.num_inputs || entry.arguments[position].is_inout)
+    if (runtime::isWritten(entry, position))
       positions.push_back(position);
   return positions;
 }

@@ -92,7 +92,7 @@ private:
 
   const DLTensor &bindTensor(Operand &operand, const SluiceArgument &argument) {
     const char *name = argument.name;
-    if (argument.is_inout && (!isWritable(operand) || !operand.hasUsableRows()))
+    if (argument.is_inout && (!isWritable(operand) || !operand.hasUsableRows(/*isWritten=*/true)))
       throw Error(std::string(entry.name) + ": " + quoted(name) +
                   " is updated in place, so it must " +
                   (isWritable(operand) ? "have contiguous, aligned rows" : "be writable"));
@@ -102,7 +102,7 @@ private:
       framework = operand.framework;
       device.device_id = device.device_type == kDLCPU ? 0 : own.device_id;
     }
-    if (!operand.hasUsableRows()) {
+    if (!operand.hasUsableRows(/*isWritten=*/false)) {
       nb::object copy = attempt("copy", name, [&] {
         return operand.framework->description.attr("copy")(operand.object);
       });
@@ -139,7 +139,7 @@ private:
       };
       if (places.empty())
         results.push_back(allocate(*framework, result.dtype, shapes[number], result.rank));
-      else if (Operand &place = places[number]; place.hasUsableRows())
+      else if (Operand &place = places[number]; place.hasUsableRows(/*isWritten=*/true))
         results.push_back(place);
       else // The call checks this stand-in's type and shape as it would the place's.
         results.push_back(allocate(*place.framework, place.tensor().dtype, place.tensor().shape,

@@ -55,14 +55,15 @@ void Operand::setTensor(const DLTensor &tensor) {
   }
 }
 
-bool Operand::hasUsableRows() const {
+bool Operand::hasUsableRows(bool isWritten) const {
   if (std::count(shape, shape + described.ndim, 0) > 0)
     return true;
   for (int32_t axis = 0; axis < described.ndim; ++axis)
     if (shape[axis] > 1 && (axis + 1 == described.ndim ? strides[axis] != 1 : strides[axis] < 0))
       return false;
   uintptr_t address = reinterpret_cast<uintptr_t>(described.data) + described.byte_offset;
-  return !isEncoded && address % std::max(described.dtype.bits / 8, 1) == 0;
+  bool needsAlignment = isWritten || described.device.device_type != kDLCPU;
+  return !isEncoded && (!needsAlignment || address % std::max(described.dtype.bits / 8, 1) == 0);
 }
 
 const Framework *Framework::of(nb::handle type) {

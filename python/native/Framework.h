@@ -20,7 +20,7 @@ public:
   const DLTensor &tensor();
   void setTensor(const DLTensor &tensor);
   /// False if a kernel needs a copy.
-  bool hasUsableRows() const;
+  bool hasUsableRows(bool isWritten) const;
 
   const Framework *framework;
   nb::object object;

@@ -51,8 +51,8 @@ def embedding(
     bits: int | None = None,
     out: Tensor | None = None,
 ) -> TensorT:
-    """The rows of `weight` that `input` names. `max_norm` scales them, but not `weight`. With `bits`,
-    `weight` is as `quantize` gives it."""
+    """The rows of `weight` that `input` names. `max_norm` scales them, but not `weight`. With
+    `bits`, `weight` is as `quantize` gives it."""
     weight = weight if bits is None else tables.dequantize(weight, bits)
     settings = _table_settings(padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
     return ops.embedding(input, weight, settings)

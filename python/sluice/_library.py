@@ -49,8 +49,9 @@ def _convert(argument: Argument, value: Any) -> Any:
 class Function:
     """One entry of a graph. Call it with its inputs, by position or by name.
 
-    It gives its result, a tuple of them or None, of the kind of its first tensor. `out` gives places
-    for them in the same form. A scalar is a Python number, and a sparse tensor may be just its shape.
+    It gives its result, a tuple of them or None, of the kind of its first tensor. `out` gives
+    places for them in the same form. A scalar is a Python number, and a sparse tensor may be just
+    its shape.
     """
 
     def __init__(self, kernel: Kernel) -> None:

@@ -47,9 +47,10 @@ def embedding_bag_collection(
 ) -> TensorT:
     """Pools many features into `[samples, sum of their widths]`, in float32 or float64.
 
-    The bag of feature `t` and sample `b` runs from `offsets[t * samples + b]` to the next offset, as
-    in FBGEMM and TorchRec. Feature `t` reads table `feature_tables[t]`, by default table `t`. `mode`
-    is `sum` or `mean`, for all features or for each. `bits` is for all uint8 tables or for each table.
+    The bag of feature `t` and sample `b` runs from `offsets[t * samples + b]` to the next offset,
+    as in FBGEMM and TorchRec. Feature `t` reads table `feature_tables[t]`, by default table `t`.
+    `mode` is `sum` or `mean`, for all features or for each. `bits` is for all uint8 tables, or for
+    each table.
     """
     _set_policy(ids, bad_ids)
     unpacked = table_ops.unpack_all(tables, bits)
@@ -87,8 +88,8 @@ def update_tables(
 ) -> None:
     """Takes a step in place, for the gradient `grad` of `embedding_bag_collection`.
 
-    The optimiser is `sgd`, `adagrad` with a state of each table's shape, or `rowwise_adagrad` with one
-    of its height. An `lr` that changes at every step is fastest as a tensor of rank 0.
+    The optimiser is `sgd`, `adagrad` with a state of each table's shape, or `rowwise_adagrad` with
+    one of its height. An `lr` that changes at every step is fastest as a tensor of rank 0.
     """
     _set_policy(ids, bad_ids)
     rate = _scalar_of(lr) if isinstance(lr, Value) else ids.graph.number("lr", lr, F64)

@@ -19,11 +19,9 @@ from harness import (
     SLUICE,
     CallError,
     Function,
-    Guarded,
     Target,
     assert_same_bits,
     describe,
-    numpy_type,
     sluice,
     without_nans,
 )

@@ -86,7 +86,7 @@ def dequantize(packed, bits):
 
 
 def lookups(modes, tables, ids, offsets, weights=None, feature_tables=None):
-    """For each id that is in its table: the table, the row, its place in the result and its factor."""
+    """For each id in its table: the table, the row, its place in the result and its factor."""
     features = feature_tables or range(len(tables))
     samples, column = (len(offsets) - 1) // len(features), 0
     for feature, table in enumerate(features):

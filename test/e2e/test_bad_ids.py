@@ -16,6 +16,11 @@ GOOD = (IDS >= 0) & (IDS < 5)
 PADDED, PADDED_IDS = np.vstack([TABLE, np.zeros((1, 36), f32)]), np.where(GOOD, IDS, 5)
 
 
+def bag(mode):
+    op = f"%y = sluice.embedding_bag {mode} %table[%ids] offsets %offsets"
+    return op + " : ($table, $ids, $offsets) -> $y"
+
+
 def check(target, body, inputs, outputs, count, others=None):
     text = "".join(
         function_text(f"f{d:d}", body, inputs, outputs, d, others) for d in (False, True)
@@ -28,7 +33,7 @@ def check(target, body, inputs, outputs, count, others=None):
 
 @pytest.mark.parametrize("mode", ["sum", "mean", "max"])
 def test_bags(target, mode):
-    body = f"%y = sluice.embedding_bag {mode} %table[%ids] offsets %offsets : ($table, $ids, $offsets) -> $y"
+    body = bag(mode)
     expected = reference.embedding_bag(mode, PADDED, PADDED_IDS, OFFSETS, padding_idx=5)
     inputs = {"table": TABLE, "ids": IDS, "offsets": OFFSETS}
     pool = check(target, body, inputs, {"y": Near(expected, f32)}, 5)[1]
@@ -54,7 +59,7 @@ def test_a_collection_and_its_update(tuned):
 
 
 def test_a_skipped_id_has_no_gradient(tuned):
-    body = "%y = sluice.embedding_bag mean %table[%ids] offsets %offsets : ($table, $ids, $offsets) -> $y"
+    body = bag("mean")
     inputs, grad = {"table": TABLE, "ids": IDS, "offsets": OFFSETS}, random((4, 36))
     text = function_text("f", body, inputs, {"y": grad})
     backward = tuned.compile(text, "--bad-ids", "skip", "--grad", "table")["f_backward"]

@@ -51,7 +51,6 @@ BAD_INPUTS = {
     "stride 1 of 'x' must be 1, as rows are contiguous, but is 3": (BAD_LAYOUT, random((4, 3)).T),
     "stride 0 of 'x' must be 0 or more, but is -4": (BAD_LAYOUT, X[::-1]),
     "'x' spans more than 2^53 elements": (BAD_LAYOUT, altered(X, strides=[2**62, 1])),
-    "'x' must be aligned to 4 bytes, but is off by 1": (BAD_LAYOUT, altered(X, byte_offset=1)),
     "'x' must be in CPU memory, but has DLPack device type 2": (
         BAD_DEVICE,
         altered(X, device_type=2),
@@ -88,6 +87,14 @@ def test_overlap(entries):
         assert f"output 'y' overlaps itself: stride 0 is {stride}" in refusal(negate, X, y)[1]
     negate.call(memory[:, :4], memory[:, 4:])
     assert memory.tolist() == [[1] * 4 + [-1] * 4] * 4
+
+
+def test_only_an_input_may_start_at_any_byte(entries):
+    x, y = np.frombuffer(bytearray(b"\0" + X.tobytes()), f32, offset=1).reshape(3, 4), 0 * X
+    entries["negate"].call(x, y)
+    assert_same_bits(y, -X)
+    expected = (BAD_LAYOUT, "negate: 'y' must be aligned to 4 bytes, but is off by 1")
+    assert refusal(entries["negate"], X, x) == expected
 
 
 def test_ordinary_views(entries):

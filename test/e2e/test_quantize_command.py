@@ -1,9 +1,9 @@
 import json
-import os
 import resource
 import signal
 import struct
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -28,7 +28,7 @@ def write_sparse_file(height, width):
     start = safetensors_bytes(
         {"big": {"dtype": "F32", "shape": [height, width], "data_offsets": [0, size]}}
     )
-    with open("in.safetensors", "wb") as file:
+    with Path("in.safetensors").open("wb") as file:
         file.write(start)
         file.truncate(len(start) + size)
     return len(start)
@@ -64,11 +64,11 @@ def test_chosen_tables_and_types_that_are_only_copied():
         "a": {"dtype": "F32", "shape": [1, 2], "data_offsets": [3, 11]},
         "b": {"dtype": "F32", "shape": [1, 1], "data_offsets": [11, 15]},
     }
-    with open("in.safetensors", "wb") as file:
+    with Path("in.safetensors").open("wb") as file:
         file.write(safetensors_bytes(header, b"xyz" + struct.pack("<3f", 1, 2, 3)))
     assert "rows of 'b' have 1 elements, but need an even" in error_of(*QUANTIZE, "--bits=4")
     sluice(*QUANTIZE, "--bits=4", "--table=a")
-    with open("out.safetensors", "rb") as file:
+    with Path("out.safetensors").open("rb") as file:
         saved = dict(safetensors.deserialize(file.read()))
     kinds = {name: (each["dtype"], each["shape"]) for name, each in saved.items()}
     assert kinds == {"small": ("F8_E4M3", [3]), "a": ("U8", [1, 5]), "b": ("F32", [1, 1])}
@@ -81,7 +81,7 @@ def test_refusals_leave_the_earlier_file(tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 
     start = write_sparse_file(40_000, 128)
-    with open("in.safetensors", "r+b") as file:
+    with Path("in.safetensors").open("r+b") as file:
         file.seek(start + 39_999 * 512)
         file.write(struct.pack("<f", np.nan))
     (tmp_path / "out.safetensors").write_text("earlier")
@@ -100,7 +100,7 @@ def test_refusals_leave_the_earlier_file(tmp_path):
         done = sluice(*arguments, check=False, **options)
         assert done.returncode == 1 and message in done.stderr.splitlines()[-1]
     assert (tmp_path / "out.safetensors").read_text() == "earlier"
-    assert len(os.listdir()) == 4
+    assert len(list(tmp_path.iterdir())) == 4
 
 
 def test_a_killed_run_leaves_nothing():
@@ -108,7 +108,7 @@ def test_a_killed_run_leaves_nothing():
     with subprocess.Popen([SLUICE, *QUANTIZE], stderr=subprocess.PIPE, text=True) as process:
         first = process.stderr.readline()
         process.kill()
-    assert first.startswith("10% of") and os.listdir() == ["in.safetensors"]
+    assert first.startswith("10% of") and list(Path().iterdir()) == [Path("in.safetensors")]
 
 
 @pytest.mark.parametrize("height", [2**20, pytest.param(2**24, marks=pytest.mark.full)])
@@ -120,7 +120,7 @@ def test_memory_does_not_grow_with_the_file(height):
     )
     peaks = [int(line.split()[1]) for line in done.stdout.splitlines() if line.startswith("VmHWM")]
     assert done.returncode == 0 and max(peaks) < 300_000
-    assert os.path.getsize("out.safetensors") // 68 - height < 8
+    assert Path("out.safetensors").stat().st_size // 68 - height < 8
 
 
 def test_run_writes_updated_tables_and_counts_bad_ids():

@@ -70,7 +70,7 @@ def test_rows_lookups_and_odd_columns(target, bits, width):
     ids = random_ids((2, 3), 11, np.int32)
     body = (
         unpacking(bits)
-        + f"""%found = sluice.embedding %rows[%ids] : ($rows, $ids) -> $found
+        + """%found = sluice.embedding %rows[%ids] : ($rows, $ids) -> $found
         %cut = sluice.pad constant %rows low [0, -1] high [0, 2] : $rows -> $cut"""
     )
     outputs = {"rows": rows, "found": rows[ids], "cut": np.pad(rows[:, 1:], ((0, 0), (0, 2)))}

@@ -44,11 +44,11 @@ def test_any_layout_gives_the_right_answer(x):
     np.testing.assert_array_equal(sluice.tril(x, 1), np.tril(x, 1))
 
 
-def test_contiguous_rows_are_not_copied():
-    x, out = (
-        np.ones((2000, 1000), np.float32)[::2, :500],
-        np.empty((1000, 600), np.float32)[:, :500],
-    )
+@pytest.mark.parametrize("offset", [0, 3], ids=["aligned", "misaligned"])
+def test_contiguous_rows_are_not_copied(offset):
+    x = np.frombuffer(bytearray(8_000_000 + offset), np.float32, offset=offset)
+    x[:] = 1
+    x, out = x.reshape(2000, 1000)[::2, :500], np.empty((1000, 600), np.float32)[:, :500]
     sluice.tril(x[:1], out=out[:1])
     tracemalloc.start()
     sluice.tril(x, out=out)

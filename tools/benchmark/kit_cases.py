@@ -14,6 +14,7 @@ from backward_workloads import (
     layer_norm_backward,
 )
 from hsigmoid_workloads import hsigmoid, hsigmoid_backward
+from table_workloads import collection, packed_bag
 from workloads import (
     Workload,
     add_rms_norm,
@@ -105,6 +106,9 @@ def races(shrink: int) -> dict[str, Case]:
         "bag-mean": partial(bag, "mean", n(4_000_000), 100, n(32768), 40),
         "bag-max": partial(bag, "max", n(8_000_000), 64, n(131072), 20),
         "bag-norm": partial(bag_norm, n(4_000_000), 128, n(32768), 40),
+        "bag-int8": partial(packed_bag, 8, n(8_000_000), 128, n(65536), 40),
+        "bag-int4": partial(packed_bag, 4, n(8_000_000), 128, n(131072), 40),
+        "bag-collection": partial(collection, 26, n(500_000), 128, n(8192), 8),
         "bag-small": partial(bag, "sum", n(4_000_000), 128, n(2048), 40),
     }
     return {name: Case(make, STREAM) for name, make in streams.items()} | {
@@ -136,6 +140,9 @@ def checks() -> dict[str, Case]:
         "ln-backward": partial(layer_norm_backward, 700, 263),
         "bag-dense-backward": partial(bag_backward, 5000, 40, 700, 11, sparse=False),
         "bag-sparse-backward": partial(bag_backward, 70000, 40, 700, 11, sparse=True, skew=True),
+        "bag-int8": partial(packed_bag, 8, 50, 37, 70, 11),
+        "bag-int4": partial(packed_bag, 4, 50, 38, 70, 11),
+        "bag-collection": partial(collection, 5, 50, 40, 70, 3),
         "hsigmoid": partial(hsigmoid, 70, 40, 1000),
         "hsigmoid-backward": partial(hsigmoid_backward, 70, 40, 1000),
         "rank-8x8": partial(matrix_rank, 70, 8),

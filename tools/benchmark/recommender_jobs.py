@@ -1,6 +1,6 @@
 """The jobs of a recommender, each for Sluice, FBGEMM's table-batched modules and PyTorch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -28,7 +28,7 @@ DLRM_LENGTHS = [3, 2, 1, 2, 6, 1, 1, 1, 1, 7, 3, 8, 1, 6, 9, 5, 1, 1, 1, 12, 100
 class Job:
     """A contender takes the number of a set of ids. Those of PyTorch start with `torch`."""
 
-    contenders: dict[str, Callable[[int], Any]]
+    contenders: Mapping[str, Callable[[int], Any]]
     id_sets: int
     # Runs a contender once, and gives what must be the same for all.
     outcome: Callable[[Callable[[int], Any]], Tensor] = lambda run: run(0)
@@ -176,7 +176,7 @@ def dlrm_adagrad(is_skewed: bool) -> Job:
             table.index_add_(0, rows, sums.mul_(-RATE / (state[rows, None].sqrt() + 1e-8)))
 
     contenders = {"sluice": with_sluice, "fbgemm": with_fbgemm, "torch": with_torch}
-    return Job(dict(contenders), batches.count, model.rows_after)
+    return Job(contenders, batches.count, model.rows_after)
 
 
 def bag_sgd(is_skewed: bool, height: int = 1_000_000) -> Job:

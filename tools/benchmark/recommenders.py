@@ -29,7 +29,8 @@ def measure(job: Job, threads: int, rounds: int) -> dict[str, float]:
 
 def concatenated_bags(count: int) -> str:
     """Ordinary bags, of four widths and three kinds of table, and a norm."""
-    arguments, lines, parts, ids = {}, [], {}, "tensor<?xi64>"
+    arguments: dict[str, str] = {}
+    lines, parts, ids = [], {}, "tensor<?xi64>"
     for k in range(count):
         width, bits = 16 << k % 4, (0, 8, 4)[k % 3]
         table, rows = f"%table{k}", f"tensor<?x{width}xf32>"
@@ -43,9 +44,8 @@ def concatenated_bags(count: int) -> str:
         )
         parts[f"%bag{k}"] = rows
     result = f"tensor<?x{sum(16 << k % 4 for k in range(count))}xf32>"
-    lines.append(
-        f"%all = tensor.concat dim(1) {', '.join(parts)} : ({', '.join(parts.values())}) -> {result}"
-    )
+    names, types = ", ".join(parts), ", ".join(parts.values())
+    lines.append(f"%all = tensor.concat dim(1) {names} : ({types}) -> {result}")
     lines.append(f"%y = sluice.layer_norm %all : ({result}) -> {result}")
     return function(arguments, "\n".join(lines), {"y": result})
 

@@ -116,7 +116,7 @@ class FusedTables(nn.Module):
         pooled: Tensor = _PoolAndStep.apply(self, self.make_anchor(), *batch)
         return pooled
 
-    def _arguments(self, batch: Batch) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def _arguments(self, batch: Batch) -> tuple[tuple[Any, Any, Any], dict[str, Any]]:
         operands = batch.ids, [table.weight for table in self._tables], batch.offsets
         return operands, {"per_sample_weights": batch.weights, **self._settings}
 

@@ -156,4 +156,4 @@ class Router:
 
 
 def _needs_gradient(tensor: Tensor) -> bool:
-    return tensor.requires_grad and torch.is_grad_enabled()
+    return bool(tensor.requires_grad and torch.is_grad_enabled())

@@ -21,7 +21,9 @@ def plan_owners(
 ) -> list[int | None]:
     """None for a table that is cut by rows. The largest tables go first, each to the emptiest."""
     names = [each.name for each in configs]
-    given = dict.fromkeys(names, sharding) if isinstance(sharding, str) else dict(sharding)
+    given: Mapping[str, str | int] = (
+        dict.fromkeys(names, sharding) if isinstance(sharding, str) else sharding
+    )
     for name, way in given.items():
         if name not in names:
             raise Error(f"'sharding' names '{name}', which is no table")
@@ -72,7 +74,7 @@ class ShardedEmbeddingBagCollection(FusedTables):
     their pooled features. All must make each call, forward and backward.
 
     `sharding` is `table`, `row`, or for each name one of these or the rank of an owner. With
-    `average_gradients`, a step takes the mean over the processes, as `DistributedDataParallel` does.
+    `average_gradients`, a step takes the mean over the processes, as the dense layers do.
     """
 
     _like: Tensor
@@ -112,7 +114,7 @@ class ShardedEmbeddingBagCollection(FusedTables):
             for each, owner in zip(self.configs, owners, strict=True)
             if owner in (None, router.rank)
         ]
-        # Processes with one seed get different rows, and draw equally often from PyTorch's generator.
+        # Processes with one seed get different rows, and leave PyTorch's generator in one state.
         seed = int(torch.randint(2**62, (), device="cpu")) + router.rank
         place = self._like.device
         generator = None if place.type == "meta" else torch.Generator(place).manual_seed(seed)
