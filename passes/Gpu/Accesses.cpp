@@ -62,6 +62,10 @@ bool Accesses::isSpanLoop(scf::ForOp loop) const {
   if (loop.getNumResults() > 0 || loop->getParentOfType<linalg::GenericOp>() ||
       !isOneInteger(loop.getStep()))
     return false;
+  // What comes before the rows may run in only one of a team's blocks.
+  if (!loop->getParentOfType<scf::ForallOp>() &&
+      !loop->getParentOfType<KernelOp>().getOps<scf::ForallOp>().empty())
+    return false;
   for (const auto &[root, all] : buffers) {
     auto inside =
         llvm::filter_to_vector(all, [&](Access each) { return loop->isAncestor(each.op); });

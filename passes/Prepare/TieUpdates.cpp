@@ -36,10 +36,13 @@ LogicalResult tie(OpResult result, const Signature &signature) {
   auto argument = dyn_cast<BlockArgument>(operand.get());
   if (!argument || !signature.isInOut(argument.getArgNumber()))
     return refuse() << "it must be an argument marked {" << Signature::inOutAttrName << "}";
-  // These would read it after the first write.
+  auto readsAfterWrite = [&](Operation *user) {
+    // A scalar is read in the kernel that uses it, which may be an update's.
+    return updatesInPlace(user) ||
+           (isa<func::ReturnOp, tensor::ExtractOp>(user) && user->getBlock() == op->getBlock());
+  };
   for (OpOperand *use : usesThroughCasts(argument))
-    if (Operation *user = use->getOwner();
-        use != &operand && (updatesInPlace(user) || isa<func::ReturnOp, tensor::ExtractOp>(user)))
+    if (use != &operand && readsAfterWrite(use->getOwner()))
       return refuse() << "it cannot also be returned, give a scalar, or go into an update twice";
   SmallVector<OpOperand *> uses = usesThroughCasts(result);
   if (uses.size() != 1 || !isa<func::ReturnOp>(uses.front()->getOwner()))

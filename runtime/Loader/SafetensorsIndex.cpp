@@ -90,6 +90,9 @@ SafetensorsIndex::SafetensorsIndex(std::string name, std::string_view file)
   dataSize = file.size() - headerSize;
   if (nestsTooDeeply(file.substr(0, headerSize)))
     reject("the header nests more than " + std::to_string(maxNesting) + " levels deep");
+  // The parser would take one for the end.
+  if (file.substr(0, headerSize).find('\0') != std::string_view::npos)
+    reject("the header is not JSON: it has a zero byte");
   json header;
   try {
     header = json::parse(file.substr(0, headerSize));

@@ -135,6 +135,21 @@ def test_concatenated_bags_keep_their_own_errors(tuned):
             pool(*(inputs | {name: spoilt}).values())
 
 
+def test_the_first_offset_of_every_bag_is_checked(tuned):
+    table, ids, pooled = random((4, 16)), np.array([1, 2]), random((1, 16))
+    offsets = named("offsets", [np.array([0])] * 140)
+    parts = named("b", [pooled] * 140)
+    body = "".join(
+        f"%{part} = sluice.embedding_bag sum %t[%ids] offsets %{own} : ($t, $ids, ${own}) -> $b0\n"
+        for part, own in zip(parts, offsets, strict=True)
+    )
+    body += f"%y = tensor.concat dim(1) {values(parts)} : ({types(parts)}) -> $y"
+    inputs = {"t": table, "ids": ids} | offsets
+    pool = tuned.function(body, inputs, {"y": np.tile(pooled, 140)}, False, parts)
+    with pytest.raises(CallError, match=r"offsets139\[0\] is 1, but must be 0"):
+        pool(*(inputs | {"offsets139": np.array([1])}).values())
+
+
 @pytest.mark.parametrize("weighted", [False, True])
 def test_gradients(target, weighted):
     tables, features = named("t", [random((4, 3), f64), random((3, 2), f64)]), [0, 1, 0]
@@ -149,6 +164,17 @@ def test_gradients(target, weighted):
     check_gradients(
         target, collection(modes, tables, inputs, feature_tables=features), inputs, forward
     )
+
+
+@pytest.mark.parametrize(("samples", "width"), [(0, 2), (1, 0)])
+def test_gradients_of_nothing(tuned, samples, width):
+    tables = named("t", [random((4, 3), f64), random((3, width), f64)])
+    inputs = tables | {"ids": np.ones(2 * samples, np.int64), "offsets": np.arange(2 * samples + 1)}
+    grad = random((samples, 3 + width), f64)
+    expected = [np.zeros_like(table) for table in tables.values()]
+    expected[0][1] += grad[:, :3].sum(0)
+    functions = tuned.backward(collection(["sum"], tables, inputs), inputs, {"y": grad}, tables)
+    check_functions(functions, [*inputs.values(), grad], expected)
 
 
 def test_a_sparse_gradient(tuned):

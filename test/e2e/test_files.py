@@ -106,6 +106,7 @@ BROKEN_FILES = [
     (b"\x93NUMPY\x09\x00" + bytes(9), ".npy version 9 is not supported"),
     (safetensors_bytes(entry())[:20], "the header claims"),
     (safetensors_bytes(b'{"x": '), "the header is not JSON"),
+    (safetensors_bytes(b"{}\0junk"), "it has a zero byte"),
     (safetensors_bytes(b'{"x":' + b"[" * 10**6), "nests more than 32 levels"),
     (safetensors_bytes({"x": 3}), "'x' needs a dtype, a shape and two data_offsets"),
     (safetensors_bytes(entry(), bytes(40)), "claims bytes 0 to 60, but the file has 40"),

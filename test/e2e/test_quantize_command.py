@@ -92,6 +92,7 @@ def test_refusals_leave_the_earlier_file(tmp_path):
         (QUANTIZE, {"preexec_fn": limit_file_size}, "File too large"),
         ((*QUANTIZE, "--bits=2"), {}, "--bits must be 8 or 4"),
         ((*QUANTIZE, "--table=bog"), {}, "no tensor 'bog'; it has big"),
+        ((*QUANTIZE[:3], "/dev/stdout"), {}, "is the standard output"),
         ((*QUANTIZE[:3], "./in.safetensors"), {}, "is the input"),
         (("quantize", "index.json", *QUANTIZE[2:]), {}, "it is not a .safetensors file"),
         (("quantize", "flat.safetensors", *QUANTIZE[2:]), {}, "no matrix of floats"),

@@ -115,7 +115,13 @@ def test_the_rest_of_the_graph_sees_the_old_rows(target):
     ids, offsets = feature_major([6], 3)
     step = Step("sgd", [random((6, 20))], ids, offsets)
     body = step.body + collection(["sum"], step.tables, step.inputs)
-    target.check(body, step.inputs, step.outputs | {"y": Near(step.pooled, f32)}, forms=[True])
+    body += """%diagonal = tensor.generate {
+        ^bb0(%k: index):
+          %element = tensor.extract %t0[%k, %k] : $t0
+          tensor.yield %element : f32
+        } : tensor<6xf32>"""
+    outputs = {"y": Near(step.pooled, f32), "diagonal": step.tables["t0"].diagonal()}
+    target.check(body, step.inputs, step.outputs | outputs, forms=[False])
 
 
 def test_no_samples(tuned):

@@ -1,5 +1,6 @@
 """What each process of `test_sharding.py` runs, and the batches that it shares with one process."""
 
+import copy
 from datetime import timedelta
 from itertools import accumulate, chain
 
@@ -118,7 +119,9 @@ def check_bad_ids():
     ids[0] += 99 * (dist.get_rank() == 1)
     with pytest.raises(sluice.Error, match=r"on process 1: ids\[0\] is \d+, but 'users' has 23"):
         sharded(ids, offsets)
-    take_step(whole, sharded, 0)
+    with pytest.raises(sluice.Error, match="on process 0: 'per_sample_weights' must be a tensor"):
+        sharded(ids * 0, offsets, [1.0] if dist.get_rank() == 0 else None)
+    take_step(whole, copy.deepcopy(sharded), 0)
 
     whole, sharded = make_pair(SHARDINGS["mixed"], bad_ids="skip")
     take_step(whole, sharded, 0, excess=9)
@@ -131,18 +134,19 @@ def check_bad_ids():
     assert count == sluice.take_bad_id_count() > 0
 
 
-def check_beside_data_parallel():
+def check_beside_data_parallel(sharding):
     def make_model(kind, **options):
         torch.manual_seed(0)
         return torch.nn.Sequential(kind(CONFIGS, "sgd", 0.5, **options), torch.nn.Linear(21, 1))
 
     whole = make_model(st.EmbeddingBagCollection)
-    sharded = make_model(st.ShardedEmbeddingBagCollection, sharding=SHARDINGS["mixed"])
+    sharded = make_model(st.ShardedEmbeddingBagCollection, sharding=sharding)
     sharded.load_state_dict(whole.state_dict(), strict=False)
     parallel = torch.nn.parallel.DistributedDataParallel(sharded)
     batch, size = make_batch(8, 0), dist.get_world_size()
-    whole(batch).square().mean().backward()
-    parallel(batch.part(slice(dist.get_rank(), None, size))).square().mean().backward()
+    for _ in range(2):
+        whole(batch).square().mean().backward()
+        parallel(batch.part(slice(dist.get_rank(), None, size))).square().mean().backward()
     assert_close(sharded[1].weight.grad, whole[1].weight.grad)
     assert_same_state(sharded, whole)
 
@@ -174,8 +178,8 @@ def main(rank, size, folder):
     for sharding in SHARDINGS.values():
         check_training(sharding)
         check_weights_and_bits(sharding)
+        check_beside_data_parallel(sharding)
     check_bad_ids()
-    check_beside_data_parallel()
     # The second run cuts each table in another way than the first.
     save_or_load(folder / "one", "row" if size == 2 else SHARDINGS["mixed"])
     save_or_load(folder / "two", "table" if size == 2 else "row")

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -40,6 +41,7 @@ def test_two_processes_then_four_from_their_checkpoint(python, tmp_path):
 def test_whole_tables_go_to_the_emptiest_process():
     assert plan_owners(CONFIGS, "table", 2) == [1, 0, 1]
     assert plan_owners(CONFIGS, {"users": 0, "flags": "row"}, 2) == [0, 1, None]
+    assert plan_owners(CONFIGS, np.int64(1), 2) == [1, 1, 1]
     for sharding, message in [
         ("column", "must be 'table', 'row' or"),
         ({"user": 0}, "is no table"),

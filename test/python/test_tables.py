@@ -1,5 +1,6 @@
 """Packed tables and fused optimisers, against PyTorch and FBGEMM."""
 
+import copy
 import subprocess
 import sys
 from pathlib import Path
@@ -14,7 +15,7 @@ from torch.testing import assert_close
 import sluice
 import sluice.torch as st
 from cases import BOUNDS, IDS, embedding_bag_collection, real
-from sharded_training import CONFIGS, Jagged, make_batch
+from sharded_training import CONFIGS, SUMS, Jagged, make_batch
 from sluice import Error
 
 ROOT = Path(__file__).parents[2]
@@ -40,7 +41,11 @@ def test_packing_gives_the_bytes_of_pytorch(bits, name):
 
 
 def test_packed_tables_through_autograd_and_the_compiler():
-    tables = [sluice.quantize(real(7, 6), 4), real(6, 3).half(), sluice.quantize(real(6, 5), 8)]
+    tables = [
+        st.quantize(real(7, 6).requires_grad_(), 4),
+        real(6, 3).half(),
+        sluice.quantize(real(6, 5), 8),
+    ]
     plain = [sluice.dequantize(tables[0], 4), tables[1].float(), sluice.dequantize(tables[2])]
     offsets, weights = torch.tensor([0, 1, 4, 6]), real(6).float().requires_grad_()
 
@@ -141,7 +146,7 @@ def test_the_module_trains_as_pytorch_does(optimizer):
             (each - 1).square().sum().backward()
         theirs.step()
     assert_close(tensors_of(module, "weight"), tables)
-    assert not list(module.parameters())
+    assert sum(each.numel() for each in module.parameters()) == 0
 
 
 @pytest.mark.parametrize("decay", ["NONE", "L2", "DECOUPLE"])
@@ -200,9 +205,49 @@ def test_the_state_dict_resumes_training():
     states = tensors_of(first, "state")
     assert_close(tensors_of(first.bfloat16(), "state"), states, rtol=0, atol=0)
     step(first, 2)
-    before = [each.clone() for each in tensors_of(second.requires_grad_(False), "weight")]
-    assert not second(make_batch(4, 0)).requires_grad
-    assert_close(tensors_of(second, "weight"), before)
+
+    late = st.EmbeddingBagCollection(CONFIGS, "rowwise_adagrad", device="meta")
+    with pytest.raises(RuntimeError, match="pass assign=True"):
+        late.load_state_dict(first.state_dict())
+    late.load_state_dict({k: x.bfloat16() for k, x in first.state_dict().items()}, assign=True)
+    step(late, 3)
+    assert (
+        late.anchor.grad.device.type == "cpu"
+        and late.embedding_bags["users"].state.dtype == torch.float32
+    )
+
+
+def test_two_calls_make_one_step_on_the_old_rows():
+    once = st.EmbeddingBagCollection(SUMS, "adagrad", 0.5)
+    twice, batch, gradients = copy.deepcopy(once), make_batch(5, 0), []
+    for module, parts in (
+        (once, [batch]),
+        (twice, [batch.part(slice(2)), batch.part(slice(2, 5))]),
+    ):
+        of_ids = torch.linspace(-1, 2, 50).requires_grad_()
+        pooled = torch.cat([module(*each.flat(), of_ids[each.values()]) for each in parts])
+        (pooled - 1).square().sum().backward()
+        gradients.append(of_ids.grad)
+    assert_close((gradients[0], once.state_dict()), (gradients[1], twice.state_dict()))
+
+
+def test_only_a_pass_that_wants_the_tables_steps_them():
+    model, batch = torch.nn.ModuleList([st.EmbeddingBagCollection(SUMS)]), make_batch(4, 0)
+    before = copy.deepcopy(model.state_dict())
+    weights = torch.ones(len(batch.values()), dtype=torch.bfloat16, requires_grad=True)
+    assert torch.autograd.grad(model[0](*batch.flat(), weights).sum(), weights)[0].any()
+    model.requires_grad_(False)[0](*batch.flat(), weights).sum().backward()
+    model.requires_grad_()[0].lr = float("nan")
+    with pytest.raises(Error, match="'lr' must be 0 or more"):
+        model[0](batch).sum().backward()
+    assert_close(model.state_dict(), before, rtol=0, atol=0)
+
+
+def test_a_traced_module_reads_its_ids():
+    module, (ids, offsets) = st.EmbeddingBagCollection(CONFIGS), make_batch(3, 0).flat()
+    with torch.no_grad():
+        traced = torch.jit.trace(module, (ids, offsets))
+        assert_close(traced(ids // 2, offsets), module(ids // 2, offsets))
 
 
 def test_the_module_takes_features_in_any_order():
@@ -213,6 +258,7 @@ def test_the_module_takes_features_in_any_order():
         (lambda: module(IDS), "expects tensors of ids and offsets"),
         (lambda: st.EmbeddingBagCollection(CONFIGS * 2), "the table 'users' is named twice"),
         (lambda: st.EmbeddingBagCollection(CONFIGS, weight_decay=0.1), "only rowwise_adagrad"),
+        (lambda: st.TableConfig("type", 1, 1), "cannot name a table"),
         (lambda: st.TableConfig("a.b", 1, 1), "without a dot"),
         (lambda: st.ShardedEmbeddingBagCollection(CONFIGS), "init_process_group"),
     ]:

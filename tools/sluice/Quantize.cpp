@@ -209,6 +209,8 @@ void quantizeCommand(const QuantizeRequest &request) {
     fail("--bits must be 8 or 4, but is " + Twine(request.bits));
   if (sys::fs::equivalent(request.source, request.destination))
     fail(request.destination + " is the input, whose exact values would be lost");
+  if (sys::fs::equivalent(request.destination, "/dev/stdout") && request.destination != "/dev/null")
+    fail(request.destination + " is the standard output, which the tables' errors go to");
   Quantizer(request).run();
 }
 

@@ -153,11 +153,11 @@ void differentiateCollection(Backward &backward, EmbeddingBagCollectionOp op) {
       Condition isOwn = (at.integer(1) >= 0) & equal(at.integer(2) % stride, feature);
       return toI64(b, select(isOwn, at.integer(0), -1));
     });
-    auto mixed = [&](Index first, Index second) {
-      return SmallVector{first.toFoldResult(b), second.toFoldResult(b)};
-    };
-    Value own = tensor::ExtractSliceOp::create(b, grad, mixed(0, start),
-                                               mixed(graph.shapeOf(grad)[0], width), mixed(1, 1));
+    // Not static offsets: the verifier refuses one at the end of an axis, even for an empty slice.
+    auto offsets = llvm::to_vector_of<OpFoldResult>(toValues(b, {0, start}));
+    SmallVector sizes{graph.shapeOf(grad)[0].toFoldResult(b), width.toFoldResult(b)};
+    SmallVector<OpFoldResult> strides(2, b.getIndexAttr(1));
+    Value own = tensor::ExtractSliceOp::create(b, grad, offsets, sizes, strides);
     Value rows = GatherRowsOp::create(b, own, samples);
     if (lookups.factors)
       rows = graph.map({rows, Read(lookups.factors, Axes{0})},

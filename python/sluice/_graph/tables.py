@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._native import Error
-from .._types import F32, F64, U8, one_of, whole
+from .._types import F32, F64, U8, one_of, whole, wholes
 from .graph import Value, listed
 from .ops import Settings, emit, specialize_rows
 from .sizes import Extent
@@ -75,7 +75,7 @@ class Collection(NamedTuple):
         widths = [_sides(table)[1] for table in self.tables]
         if self.feature_tables is None:
             return widths
-        return [widths[whole("feature_tables", k) % len(widths)] for k in self.feature_tables]
+        return [widths[k % len(widths)] for k in wholes("feature_tables", self.feature_tables)]
 
     def _head(self, op: str) -> str:
         modes = self.modes.split(",") if isinstance(self.modes, str) else self.modes
@@ -91,8 +91,8 @@ class Collection(NamedTuple):
     def _settings(self, others: Settings) -> Settings:
         if self.feature_tables is None:
             return others
-        numbers = f": {listed(map(int, self.feature_tables))}" if self.feature_tables else ""
-        return {"feature_tables": f"array<i64{numbers}>", **others}
+        numbers = listed(wholes("feature_tables", self.feature_tables))
+        return {"feature_tables": f"array<i64: {numbers}>" if numbers else "array<i64>", **others}
 
     def pool(self, sparse: bool) -> Value:
         width = sum(self._widths())

@@ -1,7 +1,6 @@
 """Sluice for PyTorch: functions with autograd, drop-in modules, and a `torch.compile` backend."""
 
 from .._functions import is_same_shape
-from .._table_functions import quantize
 from ._backend import backend, explain
 from ._collection import EmbeddingBagCollection
 from ._functions import (
@@ -18,6 +17,7 @@ from ._functions import (
     matrix_rank,
     normalize,
     pad,
+    quantize,
     rms_norm,
     scaled_embedding,
     tril,

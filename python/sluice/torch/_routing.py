@@ -1,20 +1,39 @@
 """Which process holds the row of each id, and the exchange that takes the ids there."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from .._native import Error
-from ._collection import Batch
+from ._batches import Batch, join_samples
 from ._tables import TableConfig
 
 
 def rows_in_shard(height: int, processes: int) -> int:
     """As `DTensor` cuts. The last shards are shorter, or empty."""
     return -(-height // processes)
+
+
+class Processes:
+    """A process group, which copies of a module share."""
+
+    def __init__(self, group: Any) -> None:
+        if not dist.is_initialized():
+            raise Error("call torch.distributed.init_process_group before sharding tables")
+        self.group, self.size, self.rank = group, dist.get_world_size(group), dist.get_rank(group)
+        if self.rank < 0:
+            raise Error("this process is not in 'process_group'")
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(Processes(state["group"])))
+        if (self.rank, self.size) != (state["rank"], state["size"]):
+            raise Error("a pickled module has one process's rows; use torch.distributed.checkpoint")
 
 
 class AllToAll(torch.autograd.Function):
@@ -25,13 +44,14 @@ class AllToAll(torch.autograd.Function):
         ctx: Any, values: Tensor, sent: list[int], received: list[int], group: Any, anchor: Any
     ) -> Tensor:
         ctx.way_back = received, sent, group, None
+        ctx.nothing = None if anchor is None else anchor.detach()
         result = values.new_empty(sum(received))
         dist.all_to_all_single(result, values.contiguous(), received, sent, group)
         return result
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return AllToAll.apply(grad, *ctx.way_back), None, None, None, None
+        return AllToAll.apply(grad, *ctx.way_back), None, None, None, ctx.nothing
 
 
 class Routed(NamedTuple):
@@ -45,10 +65,10 @@ class Routed(NamedTuple):
 
 class Router:
     def __init__(
-        self, configs: Sequence[TableConfig], owners: Sequence[int | None], group: Any
+        self, configs: Sequence[TableConfig], owners: Sequence[int | None], processes: Processes
     ) -> None:
         """A table without an owner is cut by rows."""
-        self.group, self.size, self.rank = group, dist.get_world_size(group), dist.get_rank(group)
+        self.processes, self.size, self.rank = processes, processes.size, processes.rank
         features = [(c, o) for c, o in zip(configs, owners, strict=True) for _ in c.features]
         self._names = [config.name for config, _ in features]
         self.holds = [[owner in (None, rank) for _, owner in features] for rank in range(self.size)]
@@ -63,16 +83,16 @@ class Router:
         ]
 
     def _exchange(self, values: Tensor, sent: list[int], received: list[int]) -> Tensor:
-        result: Tensor = AllToAll.apply(values, sent, received, self.group, None)
+        result: Tensor = AllToAll.apply(values, sent, received, self.processes.group, None)
         return result
 
-    def _check_layout(self, batch: Batch, dtype: torch.dtype) -> None:
+    def _check_layout(self, batch: Batch) -> None:
         ids, offsets, weights = batch
         for name, each in (("ids", ids), ("offsets", offsets)):
             if each.dim() != 1 or each.dtype not in (torch.int32, torch.int64):
                 raise Error(f"'{name}' must be a vector of int32 or int64")
-        if weights is not None and (weights.shape != ids.shape or weights.dtype != dtype):
-            raise Error(f"'per_sample_weights' must have the shape of 'ids', and type {dtype}")
+        if weights is not None and (weights.shape != ids.shape or not weights.is_floating_point()):
+            raise Error("'per_sample_weights' must be floats, in the shape of 'ids'")
         if len(offsets) == 0 or (len(offsets) - 1) % len(self._names):
             raise Error(
                 f"'offsets' has {len(offsets)} entries, but needs {len(self._names)} for each "
@@ -112,16 +132,16 @@ class Router:
         if problem is not None:
             self._agree([[-1, 0, 0]] * self.size, device)
         problems: list[Any] = [None] * self.size
-        dist.all_gather_object(problems, problem, self.group)
+        dist.all_gather_object(problems, problem, self.processes.group)
         rank = next(rank for rank, each in enumerate(problems) if each is not None)
         return Error(f"on process {rank}: {problems[rank]}")
 
     def route(self, batch: Batch, dtype: torch.dtype, skips: bool, device: torch.device) -> Routed:
         try:
-            self._check_layout(batch, dtype)
+            self._check_layout(batch)
             targets, rows, bags, is_good = self._address(batch, skips)
-        except Error as error:
-            raise self.share_failure(str(error), device) from None
+        except Exception as error:
+            raise self.share_failure(str(error), device) from error
         num_bags, num_features = len(batch.offsets) - 1, len(self._names)
         own_samples = num_bags // num_features
         lengths = torch.bincount(targets * num_bags + bags, minlength=self.size * num_bags)
@@ -141,16 +161,13 @@ class Router:
         parts = [
             x.view(held[self.rank], n) for x, n in zip(lengths.split(sizes), samples, strict=True)
         ]
-        # What arrives is in the order of processes, and the kernels want that of features.
-        features = torch.arange(held[self.rank], device=device).repeat(self.size)
-        arrival = features.repeat_interleave(torch.cat([part.sum(1) for part in parts]))
-        by_target, by_feature = targets.argsort(stable=True), arrival.argsort(stable=True)
+        by_target = targets.argsort(stable=True)
 
         def send(values: Tensor) -> Tensor:
-            return self._exchange(values[by_target], sent, received)[by_feature]
+            return self._exchange(values[by_target], sent, received)
 
-        offsets = torch.cat([lengths.new_zeros(1), torch.cat(parts, 1).flatten().cumsum(0)])
-        local = Batch(send(rows), offsets, None if batch.weights is None else send(batch.weights))
+        weights = None if batch.weights is None else send(batch.weights.to(dtype))
+        local = join_samples(parts, send(rows), weights)
         members = torch.bincount(bags[is_good], minlength=num_bags)
         return Routed(local, samples, members.view(num_features, own_samples))
 

@@ -9,11 +9,12 @@ import torch.distributed as dist
 from torch import Tensor
 
 from .._native import Error
-from ._collection import Batch, FusedTables
-from ._routing import AllToAll, Routed, Router, rows_in_shard
+from ._batches import Batch, read_batch
+from ._collection import FusedTables
+from ._routing import AllToAll, Processes, Routed, Router, rows_in_shard
 from ._tables import Table, TableConfig, wide_type
 
-Sharding = str | Mapping[str, str | int]
+Sharding = str | int | Mapping[str, str | int]
 
 
 def plan_owners(
@@ -21,9 +22,7 @@ def plan_owners(
 ) -> list[int | None]:
     """None for a table that is cut by rows. The largest tables go first, each to the emptiest."""
     names = [each.name for each in configs]
-    given: Mapping[str, str | int] = (
-        dict.fromkeys(names, sharding) if isinstance(sharding, str) else sharding
-    )
+    given = sharding if isinstance(sharding, Mapping) else dict.fromkeys(names, sharding)
     for name, way in given.items():
         if name not in names:
             raise Error(f"'sharding' names '{name}', which is no table")
@@ -33,7 +32,7 @@ def plan_owners(
                 f"but is {way!r:.60}"
             )
     size = {c.name: c.num_embeddings * c.embedding_dim * c.dtype.itemsize for c in configs}
-    owners: dict[str, int] = {name: way for name, way in given.items() if isinstance(way, int)}
+    owners = {name: int(way) for name, way in given.items() if not isinstance(way, str)}
     loads = [sum(size[n] for n, own in owners.items() if own == rank) for rank in range(processes)]
     for name in sorted(names, key=lambda name: -size[name]):
         if given.get(name, "table") == "table":
@@ -42,21 +41,31 @@ def plan_owners(
     return [owners.get(name) for name in names]
 
 
+def own_generator(processes: Processes, device: torch.device) -> torch.Generator:
+    """Processes with one seed get different rows, and leave PyTorch's generator in one state."""
+    seed = int(torch.randint(2**62, (), device="cpu"))
+    return torch.Generator(device).manual_seed(seed + processes.rank)
+
+
 class RowShard(Table):
     """In a `state_dict` it is a `DTensor`, which the checkpoint library can cut anew."""
 
-    def __init__(self, config: TableConfig, optimizer: str, device: Any, group: Any) -> None:
+    def __init__(self, config: TableConfig, optimizer: str, processes: Processes) -> None:
+        """It has no memory yet."""
         height = config.num_embeddings
-        most = rows_in_shard(height, dist.get_world_size(group))
-        first = min(dist.get_rank(group) * most, height)
-        super().__init__(config, optimizer, device, min(most, height - first))
-        self.first_row, self.group = first, group
+        most = rows_in_shard(height, processes.size)
+        self.first_row, self.processes = min(processes.rank * most, height), processes
+        super().__init__(config, optimizer, "meta", min(most, height - self.first_row))
+
+    def reset_parameters(self, generator: torch.Generator | None = None) -> None:
+        if not self.weight.is_meta:
+            super().reset_parameters(generator or own_generator(self.processes, self.weight.device))
 
     def as_saved(self, own: Tensor) -> Tensor:
         # It takes a second to import.
         from torch.distributed.tensor import DeviceMesh, DTensor, Shard
 
-        group = dist.group.WORLD if self.group is None else self.group
+        group = dist.group.WORLD if self.processes.group is None else self.processes.group
         mesh = DeviceMesh.from_group(group, own.device.type)
         whole = torch.empty(self.config.num_embeddings, *own.shape[1:], device="meta")
         return DTensor.from_local(own, mesh, [Shard(0)], shape=whole.shape, stride=whole.stride())
@@ -65,7 +74,8 @@ class RowShard(Table):
         if hasattr(saved, "to_local"):
             local: Tensor = saved.to_local()
             return local
-        part: Tensor = saved[self.first_row : self.first_row + len(self.weight)]
+        # A view would keep the whole table alive.
+        part: Tensor = saved[self.first_row : self.first_row + len(self.weight)].clone()
         return part
 
 
@@ -76,8 +86,6 @@ class ShardedEmbeddingBagCollection(FusedTables):
     `sharding` is `table`, `row`, or for each name one of these or the rank of an owner. With
     `average_gradients`, a step takes the mean over the processes, as the dense layers do.
     """
-
-    _like: Tensor
 
     def __init__(
         self,
@@ -94,32 +102,24 @@ class ShardedEmbeddingBagCollection(FusedTables):
         bad_ids: str = "error",
         device: torch.device | str | None = None,
     ) -> None:
-        super().__init__(tables, optimizer, lr, eps, weight_decay, decoupled, bad_ids)
-        if not dist.is_initialized():
-            raise Error("call torch.distributed.init_process_group before sharding tables")
+        super().__init__(tables, optimizer, lr, eps, weight_decay, decoupled, bad_ids, device)
         self.average_gradients = average_gradients
-        owners = plan_owners(self.configs, sharding, dist.get_world_size(process_group))
+        processes = Processes(process_group)
+        owners = plan_owners(self.configs, sharding, processes.size)
         self.owners = {each.name: owner for each, owner in zip(self.configs, owners, strict=True)}
-        self._router = router = Router(self.configs, owners, process_group)
+        self._router = Router(self.configs, owners, processes)
         self._are_means = [c.pooling == "mean" for c in self.configs for _ in c.features]
-        # It follows `to`, also on a process that has no table.
-        has_doubles = any(each.dtype == torch.float64 for each in self.configs)
-        dtype = torch.float64 if has_doubles else torch.float32
-        self.register_buffer("_like", torch.empty(0, dtype=dtype, device=device), persistent=False)
-
         own = [
-            RowShard(each, optimizer, "meta", process_group)
+            RowShard(each, optimizer, processes)
             if owner is None
             else Table(each, optimizer, "meta")
             for each, owner in zip(self.configs, owners, strict=True)
-            if owner in (None, router.rank)
+            if owner in (None, processes.rank)
         ]
-        # Processes with one seed get different rows, and leave PyTorch's generator in one state.
-        seed = int(torch.randint(2**62, (), device="cpu")) + router.rank
-        place = self._like.device
-        generator = None if place.type == "meta" else torch.Generator(place).manual_seed(seed)
-        for table in own:
-            table.to_empty(device=place).reset_parameters(generator)
+        if not self.anchor.is_meta:
+            generator = own_generator(processes, self.anchor.device)
+            for table in own:
+                table.to_empty(device=self.anchor.device).reset_parameters(generator)
         # A mean is taken once the parts of its bag have come back.
         self.hold(own, ["sum"] * len(own))
 
@@ -128,20 +128,18 @@ class ShardedEmbeddingBagCollection(FusedTables):
 
     def _read_on_all(self, *inputs: Any) -> Batch:
         try:
-            batch = self.read_batch(*inputs)
+            batch = read_batch(self.feature_names, *inputs)
             if batch.weights is not None and any(self._are_means):
                 raise Error("expects mode sum with 'per_sample_weights', but got mean")
-        except Error as error:
-            raise self._router.share_failure(str(error), self._like.device) from None
+        except Exception as error:
+            raise self._router.share_failure(str(error), self.anchor.device) from error
         return batch
 
     def _pool_own(self, routed: Routed, dtype: torch.dtype) -> Tensor:
         """Flat. With no table it is empty, but still leads autograd back to the weights."""
         batch = routed.local
         if not self._tables:
-            return self._like.to(dtype) if batch.weights is None else batch.weights
-        if batch.weights is not None and all(t.weight.dtype != dtype for t in self._tables):
-            batch = batch._replace(weights=batch.weights.float())
+            return self.anchor.detach().to(dtype) if batch.weights is None else batch.weights
         return self.look_up(batch).to(dtype).flatten()
 
     def _assemble(self, parts: Sequence[Tensor], members: Tensor) -> Tensor:
@@ -160,12 +158,12 @@ class ShardedEmbeddingBagCollection(FusedTables):
     def forward(
         self, ids: Any, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
     ) -> Tensor:
-        router, dtype = self._router, wide_type(self._like.dtype)
+        router, dtype = self._router, wide_type(self.anchor.dtype)
         batch = self._read_on_all(ids, offsets, per_sample_weights)
-        routed = router.route(batch, dtype, self.bad_ids == "skip", self._like.device)
+        routed = router.route(batch, dtype, self.bad_ids == "skip", self.anchor.device)
         widths = [sum(compress(self.feature_widths, holds)) for holds in router.holds]
         sent = [count * widths[router.rank] for count in routed.samples]
         received = [routed.samples[router.rank] * width for width in widths]
         own = self._pool_own(routed, dtype)
-        parts = AllToAll.apply(own, sent, received, router.group, self.make_anchor())
+        parts = AllToAll.apply(own, sent, received, router.processes.group, self.anchor)
         return self._assemble(parts.split(received), routed.members)

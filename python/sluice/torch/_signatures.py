@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._graph.tables import unpacked_width
+from .._graph.tables import packed_width, unpacked_width
 from .._types import dtype_named, promote_tensors
 
 Fake = Callable[..., Any]
@@ -54,6 +54,12 @@ def _same_shape(input: Tensor, **_: Any) -> Tensor:
 def _embedding(input: Tensor, weight: Tensor, bits: int | None = None, **_: Any) -> Tensor:
     weight = _dequantize(weight, bits) if bits else weight
     return weight.new_empty((*input.shape, weight.shape[-1]))
+
+
+@_op("quantize", "Tensor weight, int bits=8")
+def _quantize(weight: Tensor, bits: int) -> Tensor:
+    shape = weight.shape[0], packed_width(weight.shape[1], bits)
+    return weight.new_empty(shape, dtype=torch.uint8)
 
 
 @_op("dequantize", "Tensor weight, int bits=8")

@@ -25,6 +25,8 @@ class TableConfig:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name or "." in self.name:
             raise Error(f"a table's name must be a string without a dot, but is {self.name!r:.60}")
+        if hasattr(nn.Module(), self.name):
+            raise Error(f"'{self.name}' cannot name a table, as every PyTorch module has it")
         for field in ("num_embeddings", "embedding_dim"):
             if whole(field, getattr(self, field)) < 1:
                 raise Error(f"table '{self.name}': '{field}' must be 1 or more")
@@ -80,6 +82,8 @@ class Table(nn.Module):
         return own.detach()
 
     def own_part(self, saved: Tensor) -> Tensor:
+        if hasattr(saved, "to_local"):
+            raise Error(f"'{self.config.name}' is whole here, but the state_dict has a DTensor")
         return saved
 
     def _tensors(self) -> dict[str, Tensor]:
@@ -92,6 +96,12 @@ class Table(nn.Module):
             moved, dtype = fn(self.state), wide_type(self.weight.dtype)
             self.state = moved if moved.dtype == dtype else self.state.to(moved.device, dtype)
         return self
+
+    def _assign(self, name: str, tensor: Tensor) -> None:
+        if name == "state":
+            self.state = tensor.to(wide_type(self.weight.dtype))
+        else:
+            self.weight = tensor
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         for name, tensor in self._tensors().items():
@@ -116,18 +126,15 @@ class Table(nn.Module):
             elif (found := tuple(state_dict[key].shape)) != shape:
                 error_msgs.append(f"{key} has shape {found} in the checkpoint, but needs {shape}")
             elif local_metadata.get("assign_to_params_buffers"):
-                setattr(self, key.removeprefix(prefix), self.own_part(state_dict[key]).detach())
+                self._assign(key.removeprefix(prefix), self.own_part(state_dict[key]).detach())
+            elif tensor.is_meta and not state_dict[key].is_meta:
+                error_msgs.append(f"{key} has no memory to load into; pass assign=True")
             else:
                 tensor.copy_(self.own_part(state_dict[key]).detach())
 
 
 class NamedTables(nn.Module):
     """A `ModuleDict` could hold no table named `items`."""
-
-    def add(self, table: Table) -> None:
-        if hasattr(self, name := table.config.name):
-            raise Error(f"'{name}' cannot name a table, as every PyTorch module has it")
-        self.add_module(name, table)
 
     def __getitem__(self, name: str) -> Table:
         return cast(Table, self._modules[name])
