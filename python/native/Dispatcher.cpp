@@ -41,7 +41,7 @@ private:
   template <typename Word>
   void append(char tag, Word word) {
     key += tag;
-    key.append(reinterpret_cast<const char *>(&word), sizeof word);
+    key.append(reinterpret_cast<const char *>(&word), sizeof(Word));
   }
 
   void giveUpKey() {
