@@ -155,7 +155,9 @@ class FusedTables(nn.Module):
 
     def step_later(self, batch: Batch, grad: Tensor) -> None:
         """One step for all calls, when the backward pass ends and nothing needs the old rows."""
-        if self._pending[0] != (task := torch._C._current_graph_task_id()):
+        task = torch._C._current_graph_task_id()
+        # A pass that failed has left its calls behind.
+        if self._pending[0] != task or not self._pending[1]:
             found: list[tuple[Batch, Tensor]] = []
             self._pending = task, found
             torch.autograd.Variable._execution_engine.queue_callback(lambda: self._step_for(found))

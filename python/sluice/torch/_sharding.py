@@ -83,7 +83,7 @@ class ShardedEmbeddingBagCollection(FusedTables):
     """`EmbeddingBagCollection` over a process group. Each process passes its own samples, and gets
     their pooled features. All must make each call, forward and backward.
 
-    `sharding` is `table`, `row`, or for each name one of these or the rank of an owner. With
+    `sharding` is `table`, `row` or the rank of an owner, for all tables or by name. With
     `average_gradients`, a step takes the mean over the processes, as the dense layers do.
     """
 
