@@ -14,8 +14,10 @@ pytestmark = pytest.mark.parametrize("arch", REGISTERS)
 
 def kernel_of(arch, graph, **options):
     text = sluice("compile", graph, "--emit", "asm", "--arch", arch, **options).stdout
-    (kernel,) = re.findall(r"^\S+\.kernel\d+\.v\d:$(.*?)^\.Lfunc_end", text, re.M | re.S)
-    return kernel
+    kernels = re.findall(r"^\S+\.kernel\d+\.v\d:$(.*?)^\.Lfunc_end", text, re.M | re.S)
+    # An update sorts its ids first. Every other graph here is one kernel.
+    assert len(kernels) == 1 or graph.stem == "train_step"
+    return kernels[-1]
 
 
 def kernel_of_op(arch, arguments, op, result):
@@ -61,7 +63,7 @@ def test_bags_prefetch_and_keep_totals_in_registers(arch, element, mode, width):
     table, ids = f"tensor<?x{width}x{element}>", "tensor<?x?xi64>"
     op = f"sluice.embedding_bag {mode} %t[%i] : ({table}, {ids}) -> {table}"
     kernel = kernel_of_op(arch, f"%t: {table}, %i: {ids}", op, table)
-    gathers = [loop for _, loop in tight_loops(kernel) if "prefetcht0" in loop]
+    gathers = [loop for _, loop in tight_loops(kernel) if "prefetcht1" in loop]
     assert gathers
     for loop in gathers:
         assert re.search(rf"v(add|max)ps\t.*{REGISTERS[arch]}", loop)

@@ -61,7 +61,7 @@ def misaligned(tensor: Tensor) -> Tensor:
 def check(workload: Workload, callers: dict[str, Caller], also_misaligned: bool) -> list[Tensor]:
     """Returns outputs of the right shapes."""
     inputs = workload.input_sets[0]
-    dtype = next(each.dtype for each in inputs if each.is_floating_point())
+    dtype = next((each.dtype for each in inputs if each.is_floating_point()), torch.float32)
     wide = [each.double() if each.is_floating_point() else each for each in inputs]
     expected = as_list(workload.peer(*workload.peer_inputs(wide)))
     # Two roundings to the type, and a few in the accumulation type at the data's scale.
