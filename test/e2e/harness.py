@@ -108,10 +108,6 @@ def guarded(value, gap):
     return guard
 
 
-def guarded_copy(value, gap):
-    return guarded(value, gap).array
-
-
 def describe(array):
     strides = [stride // array.itemsize for stride in array.strides]
     return capi.describe(array.ctypes.data, array.dtype.name, array.itemsize, array.shape, strides)
