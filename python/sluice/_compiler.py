@@ -67,6 +67,10 @@ def load_image(image: bytes, name: str) -> Kernels:
 
 def compile_source(source: bytes, name: str, flags: Sequence[str]) -> Kernels:
     """`name` is that of the graph's file, without its folder."""
+    if (arch := os.environ.get("SLUICE_ARCH")) and not any(
+        flag.startswith(("--arch", "--target=cuda")) for flag in flags
+    ):
+        flags = [*flags, f"--arch={arch}"]
     key = hashlib.sha256(_toolchain() + repr((name, flags, source)).encode()).hexdigest()
     if key not in _by_key:
         image = _cache.fetch(key)

@@ -3,6 +3,7 @@
 import ctypes as ct
 import math
 import subprocess
+import weakref
 from collections.abc import Callable, Sequence
 from itertools import cycle, islice
 from pathlib import Path
@@ -101,7 +102,37 @@ def sluice_runner(
     def run(count: int, _keep_alive: object = (context, packed, outputs)) -> None:
         calls(count)
 
+    weakref.finalize(run, context.close)
     return run
+
+
+def workspace_bytes(entry: capi.Entry, inputs: Sequence[Tensor], threads: int) -> int:
+    context, size = capi.Context(num_threads=threads), ct.c_size_t()
+    packed = capi.pack([describe(each) for each in inputs])
+    if entry.workspace_size(ct.addressof(context), packed, len(packed), ct.addressof(size)) != 0:
+        raise RuntimeError(context.message.decode())
+    return size.value
+
+
+def check_against_eager(
+    entry: capi.Entry, workload: Workload, threads: int
+) -> tuple[dict[str, Runner], list[Tensor]]:
+    """The runners of both, and PyTorch's results for the first inputs."""
+    peer_sets = [workload.peer_inputs(inputs) for inputs in workload.input_sets]
+    expected = as_list(workload.peer(*peer_sets[0]))
+    outputs = allocate_outputs(entry, workload.input_sets[0])
+    ours = sluice_runner(entry, workload, outputs, threads)
+    check("Sluice", workload.trimmed(outputs), expected)
+    return {"sluice": ours, "eager": repeat(workload.peer, peer_sets)}, expected
+
+
+def idle_runners() -> dict[str, Runner]:
+    """Calls of the same two that do nothing."""
+    trivial_c_function = ct.cast(ct.CDLL(None).abs, capi.Call)
+    return {
+        "sluice": repeat(trivial_c_function, [(1, 1, 0)]),
+        "eager": repeat(torch.neg, [(torch.empty(0),)]),
+    }
 
 
 class Traffic(ct.Structure):

@@ -103,7 +103,7 @@ def hsigmoid_backward(samples: int, width: int, classes: int) -> Workload:
         paddle, (x, label, weight, bias, nodes, bits, grad) = in_paddle(inputs)
         x.stop_gradient = weight.stop_gradient = bias.stop_gradient = False
         loss = paddle.nn.functional.hsigmoid_loss(x, label, classes, weight, bias, nodes, bits)
-        return lambda: paddle.grad(loss, [x, bias, weight], grad, retain_graph=True)
+        return lambda: paddle.grad(loss, [x, bias, weight], grad, retain_graph=True)[0]
 
     return Workload(
         make_graph(width, classes, has_paths=True),

@@ -16,7 +16,7 @@ import timeit
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from peer_settings import restart_with_peer_settings
+from machine import restart_with_peer_settings
 
 MODELS = ["sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilgpt2"]
 BATCHES = [(1, 16), (8, 128)]

@@ -13,6 +13,8 @@ from fbgemm_gpu.split_embedding_configs import EmbOptimType, SparseType
 from torch import Tensor
 
 import sluice
+from contenders import check, repeat
+from turns import take_turns
 from workloads import ID_SETS
 
 WIDTH, RATE, ZIPF = 128, 0.01, 1.05
@@ -26,12 +28,24 @@ DLRM_LENGTHS = [3, 2, 1, 2, 6, 1, 1, 1, 1, 7, 3, 8, 1, 6, 9, 5, 1, 1, 1, 12, 100
 
 @dataclass
 class Job:
-    """A contender takes the number of a set of ids. Those of PyTorch start with `torch`."""
+    """A contender takes the number of a set of ids. Of `peer, way` the best way counts."""
 
     contenders: Mapping[str, Callable[[int], Any]]
     id_sets: int
     # Runs a contender once, and gives what must be the same for all.
     outcome: Callable[[Callable[[int], Any]], Tensor] = lambda run: run(0)
+
+
+def measure(job: Job, rounds: int) -> dict[str, float]:
+    """All are called from Python, so no overhead is taken off."""
+    torch.compiler.reset()
+    expected = job.outcome(job.contenders["fbgemm"])
+    for name, contender in job.contenders.items():
+        check(name, [job.outcome(contender)], [expected])
+    turns = [(number,) for number in range(job.id_sets)]
+    times = take_turns({name: repeat(call, turns) for name, call in job.contenders.items()}, rounds)
+    slowest_first = sorted(times.items(), key=lambda each: -each[1])
+    return {name.partition(",")[0]: seconds for name, seconds in slowest_first}
 
 
 class Batches:
@@ -84,7 +98,7 @@ def packed_bags(bits: int, is_skewed: bool) -> Job:
     contenders = {
         "sluice": lambda k: ours(ids[k], table, offsets),
         "fbgemm": lambda k: batched(ids[k], offsets),
-        "torch": lambda k: eager(table, ids[k], offsets, include_last_offset=True),
+        "eager": lambda k: eager(table, ids[k], offsets, include_last_offset=True),
     }
     return Job(contenders, batches.count)
 
@@ -150,7 +164,7 @@ def dlrm_forward(samples: int, is_skewed: bool) -> Job:
     contenders = {
         "sluice": model.pool,
         "fbgemm": model.pool_with_fbgemm,
-        "torch": model.pool_with_torch,
+        "eager": model.pool_with_torch,
     }
     return Job(contenders, model.batches.count)
 
@@ -175,7 +189,7 @@ def dlrm_adagrad(is_skewed: bool) -> Job:
             state.index_add_(0, rows, sums.square().mean(1))
             table.index_add_(0, rows, sums.mul_(-RATE / (state[rows, None].sqrt() + 1e-8)))
 
-    contenders = {"sluice": with_sluice, "fbgemm": with_fbgemm, "torch": with_torch}
+    contenders = {"sluice": with_sluice, "fbgemm": with_fbgemm, "eager": with_torch}
     return Job(contenders, batches.count, model.rows_after)
 
 
@@ -193,9 +207,9 @@ def bag_sgd(is_skewed: bool, height: int = 1_000_000) -> Job:
     contenders: dict[str, Callable[[int], Any]] = {
         "sluice": model.update,
         "fbgemm": lambda k: pooled[k].backward(model.grad, retain_graph=True),
-        "torch, sparse": lambda k: table.add_(model.sparse_gradient(k, 0), alpha=-RATE),
-        "torch, index_add": lambda k: add_rows(table, batches.ids[k], model.grad),
-        "torch.compile": lambda k: compiled(table, batches.ids[k], model.grad),
+        "eager, sparse": lambda k: table.add_(model.sparse_gradient(k, 0), alpha=-RATE),
+        "eager, index_add": lambda k: add_rows(table, batches.ids[k], model.grad),
+        "compiled": lambda k: compiled(table, batches.ids[k], model.grad),
     }
     return Job(contenders, batches.count, model.rows_after)
 

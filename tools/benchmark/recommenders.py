@@ -3,6 +3,7 @@
 import argparse
 import gc
 import logging
+import math
 import subprocess
 import tempfile
 import time
@@ -10,21 +11,9 @@ from pathlib import Path
 
 import torch
 
-import contenders
-from peer_settings import restart_with_peer_settings
-from race import ROOT, cpu_name, race
-from recommender_jobs import JOBS, Job
+from machine import ROOT, cpu_name, restart_with_peer_settings
+from recommender_jobs import JOBS, measure
 from workloads import function
-
-
-def measure(job: Job, threads: int, rounds: int) -> dict[str, float]:
-    torch.set_num_threads(threads)
-    torch.compiler.reset()
-    expected = job.outcome(job.contenders["fbgemm"])
-    for name, contender in job.contenders.items():
-        contenders.check(name, [job.outcome(contender)], [expected])
-    turns = [(number,) for number in range(job.id_sets)]
-    return race({k: contenders.repeat(v, turns) for k, v in job.contenders.items()}, rounds)
 
 
 def concatenated_bags(count: int) -> str:
@@ -63,9 +52,10 @@ def print_rows(name: str, is_skewed: bool, options: argparse.Namespace) -> None:
     torch.manual_seed(0)
     job = JOBS[name](is_skewed)
     for threads in options.threads:
-        times = measure(job, threads, options.rounds)
+        torch.set_num_threads(threads)
+        times = measure(job, options.rounds)
         ours, fbgemm = times["sluice"], times["fbgemm"]
-        pytorch = min(each for key, each in times.items() if key.startswith("torch"))
+        pytorch = min(times["eager"], times.get("compiled", math.inf))
         cells = [name, "Zipf" if is_skewed else "uniform", str(threads)]
         cells += [f"{1e6 * each:.0f}" for each in (ours, fbgemm, pytorch)]
         cells += [f"{each / ours:.2f}" for each in (fbgemm, pytorch)]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -34,8 +35,8 @@ class Workload:
     # Turns Sluice's results into the peer's.
     trimmed: Callable[[list[Tensor]], list[Tensor]] = list
     compiles: bool = True
-    # Takes the inputs, and gives the same job in Paddle.
-    paddle: Callable[..., Callable[[], object]] | None = None
+    # Takes the inputs, and gives the same job in Paddle, which returns its first result.
+    paddle: Callable[..., Callable[[], Any]] | None = None
 
     @property
     def flags(self) -> list[str]:
