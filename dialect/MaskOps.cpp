@@ -75,6 +75,14 @@ ResultShapes CausalSoftmaxOp::inferShapes(ShapeRules &rules, Adaptor op) {
   return shapes;
 }
 
+ResultShapes CausalSoftmaxGradOp::inferShapes(ShapeRules &rules, Adaptor op) {
+  if (failed(applyMatrixRules(rules, op.getInput())))
+    return failure();
+  if (rankOf(op.getGrad()) != rankOf(op.getInput()))
+    return rules.fail("expects 'grad' to have the rank of 'input'");
+  return oneResult(rules.shapeOf(op.getInput()), accumulationType(elementTypeOf(op.getInput())));
+}
+
 OpFoldResult TrilOp::fold(FoldAdaptor constants) {
   int64_t columns = getType().getShape().back();
   if (!getDiagonal() && ShapedType::isStatic(columns) && getStaticDiagonal() >= columns - 1)

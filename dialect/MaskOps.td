@@ -61,3 +61,10 @@ def Sluice_CausalSoftmaxOp
   let results = (outs Sluice_FloatTensor:$result);
   let assemblyFormat = "$input (`diagonal` $diagonal^)? attr-dict `:` type($input)";
 }
+
+def Sluice_CausalSoftmaxGradOp : Sluice_PartOp<"causal_softmax_grad"> {
+  let summary = "The gradient of `sluice.causal_softmax`, which also skips the masked columns";
+  let arguments = (ins Sluice_FloatTensor:$input, Sluice_FloatTensor:$grad,
+                       Optional<Index>:$diagonal);
+  let results = (outs Sluice_FloatTensor:$result);
+}

@@ -45,6 +45,7 @@ sluice_add_library(sluice_compiler
   Compile/CudaToolkit.cpp
   Compile/Description.cpp
   Compile/Entries.cpp
+  Compile/Explanation.cpp
   Compile/Jit.cpp
   Compile/Parse.cpp
   Compile/Report.cpp

@@ -35,6 +35,7 @@ sluice_add_library(sluice_passes
   Gradient/Rules/NormRules.cpp
 
   Fusion/FuseRows.cpp
+  Fusion/Notes.cpp
 
   Rows/Bag.cpp
   Rows/ChooseGrains.cpp
@@ -80,11 +81,15 @@ sluice_add_library(sluice_passes
   Vector/Totals.cpp
   Vector/Widen.cpp
 
+  Cpu/Buffers.cpp
   Cpu/Outline.cpp
   Cpu/PrefetchRows.cpp
+  Cpu/RecutRows.cpp
   Cpu/Schedule.cpp
+  Cpu/Steps.cpp
   Cpu/StreamOutputs.cpp
   Cpu/Vectorize.cpp
+  Cpu/ViewJoinedRows.cpp
 
   Gpu/Accesses.cpp
   Gpu/Barriers.cpp

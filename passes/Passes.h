@@ -35,11 +35,16 @@ struct PipelineOptions {
   int64_t vectorBits = 256;
   /// Overrides numbers of the GPU schedule.
   GpuSchedulePassOptions gpuSchedule = {};
+  /// Leaves a note on each kernel about the group that it comes from.
+  bool explain = false;
 };
 
 /// From a graph to fused kernels in linalg and scf. All targets share it.
 void buildLinalgPipeline(mlir::OpPassManager &pm, const PipelineOptions &options);
-/// From there to the LLVM dialect.
+/// The first part of each backend pipeline: it decides, and leaves the sweeps whole.
+void buildCpuSchedulePipeline(mlir::OpPassManager &pm, const PipelineOptions &options);
+void buildCudaSchedulePipeline(mlir::OpPassManager &pm, const PipelineOptions &options);
+/// From kernels in linalg and scf to the LLVM dialect.
 void buildCpuBackendPipeline(mlir::OpPassManager &pm, const PipelineOptions &options);
 /// From there to a plan in the LLVM dialect, and a `gpu.module` of kernels in LLVM and NVVM.
 void buildCudaBackendPipeline(mlir::OpPassManager &pm, const PipelineOptions &options);

@@ -110,7 +110,9 @@ def FuseRowsPass : Pass<"sluice-fuse-rows", "::mlir::func::FuncOp"> {
     run inside those. The pass asks `RowOpInterface`, and names no op.
   }];
   let options = [Option<"maxOps", "max-ops", "unsigned", "256",
-                        "Most ops in one group; 1 turns fusion off">];
+                        "Most ops in one group; 1 turns fusion off">,
+                 Option<"explain", "explain", "bool", "false",
+                        "Note on each group its ops, and why it did not join its reader">];
   let dependentDialects = ["::sluice::SluiceDialect"];
 }
 
@@ -147,6 +149,26 @@ def CpuSchedulePass : Pass<"sluice-cpu-schedule", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::sluice::SluiceDialect"];
 }
 
+def CpuViewJoinedRowsPass : Pass<"sluice-cpu-view-joined-rows", "::mlir::func::FuncOp"> {
+  let summary = "Skips a copy that only lays rows end to end, if they lie that way already";
+  let description = [{
+    A norm over several axes takes its rows as one. Strides are known only when the kernel runs, so
+    the loop that is marked `sluice.joined_axes` stays, for rows that have gaps between them.
+  }];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::memref::MemRefDialect",
+                           "::mlir::scf::SCFDialect"];
+}
+
+def CpuRecutRowsPass : Pass<"sluice-cpu-recut-rows", "::mlir::func::FuncOp"> {
+  let summary = "Gives a kernel steps of a useful size where its rows are very short or very long";
+  let description = [{
+    An elementwise kernel with short rows gets a second form, which takes dense tensors as one row. A
+    kernel with long rows and no reduction gets one more loop, over pieces of a row, so that threads
+    can share one row.
+  }];
+  let dependentDialects = ["::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
+}
+
 def CpuPrefetchRowsPass : Pass<"sluice-cpu-prefetch-rows", "::mlir::func::FuncOp"> {
   let summary = "Fetches a later row while a kernel works on one that is already in cache";
   let description = [{
@@ -159,9 +181,9 @@ def CpuPrefetchRowsPass : Pass<"sluice-cpu-prefetch-rows", "::mlir::func::FuncOp
 def CpuStreamOutputsPass : Pass<"sluice-cpu-stream-outputs", "::mlir::func::FuncOp"> {
   let summary = "Writes large results past the cache";
   let description = [{
-    An ordinary store first reads its cache line. A sweep that writes whole rows of a result, which
-    no kernel reads, gets a second form with streaming stores. It runs if the result has at least the
-    schedule's `streaming_bytes`, and its rows make up whole cache lines.
+    An ordinary store first reads its cache line. A sweep that writes a result which no kernel reads
+    gets a second form with streaming stores. It runs if the result has at least the schedule's
+    `streaming_bytes`, and its rows are long or make up whole cache lines.
   }];
   let dependentDialects = ["::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
 }
@@ -170,7 +192,7 @@ def CpuVectorizePass : Pass<"sluice-cpu-vectorize", "::mlir::func::FuncOp"> {
   let summary = "Applies each kernel's schedule: sweeps become loops over vector registers";
   let description = [{
     A sweep with a loop inside, such as a bag, is cut into strips whose accumulators stay in
-    registers. Tails use narrower vectors, never masks. A reduction's tree is spelt out, and depends
+    registers. Tails use overlapping or narrower vectors, never masks. A reduction's tree is spelt out, and depends
     only on its length, its type and the vector width. A sweep whose reads are not contiguous, and a
     kernel with no schedule, are left for `convert-linalg-to-loops`.
   }];

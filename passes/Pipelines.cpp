@@ -75,7 +75,10 @@ void buildLinalgPipeline(OpPassManager &pm, const PipelineOptions &options) {
   parts.addPass(createDecomposePass());
   parts.addPass(createCSEPass());
   parts.addPass(createTieUpdatesPass());
-  parts.addPass(options.plain ? createFuseRowsPass({.maxOps = 1}) : createFuseRowsPass());
+  FuseRowsPassOptions fusion{.explain = options.explain};
+  if (options.plain)
+    fusion.maxOps = 1;
+  parts.addPass(createFuseRowsPass(fusion));
   pm.addPass(createLowerRowsPass());
   OpPassManager &kernels = pm.nest<func::FuncOp>();
   kernels.addPass(createCSEPass());
@@ -83,14 +86,21 @@ void buildLinalgPipeline(OpPassManager &pm, const PipelineOptions &options) {
   kernels.addPass(createSinkReadsPass());
 }
 
-void buildCpuBackendPipeline(OpPassManager &pm, const PipelineOptions &options) {
+void buildCpuSchedulePipeline(OpPassManager &pm, const PipelineOptions &options) {
   OpPassManager &kernels = pm.nest<func::FuncOp>();
   kernels.addPass(createChooseGrainsPass());
-  if (!options.plain) {
-    kernels.addPass(createCpuSchedulePass({options.vectorBits}));
-    kernels.addPass(createCpuPrefetchRowsPass());
-    kernels.addPass(createCpuStreamOutputsPass());
-  }
+  if (options.plain)
+    return;
+  kernels.addPass(createCpuSchedulePass({options.vectorBits}));
+  kernels.addPass(createCpuViewJoinedRowsPass());
+  kernels.addPass(createCpuRecutRowsPass());
+  kernels.addPass(createCpuPrefetchRowsPass());
+  kernels.addPass(createCpuStreamOutputsPass());
+}
+
+void buildCpuBackendPipeline(OpPassManager &pm, const PipelineOptions &options) {
+  buildCpuSchedulePipeline(pm, options);
+  OpPassManager &kernels = pm.nest<func::FuncOp>();
   kernels.addPass(createCpuVectorizePass());
   kernels.addPass(createConvertLinalgToLoopsPass());
   kernels.addPass(memref::createFoldMemRefAliasOpsPass());
@@ -99,13 +109,18 @@ void buildCpuBackendPipeline(OpPassManager &pm, const PipelineOptions &options) 
   addConversionToLlvm(pm);
 }
 
-void buildCudaBackendPipeline(OpPassManager &pm, const PipelineOptions &options) {
+void buildCudaSchedulePipeline(OpPassManager &pm, const PipelineOptions &options) {
   OpPassManager &kernels = pm.nest<func::FuncOp>();
   // A GPU needs many more chunks than a CPU to be busy.
   kernels.addPass(createChooseGrainsPass({.ids = 128, .rows = 8}));
   kernels.addPass(createGpuSchedulePass(
       options.plain ? GpuSchedulePassOptions{.lanes = 1, .vectors = 1, .inFlight = 1}
                     : options.gpuSchedule));
+}
+
+void buildCudaBackendPipeline(OpPassManager &pm, const PipelineOptions &options) {
+  buildCudaSchedulePipeline(pm, options);
+  OpPassManager &kernels = pm.nest<func::FuncOp>();
   kernels.addPass(createGpuDistributePass());
   kernels.addPass(createGpuBatchLoadsPass());
   kernels.addPass(memref::createFoldMemRefAliasOpsPass());

@@ -10,6 +10,10 @@ target_link_libraries(sluice_runtime PUBLIC sluice_headers Threads::Threads ${CM
 target_compile_options(sluice_runtime PRIVATE
   -O2 -g0 -fno-exceptions -fno-rtti -fno-stack-protector -ffunction-sections -fdata-sections)
 set_target_properties(sluice_runtime PROPERTIES CXX_VISIBILITY_PRESET hidden)
+# As one unit, the checks of each argument are inlined.
+set_target_properties(sluice_runtime PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_source_files_properties(Arguments.cpp Call.cpp PROPERTIES UNITY_GROUP checks)
+target_compile_options(sluice_runtime PRIVATE -fno-tree-vectorize -fno-unroll-loops)
 
 # Opens compiled libraries and tables for C++ programs. It is no part of what those libraries embed.
 add_library(sluice_loader STATIC

@@ -34,7 +34,7 @@ SluiceStatus endContext(SluiceContext &context, SluiceStatus status) {
   return status ? status : later;
 }
 
-SluiceStatus Call::plan(const DLTensor *const *inputs) const {
+[[gnu::flatten]] SluiceStatus Call::plan(const DLTensor *const *inputs) const {
   for (int32_t index = 0; index < entry.num_inputs; ++index)
     if (SluiceStatus status =
             bindInputShape(errors, entry.arguments[index], inputs[index], wordsOf(index)))
@@ -52,7 +52,7 @@ SluiceStatus Call::reserveWorkspace(int64_t extraBytes) {
   return SLUICE_OK;
 }
 
-SluiceStatus Call::bindAllMemory(const DLTensor *const *arguments) const {
+[[gnu::flatten]] SluiceStatus Call::bindAllMemory(const DLTensor *const *arguments) const {
   int32_t count = entry.num_inputs + entry.num_outputs;
   auto *ranges = static_cast<ByteRange *>(alloca(count * sizeof(ByteRange)));
   ByteRange workspace;

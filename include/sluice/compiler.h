@@ -67,4 +67,8 @@ std::string emit(const Graph &graph, Stage stage, const CompileOptions &options 
 /// Each entry's signature, what is proved about it, and what is left to check when it runs.
 std::string check(const Graph &graph, const CompileOptions &options = {});
 
+/// Each fused group, its schedule, what it moves, and why it did not join its reader. The text is
+/// for people, and may change in any release.
+std::string explain(const Graph &graph, const CompileOptions &options = {});
+
 } // namespace sluice

@@ -26,20 +26,32 @@ void Backend::adopt(Module &module) const {
   module.setDataLayout(machine->createDataLayout());
 }
 
-void Backend::runPasses(Module &module, StringRef pipeline) const {
+template <typename Unit>
+static void runPipeline(TargetMachine *machine, Unit &unit, StringRef pipeline) {
   LoopAnalysisManager loops;
   FunctionAnalysisManager functions;
   CGSCCAnalysisManager components;
   ModuleAnalysisManager modules;
-  PassBuilder builder(machine.get());
+  PassBuilder builder(machine);
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(components);
   builder.registerFunctionAnalyses(functions);
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, components, modules);
-  ModulePassManager passes;
+  PassManager<Unit> passes;
   orFail(builder.parsePassPipeline(passes, pipeline), "build LLVM's pipeline");
-  passes.run(module, modules);
+  if constexpr (std::is_same_v<Unit, Module>)
+    passes.run(unit, modules);
+  else
+    passes.run(unit, functions);
+}
+
+void Backend::runPasses(Module &module, StringRef pipeline) const {
+  runPipeline(machine.get(), module, pipeline);
+}
+
+void Backend::runPasses(Function &function, StringRef pipeline) const {
+  runPipeline(machine.get(), function, pipeline);
 }
 
 std::string Backend::generate(Module &module, CodeGenFileType type) const {

@@ -14,6 +14,7 @@ public:
   void adopt(llvm::Module &module) const;
   /// `pipeline` is in the syntax of `opt -passes`.
   void runPasses(llvm::Module &module, llvm::StringRef pipeline) const;
+  void runPasses(llvm::Function &function, llvm::StringRef pipeline) const;
   std::string generate(llvm::Module &module, llvm::CodeGenFileType type) const;
 
 private:

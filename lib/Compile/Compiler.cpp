@@ -1,9 +1,11 @@
 // The parts of `compiler.h` that give text.
 #include "Compile/Artifact.h"
+#include "Compile/Explanation.h"
 #include "Compile/Report.h"
 #include "Compile/Session.h"
 #include "Fail.h"
 
+#include "mlir/Transforms/Passes.h"
 #include "llvm/Support/MemoryBuffer.h"
 
 namespace sluice {
@@ -31,6 +33,23 @@ std::string emit(const Graph &graph, Stage stage, const CompileOptions &options)
 std::string check(const Graph &graph, const CompileOptions &options) {
   checkOptions(options);
   return reportChecks(*Session(graph, options).lowerToLinalg());
+}
+
+std::string explain(const Graph &graph, const CompileOptions &options) {
+  checkOptions(options);
+  Session session(graph, options);
+  mlir::OwningOpRef<mlir::ModuleOp> module = session.lowerToLinalg(/*withNotes=*/true);
+  PipelineOptions pipeline = session.pipelineOptions();
+  session.runPipeline(*module, [&](mlir::OpPassManager &pm) {
+    if (options.target == "cuda") {
+      buildCudaSchedulePipeline(pm, pipeline);
+    } else {
+      pipeline.vectorBits = resolveCpuArchs(options).front().vectorBits;
+      buildCpuSchedulePipeline(pm, pipeline);
+    }
+    pm.addPass(mlir::createCanonicalizerPass());
+  });
+  return explainKernels(*module);
 }
 
 } // namespace sluice

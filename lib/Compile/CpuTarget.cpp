@@ -1,4 +1,5 @@
 #include "Compile/CpuTarget.h"
+#include "Cpu/Marks.h"
 #include "Fail.h"
 #include "Machine.h"
 
@@ -19,6 +20,10 @@ constexpr StringLiteral cleanupPipeline =
     "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,"
     "sroa,loop-mssa(loop-rotate,licm),simplifycfg,early-cse<memssa>,"
     "instcombine<no-verify-fixpoint>,loop(indvars,loop-deletion),adce,simplifycfg)";
+
+/// Each lane is a row, so no sum changes its order.
+constexpr StringLiteral acrossRowsPipeline =
+    "loop-vectorize,instcombine<no-verify-fixpoint>,simplifycfg";
 
 std::vector<CpuArch> resolveCpuArchs(const CompileOptions &options) {
   if (options.vectorBits != 0 && options.vectorBits != 256 && options.vectorBits != 512)
@@ -72,6 +77,9 @@ void CpuBackend::optimize(Module &module) const {
       if (auto *load = dyn_cast<LoadInst>(&instruction))
         load->setAlignment(Align(1));
   runPasses(module, cleanupPipeline);
+  for (Function &function : module)
+    if (function.hasFnAttribute(acrossRowsAttrName))
+      runPasses(function, acrossRowsPipeline);
   // Instruction selection is quadratic in a block's length, and the plan of a thousand tensors with
   // `?` sizes is one long block. The quick selector is linear.
   constexpr size_t maxOptimizedBlock = 4000;

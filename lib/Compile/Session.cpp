@@ -97,7 +97,7 @@ void Session::runPipeline(ModuleOp module, function_ref<void(OpPassManager &)> b
   orThrow(pm.run(module));
 }
 
-OwningOpRef<ModuleOp> Session::lowerToLinalg() {
+OwningOpRef<ModuleOp> Session::lowerToLinalg(bool withNotes) {
   OwningOpRef<ModuleOp> module = parseGraph(graph, context);
   orThrow(success(static_cast<bool>(module)));
   StringRef entry = options.entry;
@@ -107,7 +107,9 @@ OwningOpRef<ModuleOp> Session::lowerToLinalg() {
                     entry.consume_back(backwardSuffix);
   if (!options.entry.empty())
     keepOnlyEntry(*module, entry, graph.path);
-  runPipeline(*module, [&](OpPassManager &pm) { buildLinalgPipeline(pm, pipelineOptions()); });
+  PipelineOptions pipeline = pipelineOptions();
+  pipeline.explain = withNotes;
+  runPipeline(*module, [&](OpPassManager &pm) { buildLinalgPipeline(pm, pipeline); });
   if (isBackward)
     module->lookupSymbol(entry)->erase();
   return module;

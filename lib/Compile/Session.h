@@ -14,8 +14,8 @@ class Session {
 public:
   Session(const Graph &graph, const CompileOptions &options);
 
-  /// The graph as fused kernels in linalg and scf.
-  mlir::OwningOpRef<mlir::ModuleOp> lowerToLinalg();
+  /// The graph as fused kernels in linalg and scf, perhaps with a `GroupNote` on each.
+  mlir::OwningOpRef<mlir::ModuleOp> lowerToLinalg(bool withNotes = false);
   void runPipeline(mlir::ModuleOp module, llvm::function_ref<void(mlir::OpPassManager &)> build);
   PipelineOptions pipelineOptions() const;
 

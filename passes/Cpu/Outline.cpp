@@ -1,3 +1,4 @@
+#include "Cpu/Marks.h"
 #include "Passes.h"
 #include "Llvm/Plan.h"
 
@@ -80,16 +81,27 @@ void outlineKernel(PlanBuilder &plan, KernelOp kernel, size_t number) {
     op.erase();
   });
 
-  // A kernel of one row has no loop.
-  Index rows = 1;
-  if (auto loops = kernel.getOps<scf::ForallOp>(); !loops.empty()) {
-    scf::ForallOp loop = *loops.begin();
-    Indices extents = toIndices(b, loop.getMixedUpperBound());
-    b.setInsertionPoint(kernel);
-    rows = saturatingProduct(extents);
-    scratchBytes = select(rows > 0, scratchBytes, 0);
-    restrictToRange(b, loop, extents, {b, function.getArgument(2)}, {b, function.getArgument(3)});
+  // A kernel of one row has no loop, and one with two forms has two.
+  SmallVector<scf::ForallOp> loops;
+  kernel.walk([&](scf::ForallOp loop) { loops.push_back(loop); });
+  b.setInsertionPoint(kernel);
+  auto extentsOf = [&](scf::ForallOp loop) { return toIndices(b, loop.getMixedUpperBound()); };
+  Indices counts;
+  for (scf::ForallOp loop : loops)
+    counts.push_back(saturatingProduct(extentsOf(loop)));
+  Index rows = loops.empty() ? 1 : loops.size() == 1 ? counts[0] : max(counts[0], counts[1]);
+  scratchBytes = select(rows > 0, scratchBytes, 0);
+  for (auto [loop, count] : llvm::zip(loops, counts)) {
+    b.setInsertionPoint(loop);
+    auto bound = [&, &count = count](unsigned argument) {
+      Index row(b, function.getArgument(argument));
+      return loops.size() == 1 ? row : min(divideCeil(row, rows / count), count);
+    };
+    Index first = bound(2), end = bound(3);
+    restrictToRange(b, loop, extentsOf(loop), first, end);
   }
+  if (kernel->hasAttr(acrossRowsAttrName))
+    function->setAttr("passthrough", b.getStrArrayAttr(acrossRowsAttrName));
   plan.moveKernelInto(kernel, function, {rows, Index(b, kernel.getBytes()), scratchBytes});
 }
 

@@ -1,5 +1,6 @@
+#include "Cpu/Buffers.h"
 #include "Passes.h"
-#include "Support/Emit.h"
+#include "Rows/Sweep.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/IR/Dominance.h"
@@ -15,11 +16,18 @@ namespace {
 /// A longer row would push the one in use out of the second-level cache.
 constexpr int64_t maxPrefetchedColumns = 32 << 10;
 
+/// The hardware runs ahead along an argument too, so its rows are fetched this many times nearer
+/// than those of a gather.
+constexpr int64_t argumentNearness = 4;
+
+/// A longer row would crowd the first-level cache, and is fetched into the second.
+constexpr int64_t maxNearBytes = 4096;
+
 /// A row to fetch: the buffer, and the position of the row in it.
 struct Stream {
   Value buffer;
   Values position;
-  uint32_t locality = 3;
+  uint32_t locality;
 };
 
 /// Takes over the prefetches that a lookup left in its own sweep.
@@ -37,7 +45,7 @@ void takeLookups(linalg::GenericOp sweep, function_ref<bool(Value)> isAvailable,
 
 /// Adds a later row of each argument that the sweep reads at the loop's own row.
 void addArguments(Emitter &b, linalg::GenericOp sweep, Value row,
-                  SmallVectorImpl<Stream> &streams) {
+                  function_ref<bool(Value)> isAvailable, SmallVectorImpl<Stream> &streams) {
   for (Value input : sweep.getInputs()) {
     auto view = input.getDefiningOp<memref::SubViewOp>();
     if (!view || !isa<BlockArgument>(view.getSource()) || rankOf(view.getSource()) < 2)
@@ -45,17 +53,26 @@ void addArguments(Emitter &b, linalg::GenericOp sweep, Value row,
     SmallVector<OpFoldResult> offsets = view.getMixedOffsets();
     if (!isZeroInteger(offsets.pop_back_val()) || offsets.back() != OpFoldResult(row))
       continue;
-    b.setInsertionPoint(view);
-    Index bytes = Index(b, view.getMixedSizes().back()) * elementBytes(elementTypeOf(view));
+    if (!llvm::all_of(offsets, [&](OpFoldResult each) {
+          return isa<Attribute>(each) || isAvailable(cast<Value>(each));
+        }))
+      continue;
+    Index bytes = emitExtents(b, view.getSource()).back() * elementBytes(elementTypeOf(view));
     Values position = getValueOrCreateConstantIndexOp(b, b.getLoc(), offsets);
-    position.back() = arith::AddIOp::create(b, row, LookaheadOp::create(b, bytes.toValue(b)));
-    streams.push_back({view.getSource(), position});
+    position.back() = arith::AddIOp::create(
+        b, row, LookaheadOp::create(b, (bytes * argumentNearness).toValue(b)));
+    auto isSame = [&](const Stream &other) { return other.buffer == view.getSource(); };
+    if (llvm::none_of(streams, isSame))
+      streams.push_back({view.getSource(), position, (bytes > maxNearBytes).is(true) ? 2U : 3U});
   }
 }
 
 void prefetchRows(scf::ForallOp loop, DominanceInfo &dominance) {
   SmallVector<linalg::GenericOp> sweeps;
-  loop.walk([&](linalg::GenericOp sweep) { sweeps.push_back(sweep); });
+  loop.walk([&](linalg::GenericOp sweep) {
+    if (!sweep->hasAttr(seldomAttrName))
+      sweeps.push_back(sweep);
+  });
   // Only a reduction makes a kernel come back to a row that it has read.
   if (sweeps.size() < 2 ||
       (sweeps[0].getNumReductionLoops() + sweeps[1].getNumReductionLoops()) == 0 ||
@@ -67,10 +84,16 @@ void prefetchRows(scf::ForallOp loop, DominanceInfo &dominance) {
   Emitter b(reader.getLoc(), reader);
   SmallVector<Stream> streams;
   takeLookups(reader, isAvailable, streams);
-  addArguments(b, reader, loop.getInductionVars().back(), streams);
-  // Bursts stall, so the streams share out the remaining sweeps.
+  size_t numLookups = streams.size();
+  b.setInsertionPointToStart(loop.getBody());
+  auto isPosition = [&](Value value) {
+    return dominance.properlyDominates(value, &*b.getInsertionPoint());
+  };
+  for (linalg::GenericOp sweep : sweeps)
+    addArguments(b, sweep, loop.getInductionVars().back(), isPosition, streams);
+  // Bursts of misses stall, so lookups share out the remaining sweeps.
   for (auto [number, stream] : llvm::enumerate(streams)) {
-    linalg::GenericOp host = sweeps[1 + number % (sweeps.size() - 1)];
+    linalg::GenericOp host = sweeps[1 + (number < numLookups ? number % (sweeps.size() - 1) : 0)];
     if (!llvm::all_of(stream.position,
                       [&](Value value) { return dominance.properlyDominates(value, host); }))
       continue;

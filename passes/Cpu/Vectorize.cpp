@@ -1,3 +1,6 @@
+#include "Cpu/Buffers.h"
+#include "Cpu/Marks.h"
+#include "Cpu/Steps.h"
 #include "Passes.h"
 #include "Vector/Totals.h"
 
@@ -25,30 +28,46 @@ constexpr int64_t maxLookaheadRows = 32;
 class SweepVectorizer {
 public:
   SweepVectorizer(linalg::GenericOp sweep, const LaneAnalysis &analysis, const Totals &totals,
-                  CpuScheduleAttr schedule)
-      : b(sweep.getLoc(), sweep), sweep(sweep), analysis(analysis), totals(totals),
-        schedule(schedule), lanes(schedule.getVectorBits() / 8 / analysis.widestBytes()),
-        length(b, lengthOf(b, sweep)) {}
+                  CpuScheduleAttr schedule, const Footprint &ofKernel)
+      : readBack(ofKernel.reads), b(sweep.getLoc(), sweep), sweep(sweep), analysis(analysis),
+        totals(totals), schedule(schedule),
+        lanes(schedule.getVectorBits() / 8 / analysis.widestBytes()), length(b, lengthOf(b, sweep)),
+        steps(b, sweep, analysis, lanes) {}
 
   void run() {
     if (!totals.empty())
       return emitReduction();
+    if (auto streaming = sweep->getAttrOfType<IntegerAttr>(streamingAttrName)) {
+      alignment = streaming.getInt();
+      if (alignment == 0)
+        return emitStreamedLines();
+    }
     if (std::optional<int64_t> columns = length.constant())
       return emitKnownLength(*columns);
-    int64_t registers =
-        analysis.hasInnerLoop() ? llvm::bit_floor<uint64_t>(schedule.getStripRegisters()) : unroll;
-    // Each step of a gather walks its whole bag, so there the steps halve and none repeats.
-    for (; registers >= 1; registers /= analysis.hasInnerLoop() ? 2 : unroll)
-      emitSteps(cutIntoPieces(registers * lanes, mapLanes()), {});
-    for (int64_t width : tailWidths())
-      emitSteps(cutIntoPieces(width, width), {});
+    if (!mayOverlap())
+      emitFallingWidths();
+    else if (analysis.hasInnerLoop())
+      emitOverlappingStrips();
+    else
+      emitOverlappingSteps();
   }
 
 private:
-  /// Two registers of f32 narrow to one of halves in fewer instructions than each does alone.
-  int64_t mapLanes() const {
-    bool narrows = analysis.narrowestStoredBytes() < analysis.widestBytes();
-    return narrows && !analysis.hasInnerLoop() ? 2 * lanes : lanes;
+  Value destination() { return sweep.getOutputs().front(); }
+  int64_t columnBytes() { return elementBytes(elementTypeOf(destination())); }
+  /// For a length that is not known. Each halving is code, which only pooled rows repay in full.
+  int64_t stripColumns() {
+    auto registers = static_cast<int64_t>(llvm::bit_floor<uint64_t>(schedule.getStripRegisters()));
+    bool pools = sweep->getParentOfType<KernelOp>().getPools();
+    return (pools ? registers : std::min<int64_t>(registers, 8)) * lanes;
+  }
+  Pieces piecesOf(int64_t columns) const { return cutIntoPieces(columns, steps.mapLanes()); }
+
+  /// True if a tail may be a whole vector that does some columns again. That stalls a sweep that
+  /// reads the row back at once; only a gather saves more than that.
+  bool mayOverlap() {
+    return alignment == 0 && Footprint(sweep).isOneWay() &&
+           (analysis.hasInnerLoop() || !readBack.contains(rootOf(destination())));
   }
 
   SmallVector<int64_t> tailWidths() const {
@@ -57,99 +76,153 @@ private:
     return {1};
   }
 
-  Index endOfWholeSteps(int64_t columns) const {
-    return done + (length - done) / columns * columns;
+  Index endOfWholeSteps(int64_t columns, Index end) const {
+    return done + (end - done) / columns * columns;
   }
 
-  void store(const Place &place, Value value) {
-    auto write = vector::StoreOp::create(b, value, place.buffer, place.indices(b));
-    auto alignment = sweep->getAttrOfType<IntegerAttr>(streamingAttrName);
-    if (!alignment)
-      return;
-    auto type = cast<VectorType>(value.getType());
-    write.setNontemporal(true);
-    write.setAlignment(
-        std::min(type.getNumElements() * elementBytes(type.getElementType()), alignment.getInt()));
+  /// The columns before the destination's next cache line.
+  Index columnsToLine() {
+    Index address = emitAddress(b, Place::startOf(b, destination()));
+    return lowBits(b, 0 - address, cacheLineBytes) / columnBytes();
   }
 
-  /// `partials` holds a vector for each piece of each reduction in turn. Returns their next values.
-  Values emitStep(Index column, const Pieces &pieces, ValueRange partials) {
-    auto load = [&](Operation *, size_t, const Place &place, int64_t count) -> Value {
-      auto type = VectorType::get(count, elementTypeOf(place.buffer));
-      return vector::LoadOp::create(b, type, place.buffer, place.indices(b));
-    };
-    SmallVector<Values> arguments(sweep->getNumOperands());
-    for (auto [operand, argument, values] :
-         llvm::zip(sweep.getOperands(), sweep.getBody()->getArguments(), arguments)) {
-      if (rankOf(operand) == 0) {
-        values = partials.take_front(pieces.size());
-        partials = partials.drop_front(pieces.size());
-      } else if (!argument.use_empty()) {
-        Place first = Place::startOf(b, operand) + column;
-        for (auto [number, piece] : llvm::enumerate(pieces))
-          values.push_back(load(nullptr, number, first + piece.offset, piece.lanes));
-      }
-    }
-    Values results = widenBody(b, sweep, analysis, column, pieces, arguments, load), nextPartials;
-    for (auto [number, destination] : llvm::enumerate(sweep.getOutputs())) {
-      ValueRange values = ValueRange(results).slice(number * pieces.size(), pieces.size());
-      if (rankOf(destination) == 0) {
-        llvm::append_range(nextPartials, values);
-        continue;
-      }
-      Place first = Place::startOf(b, destination) + column;
-      for (auto [piece, value] : llvm::zip(pieces, values))
-        store(first + piece.offset, value);
-    }
-    return nextPartials;
+  Values emitLoop(Index begin, Index end, const Pieces &pieces, ValueRange partials = {}) {
+    return emitFor(b, begin, end, columnsOf(pieces), partials,
+                   [&](Index column, ValueRange carried) {
+                     return steps.emit(column, pieces, carried, alignment);
+                   });
   }
 
-  Values emitLoop(Index begin, Index end, const Pieces &pieces, ValueRange partials) {
-    return emitFor(
-        b, begin, end, columnsOf(pieces), partials,
-        [&](Index column, ValueRange carried) { return emitStep(column, pieces, carried); });
-  }
-
-  /// Takes as many steps of this shape as still fit.
-  Values emitSteps(const Pieces &pieces, ValueRange partials) {
-    Index end = endOfWholeSteps(columnsOf(pieces));
+  /// Takes as many steps of this shape as fit before `limit`.
+  Values emitSteps(const Pieces &pieces, Index limit, ValueRange partials = {}) {
+    Index end = endOfWholeSteps(columnsOf(pieces), limit);
     return emitLoop(std::exchange(done, end), end, pieces, partials);
+  }
+
+  void emitNarrowSteps(Index limit) {
+    for (int64_t width : tailWidths())
+      emitSteps(cutIntoPieces(width, width), limit);
+  }
+
+  void emitFallingWidths() {
+    // Each step of a gather walks its whole bag, so there the steps halve and none repeats.
+    bool gathers = analysis.hasInnerLoop();
+    for (int64_t columns = gathers ? stripColumns() : unroll * lanes; columns >= lanes;
+         columns /= gathers ? 2 : unroll)
+      emitSteps(piecesOf(columns), length);
+    emitNarrowSteps(length);
+  }
+
+  /// Takes the `rest` of the columns, at most `2 * half`, in one step: as many from each end.
+  void emitFromBothEnds(Index rest, int64_t half) {
+    if (half == 0)
+      return emitWhen(b, rest > 0, [&] { steps.emit(done, piecesOf(1)); });
+    auto emitStep = [&] {
+      Pieces pieces = piecesOf(half);
+      for (Piece piece : piecesOf(half))
+        pieces.push_back({rest - half + piece.offset, piece.lanes});
+      steps.emit(done, pieces);
+    };
+    // Two columns from each end also serve two in all.
+    int64_t least = half == 2 ? 2 : half + 1;
+    emitBranches(b, rest >= least, emitStep,
+                 [&] { emitFromBothEnds(rest, half == 2 ? 0 : half / 2); });
+  }
+
+  /// Whatever the whole strips leave takes one more walk of the bag.
+  void emitOverlappingStrips() {
+    emitSteps(piecesOf(stripColumns()), length);
+    emitFromBothEnds(length - done, stripColumns() / 2);
+  }
+
+  void emitOverlappingSteps() {
+    auto emitWide = [&] {
+      // A store across two cache lines costs as much as two.
+      Condition isLong = length >= 2 * std::max(unroll * lanes, cacheLineBytes / columnBytes());
+      done = select(isLong, columnsToLine() % lanes, 0);
+      emitWhen(b, done > 0, [&] { steps.emit(0, piecesOf(lanes)); });
+      emitSteps(piecesOf(unroll * lanes), length);
+      emitFor(b, done, length, lanes, {}, [&](Index column, ValueRange) {
+        return steps.emit(min(column, length - lanes), piecesOf(lanes));
+      });
+    };
+    emitBranches(b, length < lanes, [&] { emitFromBothEnds(length, lanes / 2); }, emitWide);
+  }
+
+  /// Whole cache lines bypass the cache. No store may overlap them, or they would be read after
+  /// all.
+  void emitStreamedLines() {
+    emitNarrowSteps(min(columnsToLine(), length));
+    alignment = cacheLineBytes;
+    emitSteps(piecesOf(cacheLineBytes / columnBytes()), length);
+    alignment = 0;
+    // The store to a line that two sweeps share would hold up all later ones while it misses.
+    Place shared = Place::startOf(b, destination()) + done;
+    if (!shared.position.empty())
+      emitWhen(b, done < length, [&] {
+        shared.position.back() = (Index(b, shared.position.back()) + 2).toValue(b);
+        memref::PrefetchOp::create(b, shared.buffer, shared.indices(b), /*isWrite=*/false,
+                                   /*localityHint=*/3, /*isDataCache=*/true);
+      });
+    emitNarrowSteps(length);
+  }
+
+  /// Odd columns that would take several narrow vectors take one that ends with the row.
+  Pieces cutLastStep(int64_t columns) {
+    int64_t width = std::min<int64_t>(lanes, llvm::bit_floor<uint64_t>(columns));
+    int64_t odd = columns % width;
+    if (llvm::popcount<uint64_t>(odd) < 2 || !mayOverlap())
+      return piecesOf(columns);
+    Pieces pieces = piecesOf(columns - odd);
+    auto last = static_cast<int64_t>(llvm::bit_ceil<uint64_t>(odd));
+    pieces.push_back({columns - last, last});
+    return pieces;
   }
 
   /// Equal steps, the last of which also takes the odd columns.
   void emitKnownLength(int64_t columns) {
     int64_t vectors = columns / lanes;
     int64_t most = analysis.hasInnerLoop() ? schedule.getStripRegisters() : unroll;
-    int64_t steps = std::max<int64_t>(llvm::divideCeilSigned(vectors, most), 1);
+    int64_t count = std::max<int64_t>(llvm::divideCeilSigned(vectors, most), 1);
     int64_t stepColumns =
-        (analysis.hasInnerLoop() ? llvm::divideCeilSigned(vectors, steps) : unroll) * lanes;
-    bool isEven = stepColumns > 0 && columns == steps * stepColumns;
-    int64_t looped = isEven ? columns : (steps - 1) * stepColumns;
+        (analysis.hasInnerLoop() ? llvm::divideCeilSigned(vectors, count) : unroll) * lanes;
+    bool isEven = stepColumns > 0 && columns == count * stepColumns;
+    int64_t looped = isEven ? columns : (count - 1) * stepColumns;
     if (looped > 0)
-      emitLoop(0, looped, cutIntoPieces(stepColumns, mapLanes()), {});
+      emitLoop(0, looped, piecesOf(stepColumns));
     if (looped < columns)
-      emitLoop(looped, columns, cutIntoPieces(columns - looped, mapLanes()), {});
+      steps.emit(looped, cutLastStep(columns - looped), {}, alignment);
   }
 
   /// The same ladder of widths whether or not the length is known, so that the bits are too.
   void emitReduction() {
     int64_t each = std::max<int64_t>(reductionUnroll / llvm::bit_ceil(totals.size()), 2);
     Pieces block = cutIntoPieces(each * lanes, lanes);
-    Values identities = totals.emitIdentities(b, block);
-    Index end = endOfWholeSteps(each * lanes);
-    Values partials =
-        emitFor(b, 0, end, chunkColumns, identities, [&](Index first, ValueRange merged) {
-          Values chunk = emitLoop(first, min(first + chunkColumns, end), block, identities);
-          return totals.emitMerge(b, merged, chunk);
-        });
-    done = end;
-    SmallVector<int64_t> widths{2 * lanes, lanes};
-    widths.append(tailWidths());
-    for (int64_t width : widths)
-      partials = emitSteps(cutIntoPieces(width, lanes), totals.emitFold(b, partials, width));
+    SmallVector<int64_t> tail = tailWidths();
+    auto emitWide = [&] {
+      Values identities = totals.emitIdentities(b, block);
+      done = endOfWholeSteps(each * lanes, length);
+      Values partials =
+          emitFor(b, 0, done, chunkColumns, identities, [&](Index first, ValueRange merged) {
+            Values chunk = emitLoop(first, min(first + chunkColumns, done), block, identities);
+            return totals.emitMerge(b, merged, chunk);
+          });
+      for (int64_t width : {2 * lanes, lanes})
+        partials =
+            emitSteps(cutIntoPieces(width, lanes), length, totals.emitFold(b, partials, width));
+      return totals.emitFold(b, partials, tail.front());
+    };
+    Values partials = emitIf(b, length >= lanes, emitWide, [&] {
+      return totals.emitIdentities(b, cutIntoPieces(tail.front(), lanes));
+    });
+    done = length / lanes * lanes;
+    for (int64_t width : tail)
+      partials =
+          emitSteps(cutIntoPieces(width, lanes), length, totals.emitFold(b, partials, width));
     totals.emitStore(b, partials);
   }
 
+  const llvm::SmallSetVector<Value, 4> &readBack;
   Emitter b;
   linalg::GenericOp sweep;
   const LaneAnalysis &analysis;
@@ -157,7 +230,10 @@ private:
   CpuScheduleAttr schedule;
   int64_t lanes;
   Index length;
+  StepEmitter steps;
   Index done = 0;
+  /// Of the stores that bypass the cache. 0 for ordinary ones.
+  int64_t alignment = 0;
 };
 
 void resolveLookahead(LookaheadOp op, int64_t prefetchLines) {
@@ -165,6 +241,16 @@ void resolveLookahead(LookaheadOp op, int64_t prefetchLines) {
   Index rows = prefetchLines * cacheLineBytes / Index(b, op.getRowBytes());
   op.replaceAllUsesWith(clamp(rows, 1, maxLookaheadRows).toValue(b));
   op.erase();
+}
+
+bool hasOneColumn(KernelOp kernel) {
+  WalkResult search = kernel.walk([](Operation *op) {
+    auto sweep = dyn_cast<linalg::GenericOp>(op);
+    // LLVM leaves a loop with inner loops or exits as it is.
+    bool fits = sweep ? sweep.getStaticLoopRanges().front() == 1 : !isa<scf::ForOp, RequireOp>(op);
+    return fits ? WalkResult::advance() : WalkResult::interrupt();
+  });
+  return !search.wasInterrupted() && !kernel.getOps<scf::ForallOp>().empty();
 }
 
 void applySchedule(KernelOp kernel) {
@@ -175,12 +261,15 @@ void applySchedule(KernelOp kernel) {
     kernel.walk([](memref::PrefetchOp op) { op.erase(); });
   if (!schedule)
     return;
+  if (hasOneColumn(kernel))
+    return kernel->setAttr(acrossRowsAttrName, UnitAttr::get(kernel.getContext()));
+  Footprint footprint(kernel);
   kernel.walk([&](linalg::GenericOp sweep) {
     std::optional<LaneAnalysis> analysis = LaneAnalysis::run(sweep, LaneAnalysis::Stores::Widen);
     std::optional<Totals> totals = Totals::of(sweep);
     if (!analysis || !totals)
       return;
-    SweepVectorizer(sweep, *analysis, *totals, schedule).run();
+    SweepVectorizer(sweep, *analysis, *totals, schedule, footprint).run();
     sweep.erase();
   });
 }

@@ -1,3 +1,4 @@
+#include "Fusion/Notes.h"
 #include "Passes.h"
 #include "Rows/RowOpInterface.h"
 #include "Support/GraphShapes.h"
@@ -23,6 +24,8 @@ struct Group {
   /// A member emits the kernels, and so decides when each row is computed.
   bool isLed = false;
   SmallVector<Operation *> members = {};
+  /// Why the root did not join its first reader.
+  std::string apart = {};
 };
 
 /// How the root of a group, through all the ops between, comes to read a value.
@@ -57,6 +60,16 @@ bool tolerates(RowCost cost, Reach reach) {
   llvm_unreachable("unknown cost");
 }
 
+StringRef explainIntolerance(RowOpInterface op, Reach reach) {
+  if (op.getRowCost() == RowCost::Whole)
+    return "it must finish before any of its result is read";
+  if (reach == Reach::Buffer)
+    return "that needs it whole and in memory";
+  if (reach == Reach::Repeated)
+    return "that reads its elements many times, which would repeat its work";
+  return "that reads across its rows, and it computes a whole row at once";
+}
+
 /// True if `op` is worth no kernel of its own, even beside a full group.
 bool isTrivial(RowOpInterface op) {
   return isa<CastOpInterface>(*op) || llvm::all_of(op->getOpOperands(), [&](OpOperand &operand) {
@@ -88,6 +101,11 @@ public:
   std::deque<Group> groups;
 
 private:
+  std::nullopt_t decline(StringRef reason) {
+    obstacle = reason;
+    return std::nullopt;
+  }
+
   Path follow(OpOperand &use, RowCost producerCost) {
     Operation *user = body.findAncestorOpInBlock(*use.getOwner());
     auto placed = paths.find(user);
@@ -123,17 +141,19 @@ private:
     Path merged = uses.front().path;
     for (const Use &use : uses) {
       if (use.path.rowClass != merged.rowClass)
-        return std::nullopt;
+        return decline("its readers need different rows of it at the same time");
       merged.reach = std::max(merged.reach, use.path.reach);
       if (use.path.columnClass != merged.columnClass)
         merged.columnClass = ++numClasses;
     }
-    if (!merged.group || !tolerates(op.getRowCost(), merged.reach) ||
-        (merged.group->members.size() >= maxOps && !isTrivial(op)) ||
-        (wouldRepeat(op, uses) && merged.reach != Reach::Rows))
-      return std::nullopt;
+    if (!merged.group || !tolerates(op.getRowCost(), merged.reach))
+      return decline(explainIntolerance(op, merged.reach));
+    if (merged.group->members.size() >= maxOps && !isTrivial(op))
+      return decline(maxOps == 1 ? "fusion is off" : "that group is full");
+    if (wouldRepeat(op, uses) && merged.reach != Reach::Rows)
+      return decline("each of its readers would compute it again");
     if (emitsKernels(op.getRowCost()) && !canLead(op, merged))
-      return std::nullopt;
+      return decline("it works across rows, and that group has other rows or another such op");
     return merged;
   }
 
@@ -169,10 +189,13 @@ private:
       uses.push_back({&use, follow(use, op.getRowCost())});
     if (op.getRowCost() == RowCost::Free && copyToEachReader(op, uses))
       return;
-    if (joinFirstReader(op, uses))
+    const Use &first = findFirst(uses);
+    if (joinReader(op, uses, first.path.group))
       return;
     int64_t rowRank = rowRankOf(op->getResult(0));
     Group &group = groups.emplace_back(Group{op, rowRank});
+    if (Operation *reader = first.operand->getOwner(); !isa<func::ReturnOp>(reader))
+      group.apart = describeOp(reader) + ": " + obstacle.str();
     unsigned fresh = ++numClasses;
     join(op, {&group, Reach::Rows, rowRank, fresh, fresh});
   }
@@ -200,16 +223,21 @@ private:
   }
 
   /// Only the first reader will do: all others then come after the group, so no cycle can form.
-  bool joinFirstReader(RowOpInterface op, ArrayRef<Use> uses) {
+  const Use &findFirst(ArrayRef<Use> uses) {
     auto placeOf = [&](const Use &use) {
       return use.path.group ? use.path.group->root
                             : body.findAncestorOpInBlock(*use.operand->getOwner());
     };
-    Group *group = llvm::min_element(uses, [&](const Use &lhs, const Use &rhs) {
-                     return placeOf(lhs)->isBeforeInBlock(placeOf(rhs));
-                   })->path.group;
-    if (!group)
+    return *llvm::min_element(uses, [&](const Use &lhs, const Use &rhs) {
+      return placeOf(lhs)->isBeforeInBlock(placeOf(rhs));
+    });
+  }
+
+  bool joinReader(RowOpInterface op, ArrayRef<Use> uses, Group *group) {
+    if (!group) {
+      decline("that gives a scalar, and so is in no group");
       return false;
+    }
     auto inside = llvm::filter_to_vector(uses, [&](Use use) { return use.path.group == group; });
     std::optional<Path> path = merge(op, inside);
     if (!path)
@@ -217,8 +245,10 @@ private:
     bool isAlsoResult = inside.size() < uses.size();
     int64_t rowRank = rowRankOf(op->getResult(0));
     if (isAlsoResult && (path->reach != Reach::Rows || path->alignedAxes < rowRank ||
-                         (rowRank < group->loopRank && !path->hoisted)))
+                         (rowRank < group->loopRank && !path->hoisted))) {
+      decline("all of it is needed later, and that group does not visit each of its rows once");
       return false;
+    }
     if (!isAlsoResult && wouldRepeat(op, inside))
       op->setAttr(GroupOp::keepAttrName, UnitAttr::get(op->getContext()));
     join(op, *path);
@@ -229,6 +259,8 @@ private:
   unsigned maxOps;
   DenseMap<Operation *, Path> paths;
   unsigned numClasses = 0;
+  /// Why the last attempt to join failed.
+  StringRef obstacle;
 };
 
 GroupOp createGroup(Emitter &b, ValueRange yielded, int64_t loopRank) {
@@ -238,7 +270,7 @@ GroupOp createGroup(Emitter &b, ValueRange yielded, int64_t loopRank) {
   return group;
 }
 
-void wrap(Group &plan) {
+GroupOp wrap(Group &plan) {
   llvm::sort(plan.members, std::mem_fn(&Operation::isBeforeInBlock));
   llvm::SmallPtrSet<Operation *, 8> members(llvm::from_range, plan.members);
   auto isOutside = [&](OpOperand &use) { return !members.contains(use.getOwner()); };
@@ -256,6 +288,7 @@ void wrap(Group &plan) {
     member->moveBefore(yield);
   for (auto [inner, result] : llvm::zip(yielded, group.getResults()))
     inner.replaceUsesWithIf(result, isOutside);
+  return group;
 }
 
 /// Each result has a buffer of its own, so an argument or a repeated value is copied.
@@ -280,9 +313,19 @@ struct FuseRowsPass : impl::FuseRowsPassBase<FuseRowsPass> {
     Grouper grouper(body, maxOps);
     if (failed(grouper.placeAll()))
       return signalPassFailure();
+    DenseMap<Operation *, const Group *> plans;
     for (Group &group : grouper.groups)
-      wrap(group);
+      plans[wrap(group)] = &group;
     copyBorrowedResults(body.getTerminator());
+    if (!explain)
+      return;
+    int64_t number = 0;
+    for (auto group : body.getOps<GroupOp>()) {
+      const Group *plan = plans.lookup(group);
+      GroupNote{++number, plan ? describeOps(plan->members) : "a copy into a result",
+                plan ? plan->apart : ""}
+          .recordOn(group);
+    }
   }
 };
 

@@ -5,12 +5,6 @@ using namespace mlir;
 
 namespace sluice {
 
-Value rootOf(Value view) {
-  while (auto op = view.getDefiningOp<ViewLikeOpInterface>())
-    view = op.getViewSource();
-  return view;
-}
-
 static bool readsFirstElement(Operation *op, Value view) {
   auto load = dyn_cast<memref::LoadOp>(op);
   if (!load || !isa<FloatType>(load.getType()))

@@ -1,15 +1,12 @@
 #pragma once
 
-#include "Ops.h"
+#include "Vector/Place.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace sluice {
-
-/// The buffer under any views and casts.
-mlir::Value rootOf(mlir::Value view);
 
 /// Who reads and writes each buffer in a kernel, and what follows for the threads of a team. Sweeps
 /// over one and the same view give each column to the same thread, so they can pass a row on in

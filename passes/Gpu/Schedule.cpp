@@ -3,6 +3,7 @@
 #include "Gpu/Slices.h"
 #include "Gpu/Team.h"
 #include "Passes.h"
+#include "Rows/Sweep.h"
 
 #include <numeric>
 
@@ -66,8 +67,10 @@ private:
     gathers |= analysis && analysis->hasInnerLoop();
     bool isReduction = sweep.getNumReductionLoops() > 0;
     reduces |= isReduction;
-    // Totals that share a sweep are all alive at once.
-    totals += isReduction ? sweep.getNumDpsInits() * sweep.getNumDpsInits() : 0;
+    // Totals that share a sweep are all alive at once, beside each row that it reads.
+    if (isReduction && !sweep->hasAttr(seldomAttrName))
+      totals += sweep.getNumDpsInits() *
+                std::ssize(SetVector<Value>(llvm::from_range, sweep.getInputs()));
     sweep.walk([&](Operation *op) {
       hasLongArithmetic |=
           isa<math::PowFOp, math::ExpOp, arith::DivFOp>(op) && op->getResult(0).getType().isF64();

@@ -1,4 +1,5 @@
 #include "Rows/KernelBuilder.h"
+#include "Fusion/Notes.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -44,6 +45,8 @@ Index KernelBuilder::groupBytes() {
 KernelOp KernelBuilder::emitKernel(ArrayRef<Index> extents, Index bytes, Step step) {
   auto bounds = llvm::map_to_vector(extents, [&](Index extent) { return extent.toFoldResult(b); });
   auto kernel = KernelOp::create(b, bytes.toValue(b), ValueRange(), nullptr);
+  if (std::optional<GroupNote> note = GroupNote::of(group))
+    note->recordOn(kernel);
   OpBuilder::InsertionGuard guard(b);
   rows.enter(kernel);
   b.createBlock(&kernel.getRegion());

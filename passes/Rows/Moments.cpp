@@ -1,27 +1,62 @@
 #include "Rows/Moments.h"
 
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
 using namespace mlir;
 
 namespace sluice {
 
 Real shareOf(Emitter &b, Type type, Index count) { return 1 / Real::fromIndex(b, type, count); }
 
-Mean findMean(Emitter &b, const Row &x, Type type) {
-  Real first(b, emitIf(
-                    b, x.width() > 0, [&] { return Values{Real::widened(b, x.at(0))}; },
+Moments findMoments(Emitter &b, const Row &x, Type type, function_ref<Real(Index)> weightAt) {
+  Index width = x.width();
+  auto read = [&](Index column) { return Real::widened(b, x.at(column)); };
+  Real share = shareOf(b, type, width);
+  // The mean distance, the sum of squares, then the sums of the weights.
+  auto measureFrom = [&](Real centre) {
+    Reals zeros(weightAt ? 4 : 2, Real::emptySum(b, type));
+    return reduceColumns(b, width, zeros, [&](Index column, ArrayRef<Real> totals) {
+      Real distance = read(column) - centre;
+      // A multiply-add, since the subtraction already keeps the adders busy.
+      Reals next{fma(distance, share, totals[0]), fma(distance, distance, totals[1])};
+      if (weightAt) {
+        Real weight = weightAt(column);
+        next.append({totals[2] + weight, fma(weight, distance, totals[3])});
+      }
+      return next;
+    });
+  };
+  auto withCentre = [](const Reals &sums, Real centre) {
+    Values all = llvm::to_vector_of<Value>(sums);
+    all.push_back(centre);
+    return all;
+  };
+  Real guess(b, emitIf(
+                    b, width > 0, [&] { return Values{read(0)}; },
                     [&] { return Values{emitZero(b, type)}; })[0]);
-  Real share = shareOf(b, type, x.width());
-  // A multiply-add, since the subtraction already keeps the adders busy.
-  Real shift = sumColumns(b, x.width(), type, [&](Index column, Real total) {
-    return fma(Real::widened(b, x.at(column)) - first, share, total);
-  });
-  Real rounded = first + shift;
-  return {rounded, shift - (rounded - first)};
-}
+  Reals rough = measureFrom(guess);
+  Real meanSquare = rough[1] * share;
+  // Among so few elements, none can be that far from the mean.
+  Condition isNear = width <= 8;
+  isNear = isNear | ((meanSquare * 0.875 >= rough[0] * rough[0]) & (meanSquare < infinity));
+  Values found = emitIf(
+      b, isNear, [&] { return withCentre(rough, guess); },
+      [&] {
+        Real better = guess + rough[0];
+        Reals exact = measureFrom(better);
+        for (auto sweep : b.getInsertionBlock()->getOps<linalg::GenericOp>())
+          sweep->setAttr(seldomAttrName, b.getUnitAttr());
+        return withCentre(exact, better);
+      });
 
-Real varianceOf(const Mean &mean, Real meanSquare) {
-  // No element is nearer to the mean than its rounded value is, so this loses at most one bit.
-  return abs(fma(-mean.residual, mean.residual, meanSquare));
+  Real centre(b, found.back()), shift(b, found[0]), rounded = centre + shift;
+  Real spread = abs(fma(-shift, shift * Real::fromIndex(b, type, width), Real(b, found[1])));
+  Moments moments{rounded, shift - (rounded - centre), spread, {}, {}};
+  if (weightAt) {
+    moments.weight = Real(b, found[2]);
+    moments.weightedDistance = fma(-shift, moments.weight, Real(b, found[3]));
+  }
+  return moments;
 }
 
 } // namespace sluice

@@ -109,6 +109,30 @@ Row RowBuilder::keepSpans(Value result, ArrayRef<Index> position) {
   return scratch.asRow(b, width);
 }
 
+Row RowBuilder::joinRows(Value tensor, ArrayRef<Index> start, ArrayRef<Index> extents) {
+  Index count, width = widthOf(tensor), length;
+  atLaunch([&] {
+    count = select(width > 0, saturatingProduct(extents), 0);
+    length = saturatingProduct({count, width});
+  });
+  if (count.is(1))
+    return keptRow(tensor, start);
+  StoredRow scratch = allocateScratch(b, length, elementTypeOf(tensor));
+  Block *outer = b.getInsertionBlock();
+  emitFor(b, 0, count, [&](Index number) {
+    if (bufferOf(tensor) && b.getInsertionBlock() != outer)
+      b.getInsertionBlock()->getParentOp()->setAttr(joinedAxesAttrName,
+                                                    b.getI64IntegerAttr(std::ssize(extents)));
+    Indices position(start);
+    for (auto [index, step] : llvm::zip(MutableArrayRef(position).take_back(extents.size()),
+                                        delinearize(number, extents)))
+      index = index + step;
+    Index offset = number * width;
+    writeSpan(b, scratch, offset, width, row(tensor, position).shifted(0 - offset, length));
+  });
+  return scratch.asRow(b, length);
+}
+
 Value RowBuilder::element(Value tensor, ArrayRef<Index> index) {
   if (index.empty() || (!bufferOf(tensor) && isPerRowResult(tensor)))
     return row(tensor, index).at(0);

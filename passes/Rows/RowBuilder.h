@@ -43,6 +43,9 @@ public:
   void provide(mlir::Operation *op, llvm::ArrayRef<Index> position, const Row &row);
   /// Columns `[0, length)` of a row, in memory.
   Row keep(const Row &row, mlir::Type elementType, std::optional<Index> length = std::nullopt);
+  /// Rows from `start` on, laid end to end in memory. `extents` are those of the last axes of the
+  /// position, all but the first of them whole.
+  Row joinRows(mlir::Value tensor, llvm::ArrayRef<Index> start, llvm::ArrayRef<Index> extents);
   /// One element. `index` has an entry for every axis.
   mlir::Value element(mlir::Value tensor, llvm::ArrayRef<Index> index);
   /// One element, at an index that may be out of range.

@@ -13,21 +13,6 @@ Value toStorage(Emitter &b, Value value) {
   return type == value.getType() ? value : arith::ExtUIOp::create(b, type, value);
 }
 
-Value viewOfSpan(Emitter &b, Value buffer, ArrayRef<Index> position, Index start, Index length) {
-  // Not static offsets: the verifier refuses one at the end of an axis, even for an empty span.
-  SmallVector<OpFoldResult> offsets;
-  llvm::append_range(offsets, toValues(b, position));
-  SmallVector<OpFoldResult> sizes(position.size(), b.getIndexAttr(1));
-  SmallVector<OpFoldResult> strides(position.size() + 1, b.getIndexAttr(1));
-  offsets.push_back(start.toValue(b));
-  sizes.push_back(length.toFoldResult(b));
-  auto whole = memref::SubViewOp::inferResultType(cast<MemRefType>(buffer.getType()), offsets,
-                                                  sizes, strides);
-  auto layout = StridedLayoutAttr::get(b.getContext(), whole.getStridesAndOffset().second, {1});
-  auto type = MemRefType::get(whole.getShape().take_back(), whole.getElementType(), layout);
-  return memref::SubViewOp::create(b, type, buffer, offsets, sizes, strides);
-}
-
 class SweepBuilder {
 public:
   SweepBuilder(Emitter &b, ValueRange destinations, Index length) : b(b), length(length) {
@@ -91,7 +76,7 @@ private:
     SmallVector<AffineMap> maps = op.getIndexingMapsArray();
     maps.insert(maps.begin(), b.getDimIdentityMap());
     op.getInputsMutable().append(
-        viewOfSpan(b, load.getMemRef(), toIndices(b, indices.drop_back()), *start, length));
+        emitSpanView(b, load.getMemRef(), toIndices(b, indices.drop_back()), *start, length));
     op.setIndexingMapsAttr(b.getAffineMapArrayAttr(maps));
     load.replaceAllUsesWith(op.getBody()->insertArgument(number, load.getType(), load.getLoc()));
     load.erase();
@@ -177,7 +162,7 @@ void writeSpan(Emitter &b, const StoredRow &target, Index start, Index length, c
     return;
   if (length.is(1))
     return target.store(b, start, values.at(start));
-  Value view = viewOfSpan(b, target.buffer, target.position, start, length);
+  Value view = emitSpanView(b, target.buffer, target.position, start, length);
   SweepBuilder(b, view, length)
       .build([&](Index step, ValueRange) { return Values{toStorage(b, values.at(step + start))}; })
       .raiseLoads();
@@ -186,7 +171,7 @@ void writeSpan(Emitter &b, const StoredRow &target, Index start, Index length, c
 void runByColumns(Emitter &b, const StoredRow &target, Index start, Index length,
                   function_ref<Value(Index)> program) {
   // Its loads stay in place, since they may read what it has stored.
-  Value view = viewOfSpan(b, target.buffer, target.position, start, length);
+  Value view = emitSpanView(b, target.buffer, target.position, start, length);
   SweepBuilder(b, view, length).build([&](Index step, ValueRange) {
     return Values{program(step)};
   });

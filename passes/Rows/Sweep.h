@@ -8,6 +8,12 @@
 
 namespace sluice {
 
+/// On a loop that only copies rows into scratch, end to end: along how many axes it takes them.
+constexpr llvm::StringLiteral joinedAxesAttrName = "sluice.joined_axes";
+
+/// On a sweep that repeats an earlier one, for the few rows that need it.
+constexpr llvm::StringLiteral seldomAttrName = "sluice.seldom";
+
 /// One row of a buffer. A bool is a byte there, and an i1 everywhere else.
 struct StoredRow {
   mlir::Value buffer;

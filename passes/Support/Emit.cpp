@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -86,6 +87,21 @@ void guardWith(Emitter &b, Condition condition, Operation *op) {
     return;
   auto branch = scf::IfOp::create(b, condition.toValue(b), /*withElseRegion=*/false);
   op->moveBefore(branch.thenYield());
+}
+
+Value emitSpanView(Emitter &b, Value buffer, ArrayRef<Index> position, Index start, Index length) {
+  // Not static offsets: the verifier refuses one at the end of an axis, even for an empty span.
+  SmallVector<OpFoldResult> offsets;
+  llvm::append_range(offsets, toValues(b, position));
+  SmallVector<OpFoldResult> sizes(position.size(), b.getIndexAttr(1));
+  SmallVector<OpFoldResult> strides(position.size() + 1, b.getIndexAttr(1));
+  offsets.push_back(start.toValue(b));
+  sizes.push_back(length.toFoldResult(b));
+  auto whole = memref::SubViewOp::inferResultType(cast<MemRefType>(buffer.getType()), offsets,
+                                                  sizes, strides);
+  auto layout = StridedLayoutAttr::get(b.getContext(), whole.getStridesAndOffset().second, {1});
+  auto type = MemRefType::get(whole.getShape().take_back(), whole.getElementType(), layout);
+  return memref::SubViewOp::create(b, type, buffer, offsets, sizes, strides);
 }
 
 void emitRequire(Emitter &b, Condition condition, const Twine &message, ArrayRef<Index> values) {

@@ -23,6 +23,12 @@ Values Place::indices(Emitter &b) const {
   return all;
 }
 
+Value rootOf(Value view) {
+  while (auto op = view.getDefiningOp<ViewLikeOpInterface>())
+    view = op.getViewSource();
+  return view;
+}
+
 OpFoldResult lengthOf(Emitter &b, linalg::GenericOp sweep) {
   auto isRow = [](Value operand) { return rankOf(operand) == 1; };
   return memref::getMixedSize(b, b.getLoc(), *llvm::find_if(sweep.getOperands(), isRow), 0);

@@ -20,6 +20,9 @@ struct Place {
   Index column;
 };
 
+/// The buffer under any views and casts.
+mlir::Value rootOf(mlir::Value view);
+
 /// The number of columns that a sweep walks.
 mlir::OpFoldResult lengthOf(Emitter &b, mlir::linalg::GenericOp sweep);
 

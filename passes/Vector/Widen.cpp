@@ -132,27 +132,33 @@ private:
   void widenPrefetch(memref::PrefetchOp op) {
     if (analysis.of(op.getIndices().back()) != Lanes::Rising)
       return;
-    int64_t columns = columnsOf(pieces);
     int64_t perLine = cacheLineBytes / elementBytes(elementTypeOf(op.getMemref()));
     Values indices = scalarsOf(op.getIndices());
     Index first(b, indices.back());
+    Pieces fetched(pieces);
     // Memory serves a few adjacent lines faster together than strip by strip.
     constexpr int64_t maxWholeRowLines = 4;
-    if (int64_t width = op.getMemRefType().getShape().back();
-        analysis.hasInnerLoop() && width > columns && width <= maxWholeRowLines * perLine) {
+    if (int64_t width = op.getMemRefType().getShape().back(); analysis.hasInnerLoop() &&
+                                                              width > columnsOf(pieces) &&
+                                                              width <= maxWholeRowLines * perLine) {
       first = 0;
-      columns = width;
+      fetched = {{0, width}};
     }
-    auto prefetchAt = [&](int64_t offset) {
+    auto prefetchAt = [&](Index offset) {
       indices.back() = (first + offset).toValue(b);
       memref::PrefetchOp::create(b, scalarOf(op.getMemref()), indices, op.getIsWrite(),
                                  op.getLocalityHint(), op.getIsDataCache());
     };
-    for (int64_t offset = 0; offset < columns; offset += perLine)
-      prefetchAt(offset);
+    int64_t columns = 0;
+    for (Piece piece : fetched) {
+      for (int64_t lane = (perLine - columns % perLine) % perLine; lane < piece.lanes;
+           lane += perLine)
+        prefetchAt(piece.offset + lane);
+      columns += piece.lanes;
+    }
     // A strip that does not start on a line ends in one more, and no next step will fetch that.
     if (analysis.hasInnerLoop() && columns > 1)
-      prefetchAt(columns - 1);
+      prefetchAt(fetched.back().offset + (fetched.back().lanes - 1));
   }
 
   Values widenBlockAndYield(Block &block) {

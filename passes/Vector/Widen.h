@@ -5,10 +5,6 @@
 
 namespace sluice {
 
-/// On a sweep whose destination is whole cache lines: its stores bypass the cache. The value is the
-/// alignment of its rows.
-constexpr llvm::StringLiteral streamingAttrName = "sluice.streaming";
-
 /// One vector of a step: `lanes` columns, starting `offset` after the step's first.
 struct Piece {
   Index offset;

@@ -34,6 +34,11 @@ def target(request):
     return request.param
 
 
+@pytest.fixture(params=list(TARGETS)[:2])
+def vectorized(request):
+    return TARGETS[request.param]
+
+
 @pytest.fixture(scope="session")
 def native():
     return Target()

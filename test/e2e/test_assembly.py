@@ -50,10 +50,23 @@ def test_kernels_are_wide_and_neither_call_nor_allocate(arch, graph):
 def test_norms_reduce_and_convert_in_vectors(arch, element, width):
     kernel = norm_kernel(arch, element, width)
     loops = [loop for _, loop in tight_loops(kernel)]
-    assert len(loops) >= 3 and all(REGISTERS[arch] in loop for loop in loops)
-    assert not any(re.search(r"\tv\w+ss\t(?<!broadcastss\t)", loop) for loop in loops)
+    wide = [loop for loop in loops if REGISTERS[arch] in loop]
+    # Rows that stream, but are not whole lines, have two narrow loops at each end.
+    assert len(wide) >= 3 and len(loops) - len(wide) <= (4 if width % 2 else 0)
+    assert not any(re.search(r"\tv\w+ss\t(?<!broadcastss\t)", loop) for loop in wide)
     assert "call" not in kernel
-    assert kernel.count("vaddss") < 12 and kernel.count("\n") < 1200
+    assert kernel.count("vaddss") < 16 and kernel.count("\n") < 1600
+
+
+def test_bf16_widens_and_narrows_with_no_shuffle(arch):
+    loops = "".join(loop for _, loop in tight_loops(norm_kernel(arch, "bf16", 768)))
+    assert "vfmadd" in loops and not re.search("vpmovzx|vpack|vperm|vpmovdw", loops)
+
+
+def test_rows_of_one_column_run_side_by_side(arch):
+    x = "tensor<?x1xf32>"
+    kernel = kernel_of_op(arch, f"%x: {x}", f"sluice.rms_norm %x {{eps = 0.5}} : ({x}) -> {x}", x)
+    assert re.search(rf"vsqrtps\t{REGISTERS[arch]}", kernel)
 
 
 @pytest.mark.parametrize("element", ["f32", "bf16"])

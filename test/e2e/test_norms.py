@@ -149,3 +149,10 @@ def test_scale_is_checked_at_launch(tuned):
     message = "dimension 0 of 'scale' is 4, but must equal dimension 1 of 'x', which is 3"
     with pytest.raises(CallError, match=message):
         tuned.function(graph, inputs, {"y": inputs["x"]})(*inputs.values())
+
+
+@pytest.mark.parametrize("width", [9, 100, 5000])
+def test_a_row_that_starts_far_from_its_mean(tuned, width):
+    x = random((6, width)) + f32.type(1000)
+    x[:, 0] = 1000 + np.array([2, 2.6, 3, 100, 1e4, 1e6])
+    check_layer_norm(tuned, {"x": x})

@@ -84,3 +84,13 @@ int bare_move(const Traffic *traffic, int64_t threads, int64_t repeats) {
     pthread_join(workers[part], NULL);
   return started == threads ? 0 : -1;
 }
+
+typedef int (*Entry)(void *context, const void *arguments, int32_t count);
+
+/* Calls an entry with no Python in between. Returns its last status. */
+int bare_repeat(Entry entry, void *context, const void *arguments, int32_t count, int64_t repeats) {
+  int status = 0;
+  for (int64_t repeat = 0; repeat < repeats; ++repeat)
+    status = entry(context, arguments, count);
+  return status;
+}

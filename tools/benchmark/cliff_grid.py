@@ -52,7 +52,10 @@ def with_lengths(lengths: Callable[[int], torch.Tensor], rows: int, width: int) 
 
 
 def embedding(rows: int, width: int) -> Workload:
-    table, ids = torch.randn(table_height(width), width), torch.randint(table_height(width), (rows,))
+    table, ids = (
+        torch.randn(table_height(width), width),
+        torch.randint(table_height(width), (rows,)),
+    )
     kind, index = type_of(["?", width]), type_of("?", torch.int64)
     body = f"%y = sluice.embedding %table[%ids] : ({kind}, {index}) -> {kind}"
     graph = function({"ids": index, "table": kind}, body, {"y": kind})
@@ -107,8 +110,7 @@ FAMILIES = {
     "embedding": Family(embedding),
     "add": Family(add),
     "layer-norm": Family(forward.layer_norm),
-    # At a width of 1 or 2, PyTorch's gradients are only its rounding errors.
-    "layer-norm-backward": Family(backward.layer_norm_backward, WIDTHS[2:]),
+    "layer-norm-backward": Family(backward.layer_norm_backward),
     "add-rms-bf16": Family(partial(forward.add_rms_norm, dtype=torch.bfloat16)),
     "group-norm": Family(lambda rows, width: forward.group_norm(images(rows, width), 2)),
     "group-norm-last": Family(
@@ -176,7 +178,7 @@ def points_of(name: str) -> Iterator[Point]:
 def growth_points(name: str) -> list[Point]:
     """A job that is already too large for the caches, and ten times that."""
     width = 16 if name == "rank" else 128
-    rows = 2**18 if name == "rank" else 2**16
+    rows = 2**18 if name in ("rank", "bag-backward") else 2**16
     make = FAMILIES[name].make
     if name == "block-diag":
         return [Point("", partial(forward.block_diag, count, 128)) for count in (32, 101)]

@@ -1,4 +1,4 @@
-"""Sweeps each family over a fixed grid against PyTorch eager, and lists the points that are behind."""
+"""Sweeps each family over a fixed grid, and lists the points that are behind PyTorch eager."""
 
 import argparse
 import itertools
@@ -51,11 +51,7 @@ class Sweep:
         found = []
         for threads in all_threads:
             torch.set_num_threads(threads)
-            try:
-                runners, _ = contenders.check_against_eager(entry, workload, threads)
-            except AssertionError as error:
-                print(f"  {point.label} is not timed. {' '.join(str(error).split())}")
-                break
+            runners, _ = contenders.check_against_eager(entry, workload, threads)
             for rounds, seconds in ((3, 0.002), (9, 0.01)):
                 times = take_turns(runners, rounds, seconds)
                 # Calls too short to tell from their overhead are compared with it.

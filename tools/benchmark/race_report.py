@@ -53,7 +53,9 @@ class Result:
 
     def describe(self) -> str:
         peer = f"{PEERS[self.best_peer]} {self.time_of(self.best_peer)} µs"
-        return f"{self.heat}: {self.row} {self.time_of('sluice')} µs, {peer}, ratio {self.ratio:.2f}"
+        return (
+            f"{self.heat}: {self.row} {self.time_of('sluice')} µs, {peer}, ratio {self.ratio:.2f}"
+        )
 
 
 def by_heat(results: Iterable[Result]) -> dict[str, list[Result]]:

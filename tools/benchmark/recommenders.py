@@ -4,14 +4,13 @@ import argparse
 import gc
 import logging
 import math
-import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import torch
 
-from machine import ROOT, cpu_name, restart_with_peer_settings
+from compiler_costs import time_compile
+from machine import cpu_name, restart_with_peer_settings
 from recommender_jobs import JOBS, measure
 from workloads import function
 
@@ -37,15 +36,6 @@ def concatenated_bags(count: int) -> str:
     lines.append(f"%all = tensor.concat dim(1) {names} : ({types}) -> {result}")
     lines.append(f"%y = sluice.layer_norm %all : ({result}) -> {result}")
     return function(arguments, "\n".join(lines), {"y": result})
-
-
-def time_compile(graph: str) -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "bags.mlir").write_text(graph)
-        start = time.perf_counter()
-        command = [str(ROOT / "build/bin/sluice"), "compile", "bags.mlir", "-o", "."]
-        subprocess.run(command, check=True, cwd=folder, stdout=subprocess.DEVNULL)
-        return time.perf_counter() - start
 
 
 def print_rows(name: str, is_skewed: bool, options: argparse.Namespace) -> None:
@@ -80,8 +70,10 @@ def main() -> None:
             for is_skewed in (False, True):
                 print_rows(name, is_skewed, options)
                 gc.collect()
-    for count in () if options.rows else (26, 500):
-        print(f"Compile of {count} tables: {time_compile(concatenated_bags(count)):.2f} s")
+    with tempfile.TemporaryDirectory() as folder:
+        for count in () if options.rows else (26, 500):
+            (graph := Path(folder, "bags.mlir")).write_text(concatenated_bags(count))
+            print(f"Compile of {count} tables: {time_compile(graph, Path(folder)):.2f} s")
 
 
 if __name__ == "__main__":

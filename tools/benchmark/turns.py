@@ -1,6 +1,5 @@
 """Times several contenders in turns, so that a noisy machine treats them alike."""
 
-import math
 import statistics
 import time
 from collections.abc import Mapping

@@ -143,12 +143,15 @@ void benchCommand(const Request &request) {
 }
 
 void compileCommand(const Request &request) {
-  if (request.stage.has_value() != request.directory.empty())
-    fail("'compile' takes either -o FOLDER or --emit STAGE");
+  bool writes = !request.directory.empty();
+  if (request.stage.has_value() == (writes || request.explains))
+    fail("'compile' takes either -o FOLDER or --emit STAGE; --explain goes with -o, or alone");
   Graph graph = readGraph(request.file);
+  if (request.explains)
+    outs() << explain(graph, request.options);
   if (request.stage)
     outs() << emit(graph, *request.stage, request.options);
-  else
+  else if (writes)
     for (const std::string &path : compileToDirectory(graph, request.directory, request.options))
       outs() << path << "\n";
 }

@@ -16,6 +16,7 @@ struct Request {
   std::vector<std::string> outputs;
   std::string directory;
   std::optional<Stage> stage;
+  bool explains;
   double seconds;
   bool json;
 };

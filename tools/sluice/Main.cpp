@@ -76,6 +76,10 @@ cl::opt<sluice::Stage>
                      clEnumValN(sluice::Stage::Assembly, "asm", "the target's assembly"),
                      clEnumValN(sluice::Stage::Ptx, "ptx", "PTX, which implies --target cuda")),
           ours, cl::sub(compile));
+cl::opt<bool>
+    explains("explain",
+             cl::desc("Print each fused group, its schedule and its traffic; needs no -o"), ours,
+             cl::sub(compile));
 
 cl::opt<std::string> source(cl::Positional, cl::Required, cl::desc("<tables.safetensors>"), ours,
                             cl::sub(quantize));
@@ -108,6 +112,7 @@ sluice::Request readRequest() {
           .outputs = {outputs.begin(), outputs.end()},
           .directory = directory,
           .stage = stage.getNumOccurrences() ? std::optional(stage.getValue()) : std::nullopt,
+          .explains = explains,
           .seconds = seconds,
           .json = json};
 }

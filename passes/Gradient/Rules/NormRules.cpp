@@ -68,17 +68,8 @@ void differentiateNormalize(Backward &backward, NormalizeOp op) {
 }
 
 void differentiateCausalSoftmax(Backward &backward, CausalSoftmaxOp op) {
-  Emitter &b = backward.b;
-  GraphBuilder &graph = backward.graph;
-  Indices shape = graph.shapeOf(op.getInput());
-  int64_t last = rankOf(op) - 1;
-  Value diagonal = op.getDiagonal() ? op.getDiagonal() : (shape[last] - shape[last - 1]).toValue(b);
-  Value y = CausalSoftmaxOp::create(b, graph.widen(op.getInput()), diagonal);
-  Value grad = TrilOp::create(b, backward.gradOf(op), diagonal, 0);
-  Read level = Read::spread(graph.reduce(Reduction::Dot, {y, grad}, last), last);
-  Value all =
-      graph.map({y, grad, level}, [](const Elements &at) { return at[0] * (at[1] - at[2]); });
-  backward.add(op.getInput(), TrilOp::create(b, all, diagonal, 0));
+  backward.add(op.getInput(), CausalSoftmaxGradOp::create(backward.b, op.getInput(),
+                                                          backward.gradOf(op), op.getDiagonal()));
 }
 
 } // namespace

@@ -10,6 +10,12 @@ namespace {
 
 /// With channels last, this many positions are measured while they are in cache.
 constexpr int64_t tileRows = 64;
+/// Many channels are measured in blocks of this many, so that a tile still fits.
+constexpr int64_t blockChannels = 256;
+/// With up to this many positions, the measures of each channel would outweigh its elements.
+constexpr int64_t maxFewPositions = 8;
+/// With channels first, a group of up to this many elements is measured as a whole.
+constexpr int64_t maxSmallGroup = 2048;
 
 struct Norm {
   Value input, scale, bias = {};
@@ -59,6 +65,10 @@ public:
 private:
   using Recipe = function_ref<Real(Index)>;
 
+  struct Coefficients {
+    Row centre, slope, offset, gradSlope;
+  };
+
   Buffer allocateTable() { return kernels.temporary({samples, channels}, type); }
   Real zero() const { return Real::constant(b, type, 0); }
   Real read(const Row &row, Index column) const { return Real::widened(b, row.at(column)); }
@@ -71,71 +81,87 @@ private:
     writeSpan(b, target, first, count, {b, channels, recipe});
   }
 
+  void assignBlock(const StoredRow &target, Index block, Recipe recipe) const {
+    if ((channels <= blockChannels).is(true))
+      return assign(target, 0, channels, recipe);
+    Index first = block * blockChannels;
+    bool isEven = (channels % blockChannels).is(0);
+    assign(target, first, isEven ? blockChannels : min(channels - first, blockChannels), recipe);
+  }
+
   /// A group stays in cache from its first reading to its result.
   void emitChannelsFirst() {
+    Condition isSmall = norm.grad ? false : saturatingProduct({groupSize, area}) <= maxSmallGroup;
+    Index smallSize = select(isSmall, groupSize, 0);
     kernels.launch({samples, groups}, kernels.groupBytes(), [&](ArrayRef<Index> group) {
       Index sample = group[0], first = group[1] * groupSize;
-      emitFor(b, first, first + groupSize, [&](Index channel) { measureChannel(sample, channel); });
-      mergeGroup(sample, group[1]);
-      emitFor(b, first, first + groupSize, [&](Index channel) {
-        Indices at{sample, channel};
-        auto constantOf = [&](const Buffer &table) { return Row::splat(b, 1, table.loadReal(at)); };
-        Coefficients own{constantOf(centres), constantOf(slopes), constantOf(offsets),
-                         norm.grad ? constantOf(gradSlopes) : Row()};
-        forEachRow(at, [&](Index, ArrayRef<Index> position) { handOver(position, own); });
-      });
+      emitBranches(
+          b, isSmall,
+          [&] { measureGroup(sample, group[1], flatten(norm.input, {sample, first}, smallSize)); },
+          [&] {
+            emitFor(b, first, first + groupSize, [&](Index each) { measureChannel(sample, each); });
+            mergeGroup(sample, group[1]);
+          });
+      emitFor(b, first, first + groupSize,
+              [&](Index channel) { handOverChannel(sample, channel); });
     });
   }
 
-  void forEachRow(ArrayRef<Index> channel, function_ref<void(Index, ArrayRef<Index>)> visit) const {
+  /// As the one row `x`, where its channels are too short to pay for a reduction each.
+  void measureGroup(Index sample, Index group, const Row &x) const {
+    Moments found = findMoments(b, x, type);
+    assign(centres.row(sample), group * groupSize, groupSize, [&](Index) { return found.rounded; });
+    finishGroup(sample, group, found.rounded, found.spread * shareOf(b, type, x.width()),
+                [&](Index) { return -found.residual; });
+  }
+
+  /// Of the forward op. `centreOffset` is how far a channel's centre is from the group's mean.
+  void finishGroup(Index sample, Index group, Real mean, Real variance, Recipe centreOffset) const {
+    Real rstd = inverseRoot(variance, norm.eps);
+    Row scale = norm.scale ? rows.row(norm.scale, {}) : Row();
+    Row bias = norm.bias ? rows.row(norm.bias, {}) : Row();
+    auto slopeOf = [&](Index channel) { return scale ? rstd * read(scale, channel) : rstd; };
+    assign(slopes.row(sample), group * groupSize, groupSize, slopeOf);
+    assign(offsets.row(sample), group * groupSize, groupSize, [&](Index channel) {
+      Real offset = centreOffset(channel), slope = slopeOf(channel);
+      return bias ? fma(offset, slope, read(bias, channel)) : offset * slope;
+    });
+    if (sides.empty())
+      return;
+    sides[0].store({sample, group}, mean);
+    sides[1].store({sample, group}, norm.givesVariance ? variance : rstd);
+  }
+
+  void handOverChannel(Index sample, Index channel) const {
+    Indices at{sample, channel};
+    auto constantOf = [&](const Buffer &table) { return Row::splat(b, 1, table.loadReal(at)); };
+    Coefficients own{constantOf(centres), constantOf(slopes), constantOf(offsets),
+                     norm.grad ? constantOf(gradSlopes) : Row()};
     ArrayRef<Index> outer = ArrayRef(space).drop_back();
     emitFor(b, 0, select(area > 0, saturatingProduct(outer), 0), [&](Index number) {
-      Indices position(channel);
+      Indices position(at);
       position.append(delinearize(number, outer));
-      visit(number, position);
+      handOver(position, own);
     });
   }
 
-  /// All of a channel as one row in memory.
-  Row flatten(Value tensor, ArrayRef<Index> channel) const {
-    if (space.size() == 1)
-      return rows.keptRow(tensor, channel);
-    StoredRow scratch = allocateScratch(b, area, elementTypeOf(tensor));
-    forEachRow(channel, [&](Index number, ArrayRef<Index> position) {
-      Index start = number * space.back();
-      writeSpan(b, scratch, start, space.back(),
-                rows.row(tensor, position).shifted(0 - start, area));
-    });
-    return scratch.asRow(b, area);
-  }
-
-  /// With channels first, the next group is fetched while this one is written, as in a copy.
-  void prefetchNextGroup(ArrayRef<Index> position, Index column) const {
-    Indices index(position);
-    index[1] = index[1] + groupSize;
-    index.push_back(column);
-    for (Value tensor : {norm.input, norm.grad})
-      if (Value buffer = tensor ? rows.bufferOf(tensor) : nullptr)
-        Buffer(b, buffer).prefetch(index);
+  /// All of `count` channels from `at` on, as one row in memory.
+  Row flatten(Value tensor, ArrayRef<Index> at, Index count) const {
+    Indices start(at), extents{count};
+    start.resize(shape.size() - 1, 0);
+    extents.append(space.begin(), space.end() - 1);
+    return rows.joinRows(tensor, start, extents);
   }
 
   void measureChannel(Index sample, Index channel) const {
     Indices at{sample, channel};
-    Row x = flatten(norm.input, at), grad = norm.grad ? flatten(norm.grad, at) : Row();
-    Mean mean = findMean(b, x, type);
-    Reals sums = reduceColumns(b, area, Reals(measures.size() - 1, zero()),
-                               [&](Index element, ArrayRef<Real> totals) {
-                                 Real distance = read(x, element) - mean.rounded - mean.residual;
-                                 Reals next{fma(distance, distance, totals[0])};
-                                 if (grad)
-                                   next.append({totals[1] + read(grad, element),
-                                                fma(read(grad, element), distance, totals[2])});
-                                 return next;
-                               });
-    centres.store(at, mean.rounded);
-    measures[Residual].store(at, mean.residual);
-    for (auto [table, sum] : llvm::zip_equal(llvm::drop_begin(measures), sums))
-      table.store(at, sum);
+    Row x = flatten(norm.input, at, 1), grad = norm.grad ? flatten(norm.grad, at, 1) : Row();
+    auto gradAt = [&](Index element) { return read(grad, element); };
+    Moments found = findMoments(b, x, type, grad ? Recipe(gradAt) : nullptr);
+    centres.store(at, found.rounded);
+    Reals values{found.residual, found.spread, found.weight, found.weightedDistance};
+    for (auto [table, value] : llvm::zip_first(measures, values))
+      table.store(at, value);
   }
 
   /// Adjacent positions of a sample: a piece of one line of its last axis, or several short lines.
@@ -156,21 +182,60 @@ private:
             min(first + tileRows, lineLength())};
   }
 
-  /// A group is spread over all of a sample, so the input is read twice.
-  void emitChannelsLast() {
+  /// Each position's part of a group, end to end in scratch. `count` is the area, or 0.
+  Row gatherGroup(Index sample, Index group, Index count, Index length) const {
+    Index first = group * groupSize;
+    auto rowAt = [&](Index number) {
+      Indices position{sample};
+      position.append(delinearize(number, space));
+      return rows.row(norm.input, position);
+    };
+    Type stored = elementTypeOf(norm.input);
+    if (count.is(1))
+      return rows.keep(rowAt(0).shifted(first, groupSize), stored);
+    StoredRow scratch = allocateScratch(b, length, stored);
+    emitFor(b, 0, count, [&](Index number) {
+      Index start = number * groupSize;
+      writeSpan(b, scratch, start, groupSize, rowAt(number).shifted(first - start, length));
+    });
+    return scratch.asRow(b, length);
+  }
+
+  void measureFewPositions(Condition isTaken) {
+    Index count = select(isTaken, area, 0), length = count * groupSize;
+    kernels.launch({select(isTaken, samples, 0), groups}, select(isTaken, kernels.groupBytes(), 0),
+                   [&](ArrayRef<Index> place) {
+                     measureGroup(place[0], place[1],
+                                  gatherGroup(place[0], place[1], count, length));
+                   });
+  }
+
+  void measureByTiles(Condition isTaken) {
+    Index taken = select(isTaken, samples, 0), blocks = divideCeil(channels, blockChannels);
     Index tiles = divideCeil(saturatingProduct(outerSpace()), linesInTile()) * tilesInLine();
     // The measures, then the centres.
     SmallVector<Buffer> ofTiles;
     while (ofTiles.size() <= measures.size())
-      ofTiles.push_back(kernels.temporary({samples, tiles, channels}, type));
-    Index inputBytes = rows.bytesOf(norm.input) * (norm.grad ? 2 : 1);
-    kernels.launch({samples, tiles}, inputBytes,
-                   [&](ArrayRef<Index> place) { measureTile(ofTiles, place); });
-    Index tableBytes = saturatingProduct({samples, channels, 8 * elementBytes(type)});
-    kernels.launch(samples, saturatingProduct({tableBytes / 4, tiles + 1}),
-                   [&](ArrayRef<Index> sample) { mergeTiles(ofTiles, sample[0], tiles); });
-    kernels.launch({samples, groups}, min(tableBytes + 1, kernels.groupBytes()),
+      ofTiles.push_back(kernels.temporary({taken, tiles, channels}, type));
+    Index inputBytes = select(isTaken, rows.bytesOf(norm.input) * (norm.grad ? 2 : 1), 0);
+    kernels.launch({taken, blocks, tiles}, inputBytes, [&](ArrayRef<Index> place) {
+      measureTile(ofTiles, {place[0], place[2]}, place[1]);
+    });
+    Index tableBytes = saturatingProduct({taken, channels, 8 * elementBytes(type)});
+    kernels.launch({taken, blocks}, saturatingProduct({tableBytes / 4, tiles + 1}),
+                   [&](ArrayRef<Index> place) { mergeTiles(ofTiles, place[0], place[1], tiles); });
+    kernels.launch({taken, groups}, min(tableBytes + 1, kernels.groupBytes()),
                    [&](ArrayRef<Index> group) { mergeGroup(group[0], group[1]); });
+  }
+
+  /// A group is spread over all of a sample, so the input is read twice.
+  void emitChannelsLast() {
+    // Where only the launch can tell, the form that is not taken gets no rows.
+    Condition hasFew = norm.grad ? false : area <= maxFewPositions;
+    if (!hasFew.is(false))
+      measureFewPositions(hasFew);
+    if (!hasFew.is(true))
+      measureByTiles(!hasFew);
     kernels.launch(
         ArrayRef(shape).drop_back(), kernels.groupBytes(), [&](ArrayRef<Index> position) {
           auto rowOf = [&](const Buffer &table) {
@@ -190,7 +255,7 @@ private:
   }
 
   /// A tile's centre is its first element.
-  void measureTile(ArrayRef<Buffer> ofTiles, ArrayRef<Index> place) const {
+  void measureTile(ArrayRef<Buffer> ofTiles, ArrayRef<Index> place, Index block) const {
     Tile tile = tileAt(place[1]);
     auto indexOf = [&](Index line, Index step, Index channel) {
       Indices index{place[0]};
@@ -206,10 +271,10 @@ private:
     auto centreOf = [&](Index channel) {
       return readAt(norm.input, indexOf(tile.firstLine, tile.first, channel));
     };
-    assign(ofTiles.back().row(place), 0, channels, centreOf);
+    assignBlock(ofTiles.back().row(place), block, centreOf);
     using Step = function_ref<Real(const Indices &index, Real distance, Real total)>;
     auto measure = [&](Measure which, Step add) {
-      assign(ofTiles[which].row(place), 0, channels, [&](Index channel) {
+      assignBlock(ofTiles[which].row(place), block, [&](Index channel) {
         Real centre = centreOf(channel), residual;
         if (which != Residual)
           residual = ofTiles[Residual].loadReal({place[0], place[1], channel});
@@ -221,7 +286,7 @@ private:
             return add(index, readAt(norm.input, index) - centre - residual, total);
           });
         });
-        return which == Residual ? sum / Real::fromIndex(b, type, tile.size()) : sum;
+        return which == Residual ? sum * shareOf(b, type, tile.size()) : sum;
       });
     };
     measure(Residual, [&](const Indices &, Real distance, Real total) { return total + distance; });
@@ -239,7 +304,7 @@ private:
   }
 
   /// In f64, since a large image has too many tiles for one chain of f32 sums.
-  void mergeTiles(ArrayRef<Buffer> ofTiles, Index sample, Index tiles) const {
+  void mergeTiles(ArrayRef<Buffer> ofTiles, Index sample, Index block, Index tiles) const {
     Type wide = b.getF64Type();
     // `term` gets the distance of a tile's mean from `centre + residual`, its size, and its
     // measures.
@@ -255,21 +320,22 @@ private:
     };
     auto meanFrom = [&](Index channel, Real centre) {
       return sumOver(channel, centre, 0,
-                     [](Real distance, Real size, auto) { return distance * size; }) /
-             Real::fromIndex(b, wide, max(area, 1));
+                     [](Real distance, Real size, auto) { return distance * size; }) *
+             shareOf(b, wide, max(area, 1));
     };
     auto stored = [&](const Buffer &table, Index channel) {
       return table.loadReal({sample, channel}).to(wide);
     };
-    assign(centres.row(sample), 0, channels, [&](Index channel) {
+    assignBlock(centres.row(sample), block, [&](Index channel) {
       Real first =
           readIf(area > 0, [&] { return ofTiles.back().loadReal({sample, 0, channel}); }).to(wide);
       return (first + meanFrom(channel, first)).to(type);
     });
-    assign(measures[Residual].row(sample), 0, channels,
-           [&](Index channel) { return meanFrom(channel, stored(centres, channel)).to(type); });
+    assignBlock(measures[Residual].row(sample), block, [&](Index channel) {
+      return meanFrom(channel, stored(centres, channel)).to(type);
+    });
     for (size_t which = Spread; which < measures.size(); ++which)
-      assign(measures[which].row(sample), 0, channels, [&](Index channel) {
+      assignBlock(measures[which].row(sample), block, [&](Index channel) {
         auto term = [&](Real distance, Real size, function_ref<Real(size_t)> of) {
           if (which == GradSum)
             return of(GradSum);
@@ -302,8 +368,10 @@ private:
       Real offset = meanOffset(channel);
       return fma(offset, offset, of(Spread, channel) * share);
     });
-    Real rstd = inverseRoot(variance, norm.eps);
+    if (!norm.grad)
+      return finishGroup(sample, group, origin + mean, variance, centreOffset);
 
+    Real rstd = inverseRoot(variance, norm.eps);
     Row scale = norm.scale ? rows.keptRow(norm.scale, {}) : Row();
     auto scaled = [&](Real value, Index channel) {
       return scale ? value * read(scale, channel) : value;
@@ -311,19 +379,6 @@ private:
     auto assignSpan = [&](const Buffer &table, Recipe recipe) {
       assign(table.row(sample), first, groupSize, recipe);
     };
-    if (!norm.grad) {
-      Row bias = norm.bias ? rows.row(norm.bias, {}) : Row();
-      assignSpan(slopes, [&](Index channel) { return scaled(rstd, channel); });
-      assignSpan(offsets, [&](Index channel) {
-        Real offset = centreOffset(channel), slope = scaled(rstd, channel);
-        return bias ? fma(offset, slope, read(bias, channel)) : offset * slope;
-      });
-      if (!sides.empty()) {
-        sides[0].store({sample, group}, origin + mean);
-        sides[1].store({sample, group}, norm.givesVariance ? variance : rstd);
-      }
-      return;
-    }
     auto scaleGrad = [&](Index channel) {
       Real offset = meanOffset(channel), sum = of(GradSum, channel);
       return fma(offset, sum, of(GradByOffset, channel)) * rstd;
@@ -340,16 +395,10 @@ private:
     assignSpan(sides[1], [&](Index channel) { return of(GradSum, channel); });
   }
 
-  struct Coefficients {
-    Row centre, slope, offset, gradSlope;
-  };
-
   void handOver(ArrayRef<Index> position, const Coefficients &own) const {
     Row x = rows.row(norm.input, position),
         grad = norm.grad ? rows.row(norm.grad, position) : Row();
     kernels.handOver(position, {b, shape.back(), [=, this](Index column) {
-                                  if (!isLast)
-                                    prefetchNextGroup(position, column);
                                   Real distance = read(x, column);
                                   distance = distance - read(own.centre, column);
                                   Real slope = read(own.slope, column);

@@ -34,34 +34,67 @@ struct TriangleLowering : RowLowering<TriangleLowering<Op>, Op> {
   }
 };
 
-struct CausalSoftmaxLowering : RowLowering<CausalSoftmaxLowering, CausalSoftmaxOp> {
-  using RowLowering::RowLowering;
+template <typename Self, typename Op>
+struct SoftmaxLowering : RowLowering<Self, Op> {
+  using Base = RowLowering<Self, Op>;
+  using Base::Base, Base::op, Base::rows, Base::b, Base::width;
 
   static RowCost cost(Op) { return RowCost::PerRow; }
   static RowAccess access(Op, OpOperand &operand) { return sameRowAccess(operand.get()); }
 
   bool comesInSpans() { return true; }
 
+  Type wideType() const { return accumulationType(elementTypeOf(op)); }
+  Real read(const Row &row, Index column) const { return Real::widened(b, row.at(column)); }
+
+  /// The visible columns of an operand, in memory.
+  Row keepVisible(Value tensor, ArrayRef<Index> position, Index visible) const {
+    return rows.keep(rows.row(tensor, position), elementTypeOf(tensor), visible);
+  }
+
   void emitSpans(ArrayRef<Index> position, SpanSink sink) {
-    Type type = elementTypeOf(op), wide = accumulationType(type);
     Index diagonal = op.getDiagonal() ? tamed(rows.indexOf(op.getDiagonal()))
                                       : width() - rows.shapeOf(op)[position.size() - 1];
     Index visible = columnsBefore(position.back(), diagonal + 1, width());
-    Row x = rows.keep(rows.row(op.getInput(), position), type, visible);
-    Real largest = reduceColumns(b, visible, Real::constant(b, wide, -infinity),
-                                 [&](Index column, ArrayRef<Real> so) {
-                                   return Reals{maximum(so[0], Real::widened(b, x.at(column)))};
-                                 })[0];
-    Row computed(b, width(),
-                 [&](Index column) { return exp(Real::widened(b, x.at(column)) - largest); });
-    Row powers = rows.keep(computed, wide, visible);
-    Real share = 1 / sumColumns(b, visible, wide, [&](Index column, Real total) {
-                   return total + Real(b, powers.at(column));
+    Row x = keepVisible(op.getInput(), position, visible);
+    Real largest = reduceColumns(
+        b, visible, Real::constant(b, wideType(), -infinity),
+        [&](Index column, ArrayRef<Real> so) { return Reals{maximum(so[0], read(x, column))}; })[0];
+    Row computed(b, width(), [&](Index column) { return exp(read(x, column) - largest); });
+    Row powers = rows.keep(computed, wideType(), visible);
+    sink(0, visible, static_cast<Self *>(this)->fromPowers(powers, position, visible));
+    sink(visible, width() - visible, Row::splat(b, width(), emitZero(b, elementTypeOf(op))));
+  }
+};
+
+struct CausalSoftmaxLowering : SoftmaxLowering<CausalSoftmaxLowering, CausalSoftmaxOp> {
+  using SoftmaxLowering::SoftmaxLowering;
+
+  Row fromPowers(const Row &powers, ArrayRef<Index>, Index visible) const {
+    Real share = 1 / sumColumns(b, visible, wideType(), [&](Index column, Real total) {
+                   return total + read(powers, column);
                  });
-    sink(0, visible, {b, width(), [&b = b, powers, share, type](Index column) {
-                        return (Real(b, powers.at(column)) * share).to(type);
-                      }});
-    sink(visible, width() - visible, Row::splat(b, width(), emitZero(b, type)));
+    return {b, width(), [=, *this](Index column) {
+              return (read(powers, column) * share).to(elementTypeOf(op));
+            }};
+  }
+};
+
+struct CausalSoftmaxGradLowering : SoftmaxLowering<CausalSoftmaxGradLowering, CausalSoftmaxGradOp> {
+  using SoftmaxLowering::SoftmaxLowering;
+
+  Row fromPowers(const Row &powers, ArrayRef<Index> position, Index visible) const {
+    Row grad = keepVisible(op.getGrad(), position, visible);
+    Real zero = Real::emptySum(b, wideType());
+    Reals sums = reduceColumns(b, visible, {zero, zero}, [&](Index column, ArrayRef<Real> totals) {
+      Real power = read(powers, column);
+      return Reals{totals[0] + power, fma(power, read(grad, column), totals[1])};
+    });
+    Real share = 1 / sums[0], level = sums[1] * share;
+    return {b, width(), [=, *this](Index column) {
+              Real y = read(powers, column) * share;
+              return y * (read(grad, column) - level);
+            }};
   }
 };
 
@@ -69,7 +102,7 @@ struct CausalSoftmaxLowering : RowLowering<CausalSoftmaxLowering, CausalSoftmaxO
 
 void registerMaskRows(DialectRegistry &registry) {
   attachRowLowerings<SluiceDialect, TriangleLowering<TrilOp>, TriangleLowering<TriuOp>,
-                     CausalSoftmaxLowering>(registry);
+                     CausalSoftmaxLowering, CausalSoftmaxGradLowering>(registry);
 }
 
 } // namespace sluice

@@ -35,23 +35,36 @@ private:
   Index lane;
 };
 
-/// A matrix on its own, with sweeps along its rows.
+/// A matrix on its own, with sweeps along its rows. They are stored backwards, so that the columns
+/// from any one on start at a cache line.
 class SweptMatrix final : public WorkMatrix {
 public:
   SweptMatrix(Emitter &b, Index height, Index width, Buffer storage)
-      : WorkMatrix(b, height, width), storage(storage) {}
+      : WorkMatrix(b, height, width), storage(storage), last(width - 1) {}
 
-  Real at(Index row, Index column) override { return storage.loadReal({row, column}); }
+  /// An odd number of whole lines, so that a column is spread over all sets of the cache.
+  static Index pitchFor(Index width) { return roundUp(width, 16) + 8; }
+
+  Real at(Index row, Index column) override { return storage.loadReal({row, mirrored(column)}); }
   void assign(Index row, Index first, function_ref<Real(Index)> value) override {
-    writeSpan(b, storage.row(row), first, width - first, {b, width, value});
+    writeSpan(b, storage.row(row), 0, width - first,
+              {b, width, [&](Index place) { return value(last - place); }});
   }
   Real fold(Index first, function_ref<Real(Index, Real)> step) override {
     return sumColumns(b, width - first, b.getF64Type(),
-                      [&](Index column, Real total) { return step(column + first, total); });
+                      [&](Index place, Real total) { return step(last - place, total); });
   }
 
 private:
+  /// A sweep must see that it walks along a row, so mirroring twice leaves nothing behind.
+  Index mirrored(Index column) const {
+    auto earlier = column.toValue(b).getDefiningOp<arith::SubIOp>();
+    return earlier && last.sameAs({b, earlier.getLhs()}) ? Index(b, earlier.getRhs())
+                                                         : last - column;
+  }
+
   Buffer storage;
+  Index last;
 };
 
 struct MatrixRankLowering : RowLowering<MatrixRankLowering, MatrixRankOp> {
@@ -99,7 +112,7 @@ struct MatrixRankLowering : RowLowering<MatrixRankLowering, MatrixRankOp> {
 
   Buffer allocateStorage(Index height, ArrayRef<Index> row) const {
     Indices extents(row);
-    rows.atLaunch([&] { extents.insert(extents.begin(), height + 1); });
+    rows.atLaunch([&] { extents.insert(extents.begin(), height + 2); });
     return allocateScratchBlock(b, extents, b.getF64Type());
   }
 
@@ -119,7 +132,9 @@ struct MatrixRankLowering : RowLowering<MatrixRankLowering, MatrixRankOp> {
   }
 
   void summarizeAlone(const Buffer &summary, Index height, Index width, Index number) const {
-    SweptMatrix matrix(b, height, width, allocateStorage(height, width));
+    Index pitch;
+    rows.atLaunch([&] { pitch = SweptMatrix::pitchFor(width); });
+    SweptMatrix matrix(b, height, width, allocateStorage(height, pitch));
     load(matrix, number);
     summary.store({Unit, number}, summarize(matrix, summary, number));
   }

@@ -25,14 +25,7 @@ struct NormLowering : RowLowering<Self, Op> {
   Type wideType() const { return accumulationType(resultType()); }
   Real read(const Row &row, Index column) const { return Real::widened(b, row.at(column)); }
 
-  /// The mean of `(x - centre)^2`, or of `x^2` with no centre.
-  Real meanSquare(const Row &x, std::optional<Real> centre) const {
-    Real sum = sumColumns(b, width(), wideType(), [&](Index column, Real total) {
-      Real deviation = centre ? read(x, column) - *centre : read(x, column);
-      return fma(deviation, deviation, total);
-    });
-    return sum * shareOf(b, wideType(), width());
-  }
+  Real share() const { return shareOf(b, wideType(), width()); }
 
   Row parameterRow(Value parameter) const { return parameter ? rows.row(parameter, {}) : Row(); }
 
@@ -60,8 +53,8 @@ struct LayerNormLowering : NormLowering<LayerNormLowering, LayerNormOp> {
 
   Rows emitRows(ArrayRef<Index> position) {
     Row x = rows.keptRow(op.getInput(), position);
-    Mean mean = findMean(b, x, wideType());
-    Real variance = varianceOf(mean, meanSquare(x, mean.rounded));
+    Moments mean = findMoments(b, x, wideType());
+    Real variance = mean.spread * share();
     Real rstd = inverseRoot(variance, op.getEps()), correction = -mean.residual * rstd;
     Row scale = parameterRow(op.getScale()), bias = parameterRow(op.getBias());
     Row result(b, width(), [=, *this](Index column) {
@@ -77,7 +70,10 @@ struct RmsNormLowering : NormLowering<RmsNormLowering, RmsNormOp> {
 
   Rows emitRows(ArrayRef<Index> position) {
     Row x = rows.keptRow(op.getInput(), position);
-    Real rstd = inverseRoot(meanSquare(x, /*centre=*/std::nullopt), op.getEps());
+    Real squares = sumColumns(b, width(), wideType(), [&](Index column, Real total) {
+      return fma(read(x, column), read(x, column), total);
+    });
+    Real rstd = inverseRoot(squares * share(), op.getEps());
     Row scale = parameterRow(op.getScale());
     Row result(b, width(), [=, *this](Index column) {
       Real value = read(x, column) * rstd;
@@ -99,30 +95,31 @@ struct NormGradLowering : NormLowering<NormGradLowering, NormGradOp> {
                                             : NormLowering::access(op, operand);
   }
 
+  Moments measureFromZero(const Row &x, function_ref<Real(Index)> weightAt) const {
+    Real zero = Real::emptySum(b, wideType());
+    Reals sums = reduceColumns(b, width(), {zero, zero}, [&](Index column, ArrayRef<Real> totals) {
+      Real value = read(x, column);
+      return Reals{fma(value, value, totals[0]), fma(weightAt(column), value, totals[1])};
+    });
+    return {zero, zero, sums[0], zero, sums[1]};
+  }
+
   /// The input's gradient, then this row's terms of the totals.
   Rows differentiate(ArrayRef<Index> position) const {
     Row x = rows.keptRow(op.getInput(), position), grad = rows.keptRow(op.getGrad(), position);
     Row scale = op.getScale() ? rows.keptRow(op.getScale(), {}) : Row();
-    Real zero = Real::emptySum(b, wideType()), share = shareOf(b, wideType(), width());
-    bool isCentred = op.getCentred();
-    Mean mean = isCentred ? findMean(b, x, wideType()) : Mean{zero, zero};
-    auto deviationAt = [=, *this](Index column) {
-      return isCentred ? read(x, column) - mean.rounded : read(x, column);
-    };
     auto scaledAt = [=, *this](Index column) {
       return scale ? read(grad, column) * read(scale, column) : read(grad, column);
     };
-    Reals sums = reduceColumns(
-        b, width(), Reals(isCentred ? 3 : 2, zero), [&](Index column, ArrayRef<Real> totals) {
-          Real deviation = deviationAt(column), scaled = scaledAt(column);
-          Reals next{fma(deviation, deviation, totals[0]), fma(scaled, deviation, totals[1])};
-          if (isCentred)
-            next.push_back(totals[2] + scaled);
-          return next;
-        });
-    Real rstd = inverseRoot(varianceOf(mean, sums[0] * share), op.getEps());
-    Real correction = -mean.residual * rstd, level = isCentred ? sums[2] * share : zero;
-    Real slope = -fma(sums[1] * share, rstd, level * correction);
+    bool isCentred = op.getCentred();
+    Moments mean =
+        isCentred ? findMoments(b, x, wideType(), scaledAt) : measureFromZero(x, scaledAt);
+    auto deviationAt = [=, *this](Index column) {
+      return isCentred ? read(x, column) - mean.rounded : read(x, column);
+    };
+    Real rstd = inverseRoot(mean.spread * share(), op.getEps());
+    Real correction = -mean.residual * rstd, level = isCentred ? mean.weight * share() : 0;
+    Real slope = -(mean.weightedDistance * share() * rstd);
     auto normalizedAt = [=](Index column) { return fma(deviationAt(column), rstd, correction); };
 
     Rows all{Row(b, width(), [=](Index column) {

@@ -191,10 +191,18 @@ struct PadGradLowering : RowLowering<PadGradLowering, PadGradOp> {
     });
     Row own = grad.shifted(rows.indexOf(op.getLow()), width());
     auto [begin, end] = findInterior();
-    sink(0, begin, edge);
+    auto emitEdge = [&](Index first, Index length) {
+      // The readers of a known column are known too, and need no loop.
+      constexpr int64_t maxUnrolled = 4;
+      if (!first.constant() || !(length <= maxUnrolled).is(true))
+        return sink(first, length, edge);
+      for (int64_t step = 0; !length.is(step); ++step)
+        sink(first + step, 1, edge);
+    };
+    emitEdge(0, begin);
     sink(begin, end - begin,
          {b, width(), [&b = b, own](Index column) { return Real::widened(b, own.at(column)); }});
-    sink(end, width() - end, edge);
+    emitEdge(end, width() - end);
   }
 
   Rows emitRows(ArrayRef<Index> position) {

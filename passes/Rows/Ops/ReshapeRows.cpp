@@ -91,8 +91,13 @@ struct CollapseLowering : RowLowering<CollapseLowering, tensor::CollapseShapeOp>
     switch (formOf(op)) {
     case Form::OneRow:
       return {rows.row(op.getSrc(), firstSourceRow(position))};
-    case Form::SeveralRows:
-      return RowLowering::emitRows(position);
+    case Form::SeveralRows: {
+      if (!rows.bufferOf(op.getSrc()))
+        return RowLowering::emitRows(position);
+      Indices extents = rows.shapeOf(op.getSrc());
+      ArrayRef<Index> joined = slice(extents, op.getReassociationIndices().back()).drop_back();
+      return {rows.joinRows(op.getSrc(), firstSourceRow(position), joined).shifted(0, width())};
+    }
     case Form::Elements:
       return {Row(b, width(), [*this, position = Indices(position)](Index column) {
         return rows.element(op.getSrc(), sourceIndex(position, column));

@@ -38,55 +38,62 @@ Reflector findReflector(Real first, Fold fold) {
   return {scale, head, select(norm > 0, 1 / (norm * abs(head)), 0), norm * unit};
 }
 
-/// Clears row `k` to the right of the diagonal.
-Real reflectColumns(WorkMatrix &matrix, Index k) {
+/// Two rows after the matrix's own hold the vector that reflects its columns, and the product of
+/// the matrix with the vector that reflects its rows.
+Index vectorRow(const WorkMatrix &matrix) { return matrix.height; }
+Index productRow(const WorkMatrix &matrix) { return matrix.height + 1; }
+
+/// Clears row `k` to the right of the diagonal. The same pass applies the last reflection of the
+/// rows, which was left `pending`, so that each element is stored once for both.
+Real reflectColumns(WorkMatrix &matrix, Index k, const Reflector &pending) {
+  Index vector = vectorRow(matrix), product = productRow(matrix);
+  auto addRow = [&](Real factor, Index row, Index column, Real sum) {
+    return fma(factor, matrix.at(row, column), sum);
+  };
+  auto dotWithVector = [&](Index row) {
+    return matrix.fold(k, [&](Index column, Real total) {
+      return addRow(matrix.at(row, column), vector, column, total);
+    });
+  };
+  Real ofHead = -(pending.head * pending.weight);
+  matrix.assign(
+      k, k, [&](Index column) { return addRow(ofHead, product, column, matrix.at(k, column)); });
   Reflector reflector = findReflector(matrix.at(k, k), [&](auto step) {
     return matrix.fold(k,
                        [&](Index column, Real total) { return step(matrix.at(k, column), total); });
   });
-  Index spare = matrix.height;
-  matrix.assign(spare, k, [&](Index column) {
+  matrix.assign(vector, k, [&](Index column) {
     return select(equal(column, k), reflector.head, matrix.at(k, column) * reflector.scale);
   });
+  Real overlap = dotWithVector(product);
   emitFor(matrix.b, k + 1, matrix.height, [&](Index row) {
-    auto addProduct = [&](Real factor, Index column, Real sum) {
-      return fma(factor, matrix.at(spare, column), sum);
-    };
-    Real dot = matrix.fold(k, [&](Index column, Real total) {
-      return addProduct(matrix.at(row, column), column, total);
+    Real ofProduct = -(matrix.at(row, max(k - 1, 0)) * pending.scale * pending.weight);
+    Real ofVector = -(fma(ofProduct, overlap, dotWithVector(row)) * reflector.weight);
+    matrix.assign(row, k, [&](Index column) {
+      Real reflected = addRow(ofProduct, product, column, matrix.at(row, column));
+      return addRow(ofVector, vector, column, reflected);
     });
-    Real factor = -(dot * reflector.weight);
-    matrix.assign(row, k,
-                  [&](Index column) { return addProduct(factor, column, matrix.at(row, column)); });
   });
   return reflector.length;
 }
 
-/// Clears column `k` below the subdiagonal.
-Real reflectRows(WorkMatrix &matrix, Index k) {
+/// Finds the reflection that clears column `k` below the subdiagonal.
+Reflector prepareRowReflection(WorkMatrix &matrix, Index k) {
   Emitter &b = matrix.b;
-  Index next = k + 1, spare = matrix.height;
+  Index next = k + 1, last = matrix.height - 1;
   Reflector reflector = findReflector(matrix.at(next, k), [&](auto step) {
     return emitFold(next, matrix.height, zeroOf(b),
                     [&](Index row, Real total) { return step(matrix.at(row, k), total); });
   });
-  auto vectorAt = [&](Index row) {
-    return select(equal(row, next), reflector.head, matrix.at(row, k) * reflector.scale);
-  };
-  matrix.assign(spare, next, [&](Index column) {
-    return emitFold(next, matrix.height, zeroOf(b), [&](Index row, Real total) {
-      Real factor = vectorAt(row);
+  // From the last row up, since those are still in cache, as the first then are for the next pass.
+  matrix.assign(productRow(matrix), next, [&](Index column) {
+    return emitFold(0, matrix.height - next, zeroOf(b), [&](Index step, Real total) {
+      Index row = last - step;
+      Real factor = select(equal(row, next), reflector.head, matrix.at(row, k) * reflector.scale);
       return fma(factor, matrix.at(row, column), total);
     });
   });
-  emitFor(b, next, matrix.height, [&](Index row) {
-    Real factor = -(vectorAt(row) * reflector.weight);
-    matrix.assign(row, next, [&](Index column) {
-      Real product = matrix.at(spare, column);
-      return fma(factor, product, matrix.at(row, column));
-    });
-  });
-  return reflector.length;
+  return reflector;
 }
 
 } // namespace
@@ -105,10 +112,16 @@ Real scaleDown(WorkMatrix &matrix) {
 }
 
 void bidiagonalize(WorkMatrix &matrix, function_ref<void(Index, Real)> storeBand) {
-  emitFor(matrix.b, 0, matrix.height, [&](Index k) {
-    storeBand(2 * k, reflectColumns(matrix, k));
-    emitWhen(matrix.b, k + 1 < matrix.height,
-             [&] { storeBand(2 * k + 1, reflectRows(matrix, k)); });
+  Emitter &b = matrix.b;
+  matrix.assign(productRow(matrix), 0, [&](Index) { return zeroOf(b); });
+  emitFor(b, 0, matrix.height, 1, Values(3, zeroOf(b)), [&](Index k, ValueRange last) {
+    storeBand(2 * k, reflectColumns(matrix, k, {{b, last[0]}, {b, last[1]}, {b, last[2]}, 0}));
+    auto prepare = [&] {
+      Reflector next = prepareRowReflection(matrix, k);
+      storeBand(2 * k + 1, next.length);
+      return Values{next.scale, next.head, next.weight};
+    };
+    return emitIf(b, k + 1 < matrix.height, prepare, [&] { return Values(last); });
   });
 }
 

@@ -5,7 +5,7 @@
 
 namespace sluice {
 
-/// A matrix with no more rows than columns, and one spare row. How a row is walked is left open.
+/// A matrix with no more rows than columns, and two spare rows. How a row is walked is left open.
 class WorkMatrix {
 public:
   WorkMatrix(Emitter &b, Index height, Index width) : b(b), height(height), width(width) {}

@@ -4,9 +4,10 @@
 
 // FETCH-LABEL: func @norm
 // FETCH: sluice.lookahead
-// FETCH-COUNT-2: linalg.generic
-// FETCH: memref.prefetch %arg0
 // FETCH: linalg.generic
+// FETCH: sluice.seldom
+// FETCH: linalg.generic
+// FETCH: memref.prefetch %arg0
 // STREAM-LABEL: func @norm
 // STREAM: scf.if
 // STREAM-NEXT: linalg.generic {{.+}}sluice.streaming
@@ -23,4 +24,23 @@ func.func @norm(%x: !Rows) -> !Rows {
 func.func @odd_rows(%x: tensor<?x250xf32>) -> tensor<?x250xf32> {
   %y = arith.negf %x : tensor<?x250xf32>
   return %y : tensor<?x250xf32>
+}
+
+// Each span streams its whole lines, and the zeros fetch the part of the input that is skipped.
+// STREAM-LABEL: func @spans
+// STREAM: linalg.generic {{.+}}sluice.streaming = 0
+// STREAM: linalg.generic {{.+}}sluice.streaming = 0
+// STREAM: memref.prefetch %arg0
+func.func @spans(%x: tensor<?x300x300xf32>) -> tensor<?x300x300xf32> {
+  %y = sluice.tril %x : tensor<?x300x300xf32>
+  return %y : tensor<?x300x300xf32>
+}
+
+// STREAM-LABEL: func @read_back
+// STREAM: %[[SCRATCH:.+]] = memref.alloca() : memref<256xf32>
+// STREAM: linalg.generic {{.+}} outs(%{{.+}}, %[[SCRATCH]] {{.+}}sluice.streaming = 64
+func.func @read_back(%x: !Rows) -> (!Rows, !Rows) {
+  %negated = arith.negf %x : !Rows
+  %y = sluice.rms_norm %negated {eps = 1.0e-6} : (!Rows) -> !Rows
+  return %negated, %y : !Rows, !Rows
 }

@@ -26,9 +26,9 @@ FLAGS = [
 ]
 iree.runtime.flags.parse_flags(f"--task_topology_group_count={THREADS}")
 # The second keeps the memory of results, as the other peers' heap does.
-DEVICE = iree.runtime.get_driver("local-task" if THREADS > 1 else "local-sync").create_default_device(
-    allocators=["caching"]
-)
+DEVICE = iree.runtime.get_driver(
+    "local-task" if THREADS > 1 else "local-sync"
+).create_default_device(allocators=["caching"])
 
 
 def as_tensor(result: Any) -> torch.Tensor:

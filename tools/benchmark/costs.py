@@ -1,4 +1,4 @@
-"""What the Python package costs: a call, a start from the cache, and `torch.compile` on models.
+"""What Sluice costs: a compile, a call, a start from the cache, and `torch.compile` on models.
 
 `./dev costs` runs it on the development build. For a release's figures, run it with an installed
 package.
@@ -132,8 +132,19 @@ def time_models() -> None:
             print_row(name.partition("/")[2], backend, first, *found["ratios"], error)
 
 
+def time_compiler() -> None:
+    from compiler_costs import print_compiler_costs
+
+    print_compiler_costs()
+
+
 def main() -> None:
-    parts = {"calls": time_calls, "start": time_first_use, "models": time_models}
+    parts = {
+        "compiler": time_compiler,
+        "calls": time_calls,
+        "start": time_first_use,
+        "models": time_models,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--model", nargs=2, help=argparse.SUPPRESS)

@@ -1,0 +1,74 @@
+#include "Cpu/Buffers.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+using namespace mlir;
+
+namespace sluice {
+
+bool isOwnBuffer(Value root) {
+  return isa_and_present<OutputOp, memref::AllocOp>(root.getDefiningOp());
+}
+
+Footprint::Footprint(Operation *op) {
+  auto addRead = [&](Value buffer) {
+    Value root = rootOf(buffer);
+    reads.insert(root);
+    if (Operation *source = root.getDefiningOp(); isa_and_present<PickRowOp, PickBufferOp>(source))
+      for (Value choice : source->getOperands())
+        reads.insert(rootOf(choice));
+  };
+  op->walk([&](Operation *nested) {
+    if (auto sweep = dyn_cast<linalg::GenericOp>(nested)) {
+      for (OpOperand &operand : sweep->getOpOperands()) {
+        if (sweep.payloadUsesValueFromOperand(&operand))
+          addRead(operand.get());
+        if (sweep.isDpsInit(&operand))
+          writes.insert(rootOf(operand.get()));
+      }
+    } else if (isa<memref::StoreOp, vector::StoreOp>(nested)) {
+      writes.insert(rootOf(nested->getOperand(1)));
+    } else if (isa<memref::LoadOp, vector::LoadOp, LoadNibbleOp>(nested)) {
+      addRead(nested->getOperand(0));
+    }
+  });
+}
+
+bool Footprint::isOneWay() const {
+  return llvm::all_of(writes, [&](Value root) {
+    return (isOwnBuffer(root) || root.getDefiningOp<memref::AllocaOp>()) && !reads.contains(root);
+  });
+}
+
+static Indices emitStrides(Emitter &b, Value buffer) {
+  return toIndices(b,
+                   memref::ExtractStridedMetadataOp::create(b, buffer).getConstifiedMixedStrides());
+}
+
+Index emitAddress(Emitter &b, const Place &place) {
+  Index elements = place.column;
+  if (!place.position.empty())
+    for (auto [index, stride] : llvm::zip_first(place.position, emitStrides(b, place.buffer)))
+      elements = elements + Index(b, index) * stride;
+  Index start(b, memref::ExtractAlignedPointerAsIndexOp::create(b, place.buffer).getResult());
+  return start + elements * elementBytes(elementTypeOf(place.buffer));
+}
+
+Indices emitExtents(Emitter &b, Value buffer) {
+  if (auto output = buffer.getDefiningOp<OutputOp>())
+    return toIndices(b, getMixedValues(output.getType().getShape(), output.getSizes(), b));
+  return toIndices(b, memref::getMixedSizes(b, b.getLoc(), buffer));
+}
+
+Condition emitIsDense(Emitter &b, Value buffer, ArrayRef<Index> extents) {
+  Indices strides = emitStrides(b, buffer);
+  Condition isDense = true;
+  Index expected = 1;
+  for (auto [extent, stride] : llvm::zip_first(llvm::reverse(extents), llvm::reverse(strides))) {
+    isDense = isDense & (equal(stride, expected) | equal(extent, 1));
+    expected = expected * extent;
+  }
+  return isDense;
+}
+
+} // namespace sluice

@@ -1,0 +1,43 @@
+// RUN: sluice-opt %s --sluice-linalg-pipeline --sluice-cpu-view-joined-rows --sluice-cpu-recut-rows | FileCheck %s
+
+// CHECK-LABEL: func @short_rows
+// CHECK: memref.reinterpret_cast %arg0
+// CHECK: scf.if
+// CHECK-NEXT: scf.forall
+// CHECK: } else {
+// CHECK-NEXT: scf.forall
+func.func @short_rows(%x: tensor<?x3xf32>) -> tensor<?x3xf32> {
+  %y = arith.negf %x : tensor<?x3xf32>
+  return %y : tensor<?x3xf32>
+}
+
+// CHECK-LABEL: func @whole_lines
+// CHECK-NOT: memref.reinterpret_cast
+func.func @whole_lines(%x: tensor<?x16xf32>) -> tensor<?x16xf32> {
+  %y = arith.negf %x : tensor<?x16xf32>
+  return %y : tensor<?x16xf32>
+}
+
+// CHECK-LABEL: func @long_rows
+// CHECK: scf.forall (%{{.+}}, %{{.+}}) in (7, 2)
+func.func @long_rows(%x: tensor<2x100000xf32>) -> tensor<2x100000xf32> {
+  %y = sluice.tril %x : tensor<2x100000xf32>
+  return %y : tensor<2x100000xf32>
+}
+
+// A reduction needs all of its row.
+// CHECK-LABEL: func @long_norm
+// CHECK: scf.forall (%{{[^,]+}}) in (2)
+func.func @long_norm(%x: tensor<2x100000xf32>) -> tensor<2x100000xf32> {
+  %y = sluice.rms_norm %x {eps = 1.0e-6} : (tensor<2x100000xf32>) -> tensor<2x100000xf32>
+  return %y : tensor<2x100000xf32>
+}
+
+// CHECK-LABEL: func @joined_rows
+// CHECK: llvm.inttoptr
+// CHECK: scf.if
+// CHECK-NEXT: scf.for
+func.func @joined_rows(%x: tensor<?x8x20xf32>) -> tensor<?x8x20xf32> {
+  %y = sluice.rms_norm %x {axis = 1, eps = 1.0e-6} : (tensor<?x8x20xf32>) -> tensor<?x8x20xf32>
+  return %y : tensor<?x8x20xf32>
+}
