@@ -47,13 +47,17 @@ sluice_add_library(sluice_compiler
   Compile/Entries.cpp
   Compile/Explanation.cpp
   Compile/Jit.cpp
+  Compile/Limits.cpp
   Compile/Parse.cpp
   Compile/Report.cpp
   Compile/Session.cpp
 
+  Files/Archive.cpp
   Files/MappedFile.cpp
   Files/Npy.cpp
+  Files/Npz.cpp
   Files/Safetensors.cpp
+  Files/Shards.cpp
   Files/StagedFiles.cpp
   Files/TemporaryFolder.cpp
   Files/Tensor.cpp
@@ -75,9 +79,14 @@ if(SLUICE_STATIC_LLVM)
   configure_file(${PROJECT_SOURCE_DIR}/cmake/StaticStubs.cpp.in StaticStubs.cpp @ONLY)
   target_sources(sluice_compiler PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/StaticStubs.cpp)
 endif()
+if(SLUICE_STATIC_LLVM)
+  find_library(SLUICE_MINIZIP libminizip.a REQUIRED)
+else()
+  find_library(SLUICE_MINIZIP minizip REQUIRED)
+endif()
 target_link_libraries(sluice_compiler
   PUBLIC sluice_headers sluice_loader sluice_passes sluice_runtime
-  PRIVATE sluice_lld ${CMAKE_DL_LIBS})
+  PRIVATE ${SLUICE_MINIZIP} sluice_lld ${CMAKE_DL_LIBS})
 
 # A shared library of the compiler that exports only what the file `exports` names.
 function(sluice_add_shared_library name exports)

@@ -17,8 +17,8 @@ target_compile_options(sluice_runtime PRIVATE -fno-tree-vectorize -fno-unroll-lo
 
 # Opens compiled libraries and tables for C++ programs. It is no part of what those libraries embed.
 add_library(sluice_loader STATIC
-  Loader/Library.cpp Loader/Memory.cpp Loader/OpenFile.cpp Loader/SafetensorsIndex.cpp
-  Loader/TensorFile.cpp)
+  Loader/Headers.cpp Loader/Library.cpp Loader/Memory.cpp Loader/OpenFile.cpp
+  Loader/SafetensorsIndex.cpp Loader/TensorFile.cpp)
 target_include_directories(sluice_loader PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(sluice_loader SYSTEM PRIVATE ${SLUICE_JSON_DIR})
 target_link_libraries(sluice_loader PUBLIC sluice_headers PRIVATE ${CMAKE_DL_LIBS})

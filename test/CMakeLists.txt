@@ -54,3 +54,7 @@ endif()
 add_library(sluice_examples OBJECT EXCLUDE_FROM_ALL
   ../examples/cpp/jit.cpp ../examples/cpp/load_library.cpp ../examples/cpp/serve.cpp)
 target_link_libraries(sluice_examples PRIVATE sluice_headers)
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  add_subdirectory(sanitizers)
+endif()

@@ -7,7 +7,7 @@ tests = Path(__file__).parent
 config.name = "Sluice"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".test"]
-config.excludes = ["e2e", "python", "simulator", "unit"]
+config.excludes = ["compatibility", "e2e", "python", "simulator", "unit"]
 config.test_source_root = str(tests)
 config.environment["PATH"] = os.pathsep.join([*config.tool_folders, os.environ["PATH"]])
 if Path(config.plugin).is_file():

@@ -51,6 +51,12 @@ std::string linkStaticLibrary(StringRef object, StringRef runtime) {
 
 std::string linkSharedLibrary(StringRef object, StringRef runtime, StringRef fileName) {
   TemporaryFolder folder;
+  std::string graphPath = folder.write("graph.o", object);
+  std::string runtimePath = folder.write("runtime.o", runtime);
+  // lld ends the process if its write fails, so the room is tried first.
+  constexpr size_t linkersOwnBytes = 16 << 10;
+  std::string libraryPath =
+      folder.write("library.so", std::string(object.size() + runtime.size() + linkersOwnBytes, '\0'));
   // `nodelete`: the pool's threads outlive a dlclose.
   runLinker({"ld.lld",
              "-shared",
@@ -66,9 +72,7 @@ std::string linkSharedLibrary(StringRef object, StringRef runtime, StringRef fil
              "now",
              ("--soname=" + fileName).str(),
              "-o",
-             folder.pathOf("library.so"),
-             folder.write("graph.o", object),
-             folder.write("runtime.o", runtime),
+             libraryPath, graphPath, runtimePath,
              findSystemLibrary(LIBC_SO),
              "--as-needed",
              findSystemLibrary(LIBM_SO),

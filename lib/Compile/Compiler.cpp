@@ -1,19 +1,34 @@
 // The parts of `compiler.h` that give text.
 #include "Compile/Artifact.h"
 #include "Compile/Explanation.h"
+#include "Compile/Limits.h"
 #include "Compile/Report.h"
 #include "Compile/Session.h"
 #include "Fail.h"
 
 #include "mlir/Transforms/Passes.h"
-#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/FileSystem.h"
 
 namespace sluice {
 
 Graph Graph::fromFile(const std::string &path) {
-  auto file = llvm::MemoryBuffer::getFileOrSTDIN(path);
-  orFail(file.getError(), "read " + path);
-  return {(*file)->getBuffer().str(), path};
+  namespace fs = llvm::sys::fs;
+  fs::file_t file =
+      path == "-" ? fs::getStdinHandle() : orFail(fs::openNativeFileForRead(path), "read " + path);
+  llvm::scope_exit closeIt([&] {
+    if (path != "-")
+      std::ignore = fs::closeFile(file);
+  });
+  // In pieces, since a pipe or a device tells no size, and may never end.
+  Graph graph{{}, path};
+  std::vector<char> piece(1 << 16);
+  while (size_t count = orFail(fs::readNativeFile(file, piece), "read " + path)) {
+    if (graph.source.size() + count > maxGraphBytes)
+      fail(path + " is larger than a graph may be: " + llvm::Twine(maxGraphBytes >> 20) + " MB");
+    graph.source.append(piece.data(), count);
+  }
+  return graph;
 }
 
 std::string emit(const Graph &graph, Stage stage, const CompileOptions &options) {

@@ -73,6 +73,9 @@ void assignSymbols(std::vector<EntryInfo> &entries, StringRef stem, bool hasGrad
       entry.symbol += backwardSuffix;
     else if (toIdentifier(entry.name) != entry.symbol)
       entry.symbol = toIdentifier((stem + "_" + entry.name).str());
+    // The runtime's own functions end as an entry's do.
+    if (StringRef(entry.symbol).starts_with("sluice_runtime"))
+      entry.symbol.insert(0, "n");
     while (!taken.insert(entry.symbol).second)
       entry.symbol += "_";
   }

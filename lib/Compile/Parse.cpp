@@ -1,4 +1,5 @@
 #include "Compile/Parse.h"
+#include "Compile/Limits.h"
 #include "Support/Signature.h"
 
 #include "mlir/AsmParser/AsmParser.h"
@@ -53,9 +54,7 @@ void keepNames(func::FuncOp function, const AsmParserState &state) {
   }
 }
 
-} // namespace
-
-OwningOpRef<ModuleOp> parseGraph(const Graph &graph, MLIRContext &context) {
+OwningOpRef<ModuleOp> parseSource(const Graph &graph, MLIRContext &context) {
   StringRef source = graph.source;
   source.consume_front("\xEF\xBB\xBF");
   Location start = FileLineColLoc::get(&context, graph.path, 0, 0);
@@ -71,10 +70,18 @@ OwningOpRef<ModuleOp> parseGraph(const Graph &graph, MLIRContext &context) {
 
   Block top;
   AsmParserState state;
-  if (failed(parseAsmSourceFile(sources, &top, config, &state)))
+  if (failed(checkTextLimits(source, graph.path, context)) ||
+      failed(parseAsmSourceFile(sources, &top, config, &state)))
     return nullptr;
   top.walk([&](func::FuncOp function) { keepNames(function, state); });
   return detail::constructContainerOpForParserIfNecessary<ModuleOp>(&top, &context, start);
+}
+
+} // namespace
+
+OwningOpRef<ModuleOp> parseGraph(const Graph &graph, MLIRContext &context) {
+  OwningOpRef<ModuleOp> module = parseSource(graph, context);
+  return module && succeeded(checkSizeLimits(*module)) ? std::move(module) : nullptr;
 }
 
 } // namespace sluice

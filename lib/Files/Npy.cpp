@@ -12,6 +12,8 @@ namespace sluice {
 namespace {
 
 constexpr StringLiteral magic = "\x93NUMPY";
+/// NumPy's own are under a kilobyte.
+constexpr size_t maxHeaderBytes = 1 << 20;
 
 struct Header {
   std::optional<StringRef> type;
@@ -136,6 +138,9 @@ Tensor readNpy(const MappedFile &file) {
   size_t headerSize =
       version == 1 ? support::endian::read16le(length) : support::endian::read32le(length);
   rest = rest.drop_front(version == 1 ? 4 : 6);
+  if (headerSize > maxHeaderBytes)
+    file.reject("the .npy header claims " + Twine(headerSize) + " bytes, but the limit is " +
+                Twine(maxHeaderBytes));
   if (rest.size() < headerSize)
     file.reject("the .npy header is cut short");
 

@@ -1,16 +1,18 @@
 #pragma once
 
-#include "Files/MappedFile.h"
+#include "Files/Archive.h"
 #include "Loader/SafetensorsIndex.h"
 
 namespace sluice {
 
 /// A `.safetensors` file, or a pipe that gave one.
-class Safetensors {
+class Safetensors final : public Archive {
 public:
   explicit Safetensors(const MappedFile &file) : index(file.name(), file.bytes()), file(file) {}
 
-  Tensor read(const std::string &key) const;
+  std::vector<std::string> keys() const override { return index.keys(); }
+  bool contains(const std::string &key) const override { return index.contains(key); }
+  Tensor read(const std::string &key) const override;
 
   /// A tensor that is still to be written.
   struct Planned {
@@ -22,9 +24,8 @@ public:
                             const std::map<std::string, std::string> &metadata);
   static std::string header(std::vector<NamedTensor> &tensors);
 
-  const SafetensorsIndex index;
-
 private:
+  SafetensorsIndex index;
   MappedFile file;
 };
 

@@ -1,5 +1,6 @@
 #include "Files/TemporaryFolder.h"
 #include "Fail.h"
+#include "Files/StagedFiles.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -18,12 +19,9 @@ std::string TemporaryFolder::pathOf(StringRef name) const { return (folder + "/"
 
 std::string TemporaryFolder::write(StringRef name, StringRef bytes) const {
   std::string path = pathOf(name);
-  orFail(writeToOutput(path,
-                       [&](raw_ostream &out) {
-                         out << bytes;
-                         return llvm::Error::success();
-                       }),
-         "write " + path);
+  StagedFiles files;
+  files.add(path, {bytes});
+  files.commit();
   return path;
 }
 

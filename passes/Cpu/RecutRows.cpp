@@ -124,7 +124,7 @@ void joinShortRows(KernelOp kernel, scf::ForallOp loop) {
 }
 
 /// True if no column of a step depends on another, and repeating all but its stores does no harm.
-bool hasIndependentColumns(Operation *scope) {
+bool hasIndependentColumns(Operation *scope, int64_t loopRank) {
   Footprint footprint(scope);
   if (!footprint.isOneWay() || !llvm::all_of(footprint.writes, isOwnBuffer))
     return false;
@@ -134,7 +134,7 @@ bool hasIndependentColumns(Operation *scope) {
     bool isRefused = isa<CountBadIdsOp>(op) || (isa<RequireOp>(op) && isa<KernelOp>(scope)) ||
                      (isStore && op->getParentOfType<scf::ForOp>());
     if (auto sweep = dyn_cast<linalg::GenericOp>(op))
-      isRefused |= !LaneAnalysis::run(sweep);
+      isRefused |= !LaneAnalysis::run(sweep) || rankOf(rootOf(sweep.getOutputs()[0])) <= loopRank;
     return isRefused ? WalkResult::interrupt() : WalkResult::advance();
   });
   return !search.wasInterrupted();
@@ -158,12 +158,15 @@ void cutSweep(Emitter &b, linalg::GenericOp sweep, Index piece) {
 /// The pieces are the outer loop, so the first of them meets every failed check in order.
 void splitLongRows(KernelOp kernel, scf::ForallOp loop) {
   Operation *scope = loop ? loop.getOperation() : kernel;
-  if (!hasIndependentColumns(scope))
+  // The last axis of a buffer with no more axes than the loop is shared out already.
+  int64_t loopRank = loop ? loop.getRank() : 0;
+  if (!hasIndependentColumns(scope, loopRank))
     return;
   Emitter b(kernel.getLoc(), kernel);
   Index width = 0;
   for (Value buffer : Footprint(scope).writes)
-    width = rankOf(buffer) > 0 ? max(width, emitExtents(b, buffer).back()) : width;
+    if (rankOf(buffer) > loopRank)
+      width = max(width, emitExtents(b, buffer).back());
   Index pieces = max(divideCeil(width, pieceColumns), 1);
   if (pieces.is(1))
     return;

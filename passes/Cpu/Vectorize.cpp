@@ -184,8 +184,12 @@ private:
     int64_t vectors = columns / lanes;
     int64_t most = analysis.hasInnerLoop() ? schedule.getStripRegisters() : unroll;
     int64_t count = std::max<int64_t>(llvm::divideCeilSigned(vectors, most), 1);
-    int64_t stepColumns =
-        (analysis.hasInnerLoop() ? llvm::divideCeilSigned(vectors, count) : unroll) * lanes;
+    int64_t each = analysis.hasInnerLoop() ? llvm::divideCeilSigned(vectors, count) : unroll;
+    // Two vectors may be stored as one, which must be aligned if it streams.
+    if (count > 1 && columnBytes() < analysis.widestBytes())
+      each += each % 2;
+    count = std::max<int64_t>(llvm::divideCeilSigned(vectors, std::max<int64_t>(each, 1)), 1);
+    int64_t stepColumns = each * lanes;
     bool isEven = stepColumns > 0 && columns == count * stepColumns;
     int64_t looped = isEven ? columns : (count - 1) * stepColumns;
     if (looped > 0)

@@ -1,5 +1,6 @@
 #include "Gradient/Backward.h"
 #include "Support/GraphShapes.h"
+#include "Support/Signature.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -23,8 +24,7 @@ void Backward::add(Value value, Value grad) {
 }
 
 void Backward::addRows(Value table, const RowUpdates &updates) {
-  while (auto cast = table.getDefiningOp<tensor::CastOp>())
-    table = cast.getSource();
+  table = uncast(table);
   if (wants(table))
     parts[table].updates.push_back(updates);
 }

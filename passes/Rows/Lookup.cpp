@@ -8,9 +8,7 @@ Lookup::Lookup(RowBuilder &rows, const Table &table, Value ids)
     : rows(rows), b(rows.emitter()), table(table), ids(ids),
       badIds(badIdsIn(b.getInsertionBlock()->getParentOp())) {}
 
-Index Lookup::readId(ArrayRef<Index> index) const {
-  return integerToIndex(b, rows.element(ids, index));
-}
+Index Lookup::readId(ArrayRef<Index> index) const { return rows.integer(ids, index); }
 
 Index Lookup::readCheckedId(ArrayRef<Index> index) const {
   Index id = readId(index);

@@ -36,8 +36,7 @@ Moments findMoments(Emitter &b, const Row &x, Type type, function_ref<Real(Index
                     [&] { return Values{emitZero(b, type)}; })[0]);
   Reals rough = measureFrom(guess);
   Real meanSquare = rough[1] * share;
-  // Among so few elements, none can be that far from the mean.
-  Condition isNear = width <= 8;
+  Condition isNear = width <= 1;
   isNear = isNear | ((meanSquare * 0.875 >= rough[0] * rough[0]) & (meanSquare < infinity));
   Values found = emitIf(
       b, isNear, [&] { return withCentre(rough, guess); },

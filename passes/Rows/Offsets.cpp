@@ -4,9 +4,7 @@ using namespace mlir;
 
 namespace sluice {
 
-Index Offsets::read(Index position) const {
-  return integerToIndex(b, rows.element(offsets.value, position));
-}
+Index Offsets::read(Index position) const { return rows.integer(offsets.value, position); }
 
 void Offsets::checkEnds() const {
   std::string name = rows.elementNameOf(offsets);

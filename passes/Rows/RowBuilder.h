@@ -48,6 +48,9 @@ public:
   Row joinRows(mlir::Value tensor, llvm::ArrayRef<Index> start, llvm::ArrayRef<Index> extents);
   /// One element. `index` has an entry for every axis.
   mlir::Value element(mlir::Value tensor, llvm::ArrayRef<Index> index);
+  Index integer(mlir::Value tensor, llvm::ArrayRef<Index> index) {
+    return integerToIndex(b, element(tensor, index));
+  }
   /// One element, at an index that may be out of range.
   mlir::Value checkedElement(mlir::Value tensor, llvm::ArrayRef<Index> index);
   void requireInRange(mlir::Value tensor, size_t axis, Index position);

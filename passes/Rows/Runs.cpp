@@ -14,9 +14,7 @@ Runs::Runs(KernelBuilder &kernels, Value order, Value starts, Index width, Type 
       numChunks(kernels.rows.widthOf(order) / chunkSize), type(type), add(std::move(add)),
       partials(kernels.temporary({numChunks, width}, type)) {}
 
-Index Runs::startOf(Index run) const {
-  return integerToIndex(b, kernels.rows.element(starts, run));
-}
+Index Runs::startOf(Index run) const { return kernels.rows.integer(starts, run); }
 
 Real Runs::addAll(Real total, Index begin, Index end, Index column) const {
   return emitFold(begin, end, total,

@@ -1,7 +1,7 @@
 #include "Rows/Table.h"
 #include "Rows/Parts.h"
+#include "Support/Signature.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -17,9 +17,7 @@ Table::Table(RowBuilder &rows, Value tensor)
     : rows(&rows), stored(tensor), columns(rows.widthOf(tensor)) {
   if (rows.bufferOf(tensor))
     return;
-  while (auto cast = tensor.getDefiningOp<tensor::CastOp>())
-    tensor = cast.getSource();
-  if (auto packed = tensor.getDefiningOp<DequantizeOp>()) {
+  if (auto packed = uncast(tensor).getDefiningOp<DequantizeOp>()) {
     stored = packed.getTable();
     bits = packed.getBits();
   }

@@ -56,9 +56,14 @@ bool isShapeOnly(Type type) {
   return static_cast<bool>(sparse_tensor::getSparseTensorEncoding(type));
 }
 
+Value uncast(Value tensor) {
+  while (auto cast = tensor.getDefiningOp<tensor::CastOp>())
+    tensor = cast.getSource();
+  return tensor;
+}
+
 std::optional<StringRef> sourceNameOf(Value value) {
-  while (auto cast = value.getDefiningOp<tensor::CastOp>())
-    value = cast.getSource();
+  value = uncast(value);
   if (auto argument = dyn_cast<BlockArgument>(value)) {
     auto names = argument.getOwner()->getParentOp()->getAttrOfType<ArrayAttr>(namesAttrName);
     if (names && argument.getArgNumber() < names.size())

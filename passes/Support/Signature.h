@@ -36,6 +36,9 @@ struct Signature {
 /// True for a sparse tensor, of which a caller passes only the shape.
 bool isShapeOnly(mlir::Type type);
 
+/// The tensor under any casts.
+mlir::Value uncast(mlir::Value tensor);
+
 /// What the graph's text calls a value, or nothing.
 std::optional<llvm::StringRef> sourceNameOf(mlir::Value value);
 

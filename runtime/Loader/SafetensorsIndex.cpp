@@ -1,9 +1,8 @@
 #include "Loader/SafetensorsIndex.h"
+#include "Loader/Headers.h"
 #include "Loader/Memory.h"
 
 #include "sluice/error.h"
-
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <cstring>
@@ -13,54 +12,12 @@ namespace {
 
 using nlohmann::json;
 
-/// The format's own limit.
-constexpr uint64_t maxHeaderBytes = 100'000'000;
-/// The format needs three levels.
-constexpr int maxNesting = 32;
-
 constexpr std::pair<std::string_view, DLDataType> typeNames[] = {
     {"F16", {kDLFloat, 16, 1}},      {"BF16", {kDLBfloat, 16, 1}}, {"F32", {kDLFloat, 32, 1}},
     {"F64", {kDLFloat, 64, 1}},      {"I8", {kDLInt, 8, 1}},       {"U8", {kDLUInt, 8, 1}},
     {"I16", {kDLInt, 16, 1}},        {"U16", {kDLUInt, 16, 1}},    {"I32", {kDLInt, 32, 1}},
     {"U32", {kDLUInt, 32, 1}},       {"I64", {kDLInt, 64, 1}},     {"U64", {kDLUInt, 64, 1}},
     {"BOOL", {SLUICE_DL_BOOL, 8, 1}}};
-
-bool nestsTooDeeply(std::string_view text) {
-  int depth = 0;
-  bool inString = false;
-  for (size_t at = 0; at < text.size() && depth <= maxNesting; ++at) {
-    char character = text[at];
-    if (inString && character == '\\')
-      ++at;
-    else if (character == '"')
-      inString = !inString;
-    else if (!inString)
-      depth += (character == '[' || character == '{') - (character == ']' || character == '}');
-  }
-  return depth > maxNesting;
-}
-
-/// Short, and on one line.
-std::string shown(const std::string &text, size_t most = 80) {
-  std::string line = text.substr(0, most);
-  std::ranges::replace_if(line, [](unsigned char each) { return each < ' '; }, '?');
-  return line;
-}
-
-/// The first few, those that start and end as `wanted` does first.
-std::string listNearest(std::vector<std::string> keys, const std::string &wanted) {
-  constexpr size_t most = 4;
-  auto likeness = [&](const std::string &key) {
-    return (std::ranges::mismatch(key, wanted).in1 - key.begin()) +
-           (std::mismatch(key.rbegin(), key.rend(), wanted.rbegin(), wanted.rend()).first -
-            key.rbegin());
-  };
-  std::ranges::stable_sort(keys, std::greater(), likeness);
-  std::string text = keys.empty() ? "none" : "";
-  for (size_t number = 0; number < std::min(keys.size(), most); ++number)
-    text += (number ? ", " : "") + shown(keys[number]);
-  return keys.size() > most ? text + " and " + std::to_string(keys.size() - most) + " more" : text;
-}
 
 bool holdsIntegers(const json &entry, const char *field) {
   return entry.contains(field) && entry[field].is_array() &&
@@ -73,10 +30,21 @@ bool SafetensorsIndex::recognizes(std::string_view file) {
   return file.size() > 8 && file[8] == '{';
 }
 
+bool SafetensorsIndex::isShardIndex(std::string_view file) {
+  if (file.starts_with("\xEF\xBB\xBF"))
+    file.remove_prefix(3);
+  // The length of a header has zero bytes, and may start with a brace too.
+  size_t first = file.find_first_not_of(" \t\r\n");
+  return first != std::string_view::npos && file[first] == '{' &&
+         file.substr(0, 8).find('\0') == std::string_view::npos;
+}
+
 SafetensorsIndex::SafetensorsIndex(std::string name, std::string_view file)
     : path(std::move(name)) {
   if (file.empty())
     reject("the file is empty");
+  if (isShardIndex(file))
+    reject("it is JSON, as an index of shards is; name one of the shards");
   if (!recognizes(file))
     reject("it is not a .safetensors file");
   uint64_t headerSize = 0;
@@ -88,17 +56,7 @@ SafetensorsIndex::SafetensorsIndex(std::string name, std::string_view file)
                                      : "the limit is " + std::to_string(maxHeaderBytes)));
   dataOffset = sizeof headerSize + headerSize;
   dataSize = file.size() - headerSize;
-  if (nestsTooDeeply(file.substr(0, headerSize)))
-    reject("the header nests more than " + std::to_string(maxNesting) + " levels deep");
-  // The parser would take one for the end.
-  if (file.substr(0, headerSize).find('\0') != std::string_view::npos)
-    reject("the header is not JSON: it has a zero byte");
-  json header;
-  try {
-    header = json::parse(file.substr(0, headerSize));
-  } catch (const json::exception &error) {
-    reject("the header is not JSON: " + shown(std::strchr(error.what(), ' ') + 1, 200));
-  }
+  json header = parseJson(path + ": the header", file.substr(0, headerSize));
   for (const auto &[key, entry] : header.items()) {
     if (key == "__metadata__") {
       for (const auto &[field, value] : entry.items())
@@ -128,7 +86,7 @@ SafetensorsIndex::Entry SafetensorsIndex::find(const std::string &key) const {
   std::string name = "'" + shown(key) + "'";
   auto found = entries.find(key);
   if (found == entries.end())
-    reject("there is no tensor " + name + "; it has " + listNearest(keys(), key));
+    reject(describeAbsent(key, keys()));
   const std::optional<Listed> &listed = found->second;
   if (!listed)
     reject(name + " needs a dtype, a shape and two data_offsets");

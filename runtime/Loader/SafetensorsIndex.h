@@ -22,6 +22,7 @@ public:
   };
 
   static bool recognizes(std::string_view file);
+  static bool isShardIndex(std::string_view file);
   /// Of `file`, only the header is read.
   SafetensorsIndex(std::string path, std::string_view file);
 

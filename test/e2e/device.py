@@ -2,6 +2,7 @@
 real card if SLUICE_TEST_GPU is 1."""
 
 import atexit
+import contextlib
 import ctypes as ct
 import functools
 import os
@@ -99,6 +100,15 @@ def strict_toolkit():
     return os.environ | {"CUDA_HOME": str(home)}
 
 
+def toolkit_without_ptxas():
+    """The simulator needs no machine code, which takes most of a compile."""
+    home = scratch_folder() / "no-ptxas"
+    home.mkdir(exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        (home / "nvvm").symlink_to(toolkit() / "nvvm")
+    return os.environ | {"CUDA_HOME": str(home)}
+
+
 class OnDevice:
     """A copy of a guarded array, in an allocation that ends where the array does. With a `lead`, it
     starts that many elements into the allocation, and so is misaligned."""
@@ -191,9 +201,14 @@ class CudaFunction(Function):
 
 
 class CudaTarget(Target):
-    def __init__(self, *flags, may_spill=False):
+    def __init__(self, *flags, may_spill=False, assembles=True):
         super().__init__("--target", "cuda", *flags)
-        self.may_spill = may_spill
+        self.may_spill, self.assembles = may_spill, assembles
+
+    def environment(self):
+        if not self.assembles:
+            return toolkit_without_ptxas()
+        return None if self.may_spill else strict_toolkit()
 
     def compile(self, text, *more):
         library()
@@ -201,15 +216,7 @@ class CudaTarget(Target):
         graph, ir = folder / "test.mlir", folder / "test.ll"
         graph.write_text(text)
         flags = (*self.flags, *more)
-        sluice(
-            "compile",
-            graph,
-            "-o",
-            folder,
-            "--verify-each",
-            *flags,
-            env=None if self.may_spill else strict_toolkit(),
-        )
+        sluice("compile", graph, "-o", folder, "--verify-each", *flags, env=self.environment())
         if not IS_REAL:
             ir.write_text(sluice("compile", graph, "--emit", "llvm", *flags).stdout)
         entries = capi.load(folder / "libtest.so")

@@ -183,6 +183,13 @@ def sluice(*arguments, check=True, **options):
     return result
 
 
+def error_of(*arguments, **options):
+    result = sluice(*arguments, check=False, **options)
+    assert result.returncode == 1, f"status {result.returncode}: {result.stderr[:2000]}"
+    assert result.stderr.startswith("error: ") and result.stderr.count("\n") <= 5
+    return result.stderr
+
+
 def assert_same_bits(actual, expected):
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     if actual.tobytes() != expected.tobytes():

@@ -141,3 +141,50 @@ def test_a_failed_compile_writes_nothing(tmp_path):
     result = sluice("compile", BAG_NORM, "-o", tmp_path, check=False)
     assert result.returncode == 1 and "libbag_norm.so: Is a directory" in result.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["libbag_norm.so"]
+
+
+@pytest.mark.parametrize(
+    "stem",
+    [
+        "int",
+        "sluice_runtime3",
+        'a"b #c ${d} $<e>',
+        "x;y\\z",
+        "-lm --o @f",
+        "a */ b",
+        "模型 é",
+        "l\n",
+    ],
+)
+def test_a_name_stays_a_name_in_c_and_cmake(tmp_path, stem):
+    stem = stem.replace("/", "")
+    entry = "sluice_runtime3" if stem == "sluice_runtime3" else r"*/ \"while\" // \0A#error"
+    (graph := tmp_path / f"{stem}.mlir").write_text(f"""
+        func.func @"{entry}"(%return: f32, %x-1: tensor<2xf32>) -> tensor<2xf32> {{
+          %struct = tensor.splat %return : tensor<2xf32>
+          return %struct : tensor<2xf32>
+        }}""")
+    sluice("compile", graph, "-o", out := tmp_path / "out")
+    shutil.copy(out / f"{stem}.h", tmp_path / "graph.h")
+    shutil.copy(out / f"{stem}Config.cmake", out / "graph.cmake")
+    symbol = re.findall(r"SluiceStatus (\w+)_run\(", (tmp_path / "graph.h").read_text())[-1]
+    package = re.search(r"Link (\w+)::static", (out / "graph.cmake").read_text())[1]
+    (tmp_path / "main.c").write_text(f"""#include "graph.h"
+        int main(void) {{
+          float x[2] = {{0}}, y[2];
+          int64_t two = 2;
+          DLTensor a = sluice_tensor(x, kDLFloat, 32, 1, &two);
+          DLTensor b = sluice_tensor(y, kDLFloat, 32, 1, &two);
+          return {symbol}_run(NULL, 7, &a, &b) || y[1] != 7;
+        }}""")
+    for suffix in ("a", "so"):
+        library = out / f"lib{stem}.{suffix}"
+        output_of("cc", "-std=c99", *STRICT, "main.c", library, "-pthread", cwd=tmp_path)
+        output_of(tmp_path / "a.out", env={"LD_LIBRARY_PATH": "."}, cwd=out)
+    (tmp_path / "CMakeLists.txt").write_text(f"""cmake_minimum_required(VERSION 3.20)
+        project(p C)
+        include(out/graph.cmake)
+        get_target_property(place {package}::static IMPORTED_LOCATION)
+        file(WRITE place.txt "${{place}}")""")
+    output_of("cmake", "-G", "Ninja", "-S", tmp_path, "-B", tmp_path / "b")
+    assert (tmp_path / "place.txt").read_text().replace(r"\;", ";") == str(out / f"lib{stem}.a")

@@ -107,3 +107,10 @@ def test_large_results_at_any_address(vectorized, width):
             assert_same_bits(actual, expected)
         assert all((each.take()[x.size :].view(np.uint8) == 0xA5).all() for each in buffers)
     normed.check(first)
+
+
+@pytest.mark.parametrize("width", [112, 416, 480, 496])
+def test_large_bags_in_bf16(vectorized, width):
+    table, ids = random((9, width), bf16), random_ids((rows_for(width, bf16) + 1, 1), 9)
+    body = "%y = sluice.embedding_bag sum %t[%i] : ($t, $i) -> $y"
+    vectorized.check(body, {"t": table, "i": ids}, {"y": table[ids[:, 0]]}, forms=[False])

@@ -1,17 +1,30 @@
 """`sluice run` and `bench` on files, sound and broken."""
 
+import io
 import json
 import os
+import pickle
 import resource
 import signal
 import struct
 import subprocess
+import zipfile
 
 import numpy as np
 import pytest
 import safetensors.numpy as safetensors
 
-from harness import ALL_TYPES, ROOT, SLUICE, assert_same_bits, bf16, function_text, random, sluice
+from harness import (
+    ALL_TYPES,
+    ROOT,
+    SLUICE,
+    assert_same_bits,
+    bf16,
+    error_of,
+    function_text,
+    random,
+    sluice,
+)
 
 X = random((3, 5))
 TRIL = ROOT / "examples/tril.mlir"
@@ -26,13 +39,6 @@ def write_graph(folder, body, inputs, outputs):
     path = folder / "g.mlir"
     path.write_text(function_text("g", body, inputs, outputs))
     return path
-
-
-def error_of(*arguments, **options):
-    result = sluice(*arguments, check=False, **options)
-    assert result.returncode == 1, result.stderr
-    assert result.stderr.startswith("error: ") and result.stderr.count("\n") <= 5
-    return result.stderr
 
 
 @pytest.mark.parametrize("dtype", ALL_TYPES, ids=str)
@@ -90,10 +96,60 @@ def entry(shape=(3, 5), offsets=(0, 60)):
     return {"x": {"dtype": "F32", "shape": shape, "data_offsets": offsets}}
 
 
+def zip_bytes(members, method=zipfile.ZIP_STORED):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", method) as archive:
+        for name, contents in members.items():
+            archive.writestr(name, contents)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_npz(save):
+    others = {"pickled": np.array([{}]), "côté": np.asfortranarray(X).astype(">f4"), "none": X[:0]}
+    save("all of it.npz", x=X, **others)
+    save("lone.npz", X)
+    for flag in ("all of it.npz", "x=all of it.npz", "x=all of it.npz:côté", "x=lone.npz"):
+        sluice("run", TRIL, "--input", flag, "--output", "y.npy")
+        assert_same_bits(np.load("y.npy"), np.tril(X))
+    assert "y: f32[0, 5]" in sluice("run", TRIL, "--input", "x=all of it.npz:none").stdout
+    error = error_of("run", TRIL, "--input", "x=all of it.npz:pickled")
+    assert "all of it.npz:pickled: it holds pickled Python objects" in error
+
+
+def test_a_damaged_member_of_an_npz(tmp_path):
+    np.savez_compressed("x.npz", x=X)
+    contents = bytearray((tmp_path / "x.npz").read_bytes())
+    contents[contents.index(b"PK\x01\x02") - 10] ^= 1
+    (tmp_path / "x.npz").write_bytes(contents)
+    assert "the zip archive is damaged" in error_of("run", TRIL, "--input", "x.npz")
+
+
+def test_an_index_of_shards(tmp_path):
+    (folder := tmp_path / "mon modèle").mkdir()
+    safetensors.save_file({"x": X}, folder / "model-00001-of-00002.safetensors")
+    shards = {"x": "model-00001-of-00002.safetensors", "z": "model-00002-of-00002.safetensors"}
+    index = folder / "model.safetensors.index.json"
+    text = json.dumps({"metadata": {"total_size": 60}, "weight_map": shards}, indent=2)
+    index.write_text(text, "utf-8-sig", newline="\r\n")
+    for flag in (index, f"x={index}", f"x={index}:x"):
+        sluice("run", TRIL, "--input", flag, "--output", "y.npy")
+        assert_same_bits(np.load("y.npy"), np.tril(X))
+    assert "00002.safetensors: No such file" in error_of("run", TRIL, "--input", f"x={index}:z")
+    assert "name one of the shards" in error_of("quantize", index, "-o", "packed.safetensors")
+
+
 BROKEN_FILES = [
     (b"", "the file is empty"),
-    (b"1,2,3\n4,5,6\n", "it is not a .npy or .safetensors file"),
-    (b"PK\x03\x04" + bytes(20), "it is a zip archive"),
+    (b"1,2,3\n4,5,6\n", "it is not a .npy, .npz or .safetensors file"),
+    (b"PK\x03\x04" + bytes(20), "the zip archive is damaged or cut short"),
+    (zip_bytes({"archive/data.pkl": b"."}), "it is a pickle from torch.save"),
+    (pickle.dumps(X), "it looks like a pickle"),
+    (b"version https://git-lfs.github.com/spec/v1\n", "it is only a Git LFS pointer"),
+    (zip_bytes({}), "there is no tensor 'x'; it has none"),
+    (zip_bytes({"x.npy": b"a"}, zipfile.ZIP_BZIP2), "not by deflate"),
+    (b'{"model_type": "bert"}', "has no 'weight_map'"),
+    (b'{"weight_map": {"x": "../x.safetensors"}}', "is not in the folder of the index"),
+    (b"\x93NUMPY\x02\x00\xff\xff\xff\x7f", "but the limit is 1048576"),
     (npy_bytes(npy_header())[:30], "the .npy header is cut short"),
     (npy_bytes(npy_header(), bytes(59)), "f32[3, 5] takes 60 bytes, but the file holds 59"),
     (npy_bytes(npy_header("'|O'")), "pickled Python objects"),

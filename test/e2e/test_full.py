@@ -1,12 +1,15 @@
-"""Huge tensors, the real model, and the other builds."""
+"""Huge tensors, the real model, the other builds, and the sanitizers."""
 
+import fcntl
+import mmap
 import os
 import subprocess
 
 import numpy as np
 import pytest
+import safetensors.numpy as safetensors
 
-from harness import ROOT, SLUICE, assert_same_bits, bf16
+from harness import ROOT, SLUICE, assert_same_bits, bf16, f32
 
 pytestmark = pytest.mark.full
 
@@ -37,3 +40,61 @@ def test_the_runtime_builds_with_gcc_and_no_llvm(tmp_path):
     assert "llvm" not in (tmp_path / "compile_commands.json").read_text().lower().replace(
         str(tmp_path).lower(), ""
     )
+
+
+def untouched(shape, dtype):
+    """Zeros that take memory only where they are written."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), dtype).reshape(shape)
+
+
+def test_one_row_past_2_to_the_31(native):
+    x, y = untouched(2**31 + 77, np.int8), untouched(2**31 + 82, np.int8)
+    x[[0, 2**31 - 1, 2**31, -2, -1]] = 1, 2, 3, 4, 5
+    body = "%y = sluice.pad reflect %x low [3] high [2] : $x -> $y"
+    native.function(body, {"x": x}, {"y": y}).call(x, y)
+    assert y[[3, 2**31 + 2, 2**31 + 3]].tolist() == [1, 2, 3] and y[-4:].tolist() == [4, 5, 4, 0]
+
+
+def test_more_than_2_to_the_31_rows(native):
+    x, y = untouched((2**31 + 9, 1), np.int8), untouched((2**31 + 9, 1), np.int8)
+    x[-1] = 21
+    native.function("%y = arith.addi %x, %x : $x", {"x": x}, {"y": y}).call(x, y)
+    assert y[-2:, 0].tolist() == [0, 42]
+
+
+def test_a_mask_past_2_to_the_31(native):
+    x, y = untouched((50000, 50000), np.int8), untouched((50000, 50000), np.int8)
+    x[-2:, -2:] = 7
+    native.function("%y = sluice.tril %x : $x", {"x": x}, {"y": y}).call(x, y)
+    assert y[-2:, -2:].tolist() == [[7, 0], [7, 7]]
+
+
+def test_a_table_past_4_gb_is_read_and_updated(native):
+    table, ids = untouched((2**25 + 3, 64), f32), np.array([2**25 + 2, 5, 2**25 + 2], np.int32)
+    table[-1], table[5] = 1, 10
+    inputs = {"t": table, "ids": ids, "ends": np.array([0, 3]), "grad": np.ones((1, 64), f32)}
+    body = """%y = sluice.embedding_bag_collection sum %t[%ids] offsets %ends : ($t, $ids, $ends) -> $y
+        %rate = arith.constant 0.25 : f32
+        %new_t = sluice.update_tables sum %t[%ids] offsets %ends by sgd grad %grad rate %rate
+            : ($t, $ids, $ends, $grad, f32) -> $t"""
+    y = np.zeros((1, 64), f32)
+    native.function(body, inputs, {"new_t": table, "y": y}).call(*inputs.values(), y)
+    assert (y[0, 0], table[-1, -1], table[5, 0], table[2, 0]) == (12, 0.5, 9.75, 0)
+
+
+@pytest.mark.parametrize("name", ["fuzz-readers", "fuzz-launch", "race-callers"])
+def test_under_sanitizers(tmp_path, name):
+    build = SLUICE.parents[1]
+    with (build / "sanitizers.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        subprocess.run(["cmake", "--build", build, "-t", f"sluice-{name}"], check=True)
+    x = np.arange(6, dtype=f32).reshape(2, 3)
+    np.save(tmp_path / "x.npy", np.asfortranarray(x))
+    np.savez(tmp_path / "x.npz", x=x)
+    np.savez_compressed(tmp_path / "small.npz", x=x, y=x > 2)
+    safetensors.save_file({"x": x}, tmp_path / "x.safetensors", {"format": "np"})
+    (tmp_path / "index.json").write_text('{"weight_map": {"x": "x.safetensors"}}')
+    (tmp_path / "text").write_text("[[1, -2.5e3], [nan, 0x1p3]]")
+    flags = ["-seed=1", "-runs=200000", "-max_len=1000", "."] * name.startswith("fuzz")
+    subprocess.run([build / f"bin/sluice-{name}", *flags], check=True, cwd=tmp_path, timeout=900)

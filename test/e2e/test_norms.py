@@ -156,3 +156,7 @@ def test_a_row_that_starts_far_from_its_mean(tuned, width):
     x = random((6, width)) + f32.type(1000)
     x[:, 0] = 1000 + np.array([2, 2.6, 3, 100, 1e4, 1e6])
     check_layer_norm(tuned, {"x": x})
+
+
+def test_squares_that_overflow_only_about_the_first_element(target):
+    check_layer_norm(target, {"x": np.array([[1.2e19, 1.2e19, 0, 0, 0, 0, 0, 0]], f32)})

@@ -1,13 +1,14 @@
 """The cache on disk, across processes."""
 
 import os
+import random
 import re
 import stat
 import subprocess
 
 import pytest
 
-from sluice import _compiler
+from sluice import _cache, _compiler
 from sluice._commands import TOOLS
 
 # It prints how many graphs it had to compile.
@@ -88,3 +89,35 @@ def test_a_start_from_the_cache_imports_little(python):
         print("tempfile" in sys.modules, "LLVM" in open("/proc/self/maps").read())
     """
     assert [python(script) for _ in range(2)] == ["True False", "False False"]
+
+
+def test_no_damaged_entry_is_ever_served(tmp_path, monkeypatch):
+    monkeypatch.setenv("SLUICE_CACHE_DIR", str(tmp_path))
+    draw = random.Random(0)
+    contents = draw.randbytes(300)
+    _cache.store("key", contents)
+    (entry,) = tmp_path.glob("*/key")
+    sound = entry.read_bytes()
+    for _ in range(3000):
+        start = draw.randrange(len(sound) + 1)
+        end = start + draw.choice([0, 1, 40, 999])
+        damaged = sound[:start] + draw.randbytes(draw.choice([0, 1, 40])) + sound[end:]
+        entry.write_bytes(damaged)
+        assert _cache.fetch("key") == (contents if damaged == sound else None)
+
+
+def test_a_cache_that_cannot_be_written_still_serves(python):
+    python(SCRIPT.format([3]))
+    earlier = {each: each.read_bytes() for each in python.cache.iterdir()}
+    # Root may write whatever the modes say, so the file system's refusal is played here.
+    read_only = """
+import errno, os
+real_open = os.open
+def refuse(*_, **__): raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+os.open = lambda path, flags, *a, **k: (
+    refuse() if flags & os.O_CREAT and "dir_fd" in k else real_open(path, flags, *a, **k))
+os.utime = refuse
+"""
+    output = python(read_only + SCRIPT.format([3, 4]))
+    assert "Read-only file system" in output and output.endswith("1")
+    assert {each: each.read_bytes() for each in python.cache.iterdir()} == earlier

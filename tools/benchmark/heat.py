@@ -18,7 +18,7 @@ import torch
 
 import contenders
 from rows import ROWS, Recipe
-from turns import take_turns
+from turns import take_turns, without_overhead
 
 MODULES = {
     "compiled": "inductor",
@@ -48,8 +48,7 @@ class Heat:
         self.peers = import_peers(settings["peers"])
         self.bare_loops = contenders.build_bare_loops(folder)
         # What a call from Python costs before any work. Each side's is taken off its times.
-        idle = contenders.idle_runners() | {name: x.idle() for name, x in self.peers.items()}
-        self.overheads = {name: take_turns({name: run}, 5)[name] for name, run in idle.items()}
+        self.idle = contenders.idle_runners() | {name: x.idle() for name, x in self.peers.items()}
 
     def race_workload(self, name: str, recipe: Recipe) -> dict[str, Any]:
         workload, flags = recipe(), ["--arch", self.settings["arch"]]
@@ -76,7 +75,10 @@ class Heat:
                 contenders.repeat(lambda job: job(), [[job] for job in jobs])
             )
         times = take_turns(runners, self.settings["rounds"])
-        times = {key: each - self.overheads.get(key, 0) for key, each in times.items()}
+        for key in times.keys() & self.idle:
+            # It drifts with the machine, so it is measured anew.
+            overhead = take_turns({key: self.idle[key]}, 3, 0.005)[key]
+            times[key] = without_overhead(times[key], overhead)
         return {"seconds": times, "absent": absent}
 
     def race_row(self, name: str) -> dict[str, Any]:

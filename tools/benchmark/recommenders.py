@@ -12,6 +12,7 @@ import torch
 from compiler_costs import time_compile
 from machine import cpu_name, restart_with_peer_settings
 from recommender_jobs import JOBS, measure
+from rows import ROWS
 from workloads import function
 
 
@@ -67,7 +68,8 @@ def main() -> None:
     print("| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: |")
     with torch.no_grad():
         for name in options.rows or JOBS:
-            for is_skewed in (False, True):
+            # The race has the others with uniform ids.
+            for is_skewed in (True,) if name in ROWS else (False, True):
                 print_rows(name, is_skewed, options)
                 gc.collect()
     with tempfile.TemporaryDirectory() as folder:

@@ -52,3 +52,8 @@ def take_turns(
             run(1 + calls[name] // 4)
             times[name].append(seconds_per_call(run, calls[name]))
     return {name: statistics.median(each) for name, each in times.items()}
+
+
+def without_overhead(seconds: float, overhead: float) -> float:
+    """At most three quarters are taken off, since a smaller rest is lost in the noise."""
+    return max(seconds - overhead, seconds / 4)

@@ -1,8 +1,8 @@
 #include "Inputs.h"
 
 #include "Fail.h"
+#include "Files/Archive.h"
 #include "Files/Npy.h"
-#include "Files/Safetensors.h"
 #include "Files/TensorText.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -14,18 +14,21 @@ using namespace llvm;
 namespace sluice {
 namespace {
 
-[[noreturn]] void rejectFormat(const MappedFile &file, StringRef expected) {
-  if (file.bytes().empty())
-    file.reject("the file is empty");
-  if (file.bytes().starts_with("PK\x03\x04"))
-    file.reject("it is a zip archive, as .npz and .pt files are; save a .npy or .safetensors file");
-  file.reject("it is not a " + expected + " file");
+bool namesArchive(StringRef path) {
+  return path.ends_with_insensitive(".safetensors") || path.ends_with_insensitive(".npz") ||
+         path.ends_with_insensitive(".json");
 }
 
-Safetensors openSafetensors(const MappedFile &file) {
-  if (isNpy(file) || !SafetensorsIndex::recognizes(file.bytes()))
-    rejectFormat(file, ".safetensors");
-  return Safetensors(file);
+std::unique_ptr<Archive> openArchive(const MappedFile &file, StringRef otherFormats = "") {
+  if (std::unique_ptr<Archive> archive = Archive::open(file))
+    return archive;
+  if (file.bytes().empty())
+    file.reject("the file is empty");
+  if (file.bytes().starts_with("version https://git-lfs"))
+    file.reject("it is only a Git LFS pointer; run 'git lfs pull'");
+  if (file.bytes().starts_with("\x80"))
+    file.reject("it looks like a pickle, which is never loaded");
+  file.reject("it is not a " + otherFormats + ".npz or .safetensors file");
 }
 
 /// Such as `2x3`.
@@ -47,17 +50,15 @@ Tensor readSource(StringRef source, const ArgumentInfo &argument) {
     for (size_t colon = source.find(':'); colon != StringRef::npos;
          colon = source.find(':', colon + 1))
       if (StringRef path = source.take_front(colon);
-          sys::fs::is_regular_file(path) || path.ends_with(".safetensors"))
-        return openSafetensors(MappedFile(path.str())).read(source.drop_front(colon + 1).str());
+          sys::fs::is_regular_file(path) || namesArchive(path))
+        return openArchive(MappedFile(path.str()))->read(source.drop_front(colon + 1).str());
   }
   MappedFile file(source.str());
   if (isNpy(file))
     return readNpy(file);
-  if (!SafetensorsIndex::recognizes(file.bytes()))
-    rejectFormat(file, ".npy or .safetensors");
-  Safetensors tensors(file);
-  std::vector<std::string> keys = tensors.index.keys();
-  return tensors.read(keys.size() == 1 ? keys.front() : argument.name);
+  std::unique_ptr<Archive> archive = openArchive(file, ".npy, ");
+  std::vector<std::string> keys = archive->keys();
+  return archive->read(keys.size() == 1 ? keys.front() : argument.name);
 }
 
 } // namespace
@@ -66,8 +67,9 @@ Inputs::Inputs(ArrayRef<std::string> flags) {
   for (StringRef flag : flags) {
     auto [name, source] = flag.split('=');
     if (!flag.contains('=') || sys::fs::is_regular_file(flag)) {
-      if (!flag.ends_with(".safetensors"))
-        fail("--input takes NAME=FILE, NAME=VALUE or a .safetensors file, but got '" + flag + "'");
+      if (!namesArchive(flag))
+        fail("--input takes NAME=FILE, NAME=VALUE, or a .safetensors or .npz file, but got '" +
+             flag + "'");
       sharedFiles.push_back(flag.str());
     } else if (!sources.try_emplace(name.ltrim('%'), source).second) {
       fail("input '" + name + "' is given twice");
@@ -80,12 +82,14 @@ Tensor Inputs::read(const ArgumentInfo &argument) const {
     return readSource(source->second, argument);
   std::optional<Tensor> found;
   for (const std::string &path : sharedFiles) {
-    Safetensors file = openSafetensors(MappedFile(path));
-    if (!file.index.contains(argument.name))
+    std::unique_ptr<Archive> &archive = archives[path];
+    if (!archive)
+      archive = openArchive(MappedFile(path));
+    if (!archive->contains(argument.name))
       continue;
     if (found)
       fail("it is in more than one file; name one with --input " + Twine(argument.name) + "=FILE");
-    found = file.read(argument.name);
+    found = archive->read(argument.name);
   }
   if (!found)
     fail("it is missing; pass " + typeName(argument.dtype) + shapeText(argument.shape) +

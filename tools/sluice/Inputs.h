@@ -1,14 +1,14 @@
 #pragma once
 
 #include "Compile/Entries.h"
-#include "Files/Tensor.h"
+#include "Files/Archive.h"
 
 #include "llvm/ADT/StringMap.h"
 
 namespace sluice {
 
-/// The `--input` flags. Each is `NAME=FILE`, `NAME=FILE.safetensors:KEY`, `NAME=VALUE`, or a lone
-/// `.safetensors` file that serves every argument whose name it holds.
+/// The `--input` flags. Each is `NAME=FILE`, `NAME=ARCHIVE:KEY`, `NAME=VALUE`, or a lone archive
+/// that serves every argument whose name it holds.
 class Inputs {
 public:
   explicit Inputs(llvm::ArrayRef<std::string> flags);
@@ -21,6 +21,8 @@ private:
 
   llvm::StringMap<std::string> sources;
   std::vector<std::string> sharedFiles;
+  /// Those of them that have been opened.
+  mutable llvm::StringMap<std::unique_ptr<Archive>> archives;
 };
 
 } // namespace sluice

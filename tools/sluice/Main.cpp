@@ -2,6 +2,8 @@
 #include "Commands.h"
 #include "Quantize.h"
 
+#include "Fail.h"
+
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/raw_ostream.h"
 
@@ -56,8 +58,8 @@ cl::opt<bool> verifyEach("verify-each", cl::desc("Verify the IR after every pass
 
 cl::list<std::string>
     inputs("input",
-           cl::desc("A .npy file, FILE.safetensors:KEY, or a value such as [1,2]; "
-                    "or a lone .safetensors file whose keys are the names"),
+           cl::desc("A .npy file, FILE.safetensors:KEY, FILE.npz:KEY, or a value such as [1,2]; "
+                    "or such a file alone, whose keys are the names"),
            cl::value_desc("NAME=SOURCE"), ours, cl::sub(runningCommands));
 cl::list<std::string>
     outputs("output",
@@ -141,8 +143,20 @@ int main(int argc, char **argv) {
     cl::HideUnrelatedOptions(category, *command);
   if (!cl::ParseCommandLineOptions(argc, argv, "compiles and runs graphs of tensor ops\n", &errs()))
     return 2;
+  // LLVM's own containers cannot throw, and would abort.
+  install_bad_alloc_error_handler([](void *, const char *, bool) {
+    fputs("error: out of memory\n", stderr);
+    _Exit(1);
+  });
   try {
     dispatch();
+    outs().flush();
+    std::error_code error = outs().error();
+    outs().clear_error();
+    sluice::orFail(error, "write to standard output");
+  } catch (const std::bad_alloc &) {
+    errs() << "error: out of memory\n";
+    return 1;
   } catch (const std::exception &error) {
     errs() << "error: " << error.what() << "\n";
     return 1;

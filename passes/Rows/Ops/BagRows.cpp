@@ -52,7 +52,7 @@ struct BagWinnersLowering : RowLowering<BagWinnersLowering, BagWinnersOp> {
              leader(b, best[0]);
         Condition isFirst(
             b, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, best[1], none[1]).getResult());
-        Condition counts = integerToIndex(b, rows.element(op.getIds(), slot)) >= 0;
+        Condition counts = rows.integer(op.getIds(), slot) >= 0;
         Condition wins = counts & (isFirst | (value > leader));
         return Values{select(wins, value, leader),
                       arith::SelectOp::create(b, wins.toValue(b), toI64(b, slot), best[1])};

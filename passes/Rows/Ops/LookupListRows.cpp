@@ -41,7 +41,7 @@ struct ListLookupsLowering : RowLowering<ListLookupsLowering, ListLookupsOp> {
       Index firstKey = list.keyOf(feature, 0), place = list.placeOf(bag[1], feature);
       auto [begin, end] = offsets().find(feature * samples + bag[1]);
       Index members = emitFold(b, begin, end, 0, [&](Index slot, Index count) {
-        Index id = integerToIndex(b, rows.element(op.getIds(), slot));
+        Index id = rows.integer(op.getIds(), slot);
         Condition isKept = true;
         if (badIdsIn(op) == BadIds::Error)
           requireIdInTable(b, id, slot, rows.nameOf({op.getIds(), "ids"}), height,
@@ -69,10 +69,6 @@ struct LookupDotsLowering : RowLowering<LookupDotsLowering, LookupDotsOp> {
     return {operand.getOperandNumber() < op.getTables().size() ? Reach::Repeated : Reach::Buffer};
   }
 
-  Index read(Value tensor, Index position) const {
-    return integerToIndex(b, rows.element(tensor, position));
-  }
-
   Real dot(const Row &row, std::pair<Index, Index> bag) const {
     Type type = elementTypeOf(op);
     Row grad = rows.row(op.getGrad(), bag.first).shifted(bag.second, row.width());
@@ -90,12 +86,12 @@ struct LookupDotsLowering : RowLowering<LookupDotsLowering, LookupDotsOp> {
       Index bytes = saturatingProduct({width(), Table(rows, tables[0]).rowBytes() + 8, 2});
       kernels.launch(width(), bytes, [&](ArrayRef<Index> slot) {
         rows.markGuarded();
-        Index key = read(op.getKeys(), slot[0]);
+        Index key = rows.integer(op.getKeys(), slot[0]);
         emitWhen(b, key < 0, [&] { dots.store(slot, emitZero(b, elementTypeOf(op))); });
         LookupList::Found found = list.findTable(each, key);
         emitWhen(b, found.isInClass, [&] {
           Row row = Table::pick(rows, found.member, tables).keptRow(key - found.firstKey);
-          dots.store(slot, dot(row, list.findBag(read(op.getPlaces(), slot[0]))));
+          dots.store(slot, dot(row, list.findBag(rows.integer(op.getPlaces(), slot[0]))));
         });
       });
     }

@@ -14,20 +14,17 @@ struct SumRunsLowering : RowLowering<SumRunsLowering, SumRunsOp> {
     return {&operand == &op.getUpdatesMutable() ? Reach::Scattered : Reach::Buffer};
   }
 
-  Index read(Value tensor, Index position) const {
-    return integerToIndex(b, rows.element(tensor, position));
-  }
-
   void emitKernels(KernelBuilder &kernels) {
     Runs runs(kernels, op.getOrder(), op.getStarts(), width(), elementTypeOf(op),
               [*this](Real total, Index slot, Index column) {
-                Value update = rows.element(op.getUpdates(), {read(op.getOrder(), slot), column});
+                Value update =
+                    rows.element(op.getUpdates(), {rows.integer(op.getOrder(), slot), column});
                 return total + Real::widened(b, update);
               });
     runs.sumChunks([](Index) { return true; });
     kernels.launch(rows.shapeOf(op)[0], kernels.groupBytes(), [&](ArrayRef<Index> row) {
       rows.markPooling();
-      auto [begin, end] = runs.find(op.getRuns() ? read(op.getRuns(), row[0]) : row[0]);
+      auto [begin, end] = runs.find(op.getRuns() ? rows.integer(op.getRuns(), row[0]) : row[0]);
       Row sum = runs.sum(begin, end);
       Real length = Real::fromIndex(b, elementTypeOf(op), max(end - begin, 1));
       kernels.handOver(row, {b, width(), [*this, sum, length](Index column) {

@@ -43,7 +43,7 @@ private:
   /// What is sorted is one word: a key above its position. A dropped id has the key `height`, and
   /// so comes last.
   Index packAt(Index position) const {
-    Index id = integerToIndex(b, kernels.rows.element(op.getIds(), position));
+    Index id = kernels.rows.integer(op.getIds(), position);
     return shiftLeft(b, select(inRange(id, height), id, height), positionBits) + position;
   }
 

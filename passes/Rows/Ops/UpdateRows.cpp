@@ -47,7 +47,7 @@ public:
               [this](Real total, Index slot, Index column) { return add(total, slot, column); });
     runs.sumChunks([&](Index run) {
       rows.markGuarded();
-      return list.findTable(tables, read(op.getKeys(), run)).isInClass;
+      return list.findTable(tables, rows.integer(op.getKeys(), run)).isInClass;
     });
     Index room = rows.widthOf(op.getKeys());
     // A row is read and written, and each id reads a row of the gradient.
@@ -56,13 +56,13 @@ public:
     kernels.launch(room, saturatingProduct({share, first.rowBytes()}), [&](ArrayRef<Index> run) {
       rows.markGuarded();
       rows.markPooling();
-      Index key = read(op.getKeys(), run[0]);
+      Index key = rows.integer(op.getKeys(), run[0]);
       emitWhen(b, key >= 0, [&] {
         LookupList::Found found = list.findTable(tables, key);
         emitWhen(b, found.isInClass, [&] {
           auto [begin, end] = runs.find(run[0]);
           // The keys rise, so the upcoming one is nearly always of the same table.
-          Index upcoming = read(op.getKeys(), min(run[0] + first.lookahead(), room - 1));
+          Index upcoming = rows.integer(op.getKeys(), min(run[0] + first.lookahead(), room - 1));
           step(found.member, key - found.firstKey, upcoming - found.firstKey, runs.sum(begin, end));
         });
       });
@@ -70,10 +70,6 @@ public:
   }
 
 private:
-  Index read(Value tensor, Index position) const {
-    return integerToIndex(b, rows.element(tensor, position));
-  }
-
   Indices findInGrad(Index slot, Index column) const {
     auto [sample, start] = list.findBag(lookups.places.loadIndex(slot));
     return {sample, start + column};

@@ -27,6 +27,7 @@ func.func @odd_rows(%x: tensor<?x250xf32>) -> tensor<?x250xf32> {
 }
 
 // Each span streams its whole lines, and the zeros fetch the part of the input that is skipped.
+// FETCH-LABEL: func @spans
 // STREAM-LABEL: func @spans
 // STREAM: linalg.generic {{.+}}sluice.streaming = 0
 // STREAM: linalg.generic {{.+}}sluice.streaming = 0

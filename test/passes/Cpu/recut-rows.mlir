@@ -41,3 +41,11 @@ func.func @joined_rows(%x: tensor<?x8x20xf32>) -> tensor<?x8x20xf32> {
   %y = sluice.rms_norm %x {axis = 1, eps = 1.0e-6} : (tensor<?x8x20xf32>) -> tensor<?x8x20xf32>
   return %y : tensor<?x8x20xf32>
 }
+
+// RUN: sluice compile %s --entry tall_table --grad table --explain | FileCheck %s --check-prefix=TALL
+// The loop over the chunks of a long list is not cut again.
+// TALL-NOT: 611 x
+func.func @tall_table(%table: tensor<10000000x4xf32>, %ids: tensor<9xi64>) -> tensor<9x4xf32> {
+  %y = sluice.embedding %table[%ids] : (tensor<10000000x4xf32>, tensor<9xi64>) -> tensor<9x4xf32>
+  return %y : tensor<9x4xf32>
+}
