@@ -62,6 +62,7 @@ sluice_add_library(sluice_compiler
   Files/TemporaryFolder.cpp
   Files/Tensor.cpp
   Files/TensorText.cpp
+  Files/Zip.cpp
 
   Ops/Builders.cpp
   Ops/Calls.cpp
@@ -79,14 +80,9 @@ if(SLUICE_STATIC_LLVM)
   configure_file(${PROJECT_SOURCE_DIR}/cmake/StaticStubs.cpp.in StaticStubs.cpp @ONLY)
   target_sources(sluice_compiler PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/StaticStubs.cpp)
 endif()
-if(SLUICE_STATIC_LLVM)
-  find_library(SLUICE_MINIZIP libminizip.a REQUIRED)
-else()
-  find_library(SLUICE_MINIZIP minizip REQUIRED)
-endif()
 target_link_libraries(sluice_compiler
   PUBLIC sluice_headers sluice_loader sluice_passes sluice_runtime
-  PRIVATE ${SLUICE_MINIZIP} sluice_lld ${CMAKE_DL_LIBS})
+  PRIVATE sluice_lld ${CMAKE_DL_LIBS})
 
 # A shared library of the compiler that exports only what the file `exports` names.
 function(sluice_add_shared_library name exports)

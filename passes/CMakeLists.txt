@@ -59,6 +59,9 @@ sluice_add_library(sluice_passes
   Rows/Ops/BlockDiagRows.cpp
   Rows/Ops/CollectionRows.cpp
   Rows/Ops/EmbeddingRows.cpp
+  Rows/Ops/GroupNorm.cpp
+  Rows/Ops/GroupNormFirst.cpp
+  Rows/Ops/GroupNormLast.cpp
   Rows/Ops/GroupNormRows.cpp
   Rows/Ops/LinalgRows.cpp
   Rows/Ops/LookupListRows.cpp
@@ -82,10 +85,12 @@ sluice_add_library(sluice_passes
   Vector/Widen.cpp
 
   Cpu/Buffers.cpp
+  Cpu/JoinShortRows.cpp
   Cpu/Outline.cpp
   Cpu/PrefetchRows.cpp
   Cpu/RecutRows.cpp
   Cpu/Schedule.cpp
+  Cpu/SplitLongRows.cpp
   Cpu/Steps.cpp
   Cpu/StreamOutputs.cpp
   Cpu/Vectorize.cpp

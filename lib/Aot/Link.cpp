@@ -55,8 +55,8 @@ std::string linkSharedLibrary(StringRef object, StringRef runtime, StringRef fil
   std::string runtimePath = folder.write("runtime.o", runtime);
   // lld ends the process if its write fails, so the room is tried first.
   constexpr size_t linkersOwnBytes = 16 << 10;
-  std::string libraryPath =
-      folder.write("library.so", std::string(object.size() + runtime.size() + linkersOwnBytes, '\0'));
+  std::string libraryPath = folder.write(
+      "library.so", std::string(object.size() + runtime.size() + linkersOwnBytes, '\0'));
   // `nodelete`: the pool's threads outlive a dlclose.
   runLinker({"ld.lld",
              "-shared",
@@ -72,7 +72,9 @@ std::string linkSharedLibrary(StringRef object, StringRef runtime, StringRef fil
              "now",
              ("--soname=" + fileName).str(),
              "-o",
-             libraryPath, graphPath, runtimePath,
+             libraryPath,
+             graphPath,
+             runtimePath,
              findSystemLibrary(LIBC_SO),
              "--as-needed",
              findSystemLibrary(LIBM_SO),

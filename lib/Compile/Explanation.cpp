@@ -80,6 +80,8 @@ std::string describeLoops(KernelOp kernel) {
 }
 
 void describeCpuSchedule(KernelOp kernel, CpuScheduleAttr schedule, Phrases &phrases) {
+  if (hasOneColumn(kernel))
+    return phrases.push_back("vectors across rows where they are dense");
   bool isWide = false, isScalar = false, streams = false, gathers = false, prefetches = false;
   kernel.walk([&](memref::PrefetchOp) { prefetches = true; });
   kernel.walk([&](linalg::GenericOp sweep) {
@@ -136,8 +138,8 @@ void explainEntry(func::FuncOp entry, llvm::raw_ostream &out) {
     for (const auto &[schedule, count] : schedules)
       out << "    " << counted(count, "kernel") << ": " << schedule << "\n";
     out << "    " << describeTraffic(kernels, Signature::of(entry)) << "\n";
-    if (!note.apart.empty())
-      out << "    not fused into " << note.apart << "\n";
+    if (!note.whyNotFused.empty())
+      out << "    not fused into " << note.whyNotFused << "\n";
   }
 }
 

@@ -9,7 +9,8 @@ namespace sluice {
 std::unique_ptr<Archive> Archive::open(const MappedFile &file) {
   if (isNpy(file))
     return nullptr;
-  if (Npz::recognizes(file))
+  // The length of a header may look like the mark of a zip archive, whose version is never 0.
+  if (isZip(file) && !file.bytes().substr(4).starts_with(llvm::StringRef("\0\0\0\0{", 5)))
     return std::make_unique<Npz>(file);
   if (SafetensorsIndex::isShardIndex(file.bytes()))
     return std::make_unique<Shards>(file);

@@ -11,7 +11,6 @@ using namespace llvm;
 namespace sluice {
 namespace {
 
-constexpr StringLiteral magic = "\x93NUMPY";
 /// NumPy's own are under a kilobyte.
 constexpr size_t maxHeaderBytes = 1 << 20;
 
@@ -125,10 +124,10 @@ Tensor toNativeLayout(const Tensor &stored, bool isFortranOrder, bool isBigEndia
 
 } // namespace
 
-bool isNpy(const MappedFile &file) { return file.bytes().starts_with(magic); }
+bool isNpy(const MappedFile &file) { return file.bytes().starts_with(npyMagic); }
 
 Tensor readNpy(const MappedFile &file) {
-  StringRef rest = file.bytes().drop_front(magic.size());
+  StringRef rest = file.bytes().drop_front(npyMagic.size());
   if (rest.size() < 6)
     file.reject("the .npy header is cut short");
   int version = static_cast<uint8_t>(rest[0]);
@@ -160,12 +159,12 @@ std::string npyHeader(const Tensor &tensor) {
   for (int64_t extent : tensor.shape)
     text += std::to_string(extent) + ", ";
   text += "), }";
-  constexpr size_t prefixSize = magic.size() + 4;
+  constexpr size_t prefixSize = npyMagic.size() + 4;
   text.resize(alignTo(prefixSize + text.size() + 1, 64) - prefixSize - 1, ' ');
   text += '\n';
   char versionAndSize[4] = {1, 0};
   support::endian::write16le(versionAndSize + 2, text.size());
-  return magic.str() + std::string(versionAndSize, 4) + text;
+  return npyMagic.str() + std::string(versionAndSize, 4) + text;
 }
 
 } // namespace sluice

@@ -5,6 +5,8 @@
 
 namespace sluice {
 
+constexpr llvm::StringLiteral npyMagic = "\x93NUMPY";
+
 bool isNpy(const MappedFile &file);
 /// Fortran order and big-endian data are converted, which copies them.
 Tensor readNpy(const MappedFile &file);

@@ -15,7 +15,7 @@ Shards::Shards(const MappedFile &file) : file(file) {
     file.reject("it is JSON, but has no 'weight_map' as an index of shards does");
   for (const auto &[key, shard] : index["weight_map"].items()) {
     if (!shard.is_string())
-      file.reject("the shard of '" + shown(key) + "' is not a file name");
+      file.reject("the shard of '" + printable(key) + "' is not a file name");
     shardOf[key] = shard;
   }
 }
@@ -32,7 +32,7 @@ Tensor Shards::read(const std::string &key) const {
   StringRef shard = found->second;
   if (shard.empty() || shard.contains('\0') || sys::path::is_absolute(shard) ||
       is_contained(make_range(sys::path::begin(shard), sys::path::end(shard)), ".."))
-    file.reject("the shard '" + shown(found->second) + "' is not in the folder of the index");
+    file.reject("the shard '" + printable(found->second) + "' is not in the folder of the index");
   SmallString<128> path(sys::path::parent_path(file.name()));
   sys::path::append(path, shard);
   return Safetensors(MappedFile(std::string(path))).read(key);

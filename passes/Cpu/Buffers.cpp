@@ -1,12 +1,13 @@
 #include "Cpu/Buffers.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 
 namespace sluice {
 
-bool isOwnBuffer(Value root) {
+bool isResultOrTemporary(Value root) {
   return isa_and_present<OutputOp, memref::AllocOp>(root.getDefiningOp());
 }
 
@@ -34,10 +35,21 @@ Footprint::Footprint(Operation *op) {
   });
 }
 
-bool Footprint::isOneWay() const {
+bool Footprint::isRepeatable() const {
   return llvm::all_of(writes, [&](Value root) {
-    return (isOwnBuffer(root) || root.getDefiningOp<memref::AllocaOp>()) && !reads.contains(root);
+    return (isResultOrTemporary(root) || root.getDefiningOp<memref::AllocaOp>()) &&
+           !reads.contains(root);
   });
+}
+
+bool hasOneColumn(KernelOp kernel) {
+  WalkResult search = kernel.walk([](Operation *op) {
+    auto sweep = dyn_cast<linalg::GenericOp>(op);
+    // LLVM leaves a loop with inner loops or exits as it is.
+    bool fits = sweep ? sweep.getStaticLoopRanges().front() == 1 : !isa<scf::ForOp, RequireOp>(op);
+    return fits ? WalkResult::advance() : WalkResult::interrupt();
+  });
+  return !search.wasInterrupted() && !kernel.getOps<scf::ForallOp>().empty();
 }
 
 static Indices emitStrides(Emitter &b, Value buffer) {

@@ -8,7 +8,7 @@
 namespace sluice {
 
 /// True for a result or a temporary, which no other buffer of a kernel overlaps.
-bool isOwnBuffer(mlir::Value root);
+bool isResultOrTemporary(mlir::Value root);
 
 /// The roots that an op, with all inside it, may read and write.
 struct Footprint {
@@ -16,11 +16,15 @@ struct Footprint {
 
   /// True if it writes only buffers that overlap no other, and reads none of them. Any part of the
   /// op may then run twice, or in another order.
-  bool isOneWay() const;
+  bool isRepeatable() const;
 
   llvm::SmallSetVector<mlir::Value, 4> reads, writes;
 };
 
+/// True if its rows have one column each, so that its vectors must run across rows.
+bool hasOneColumn(KernelOp kernel);
+
+/// In bytes.
 Index emitAddress(Emitter &b, const Place &place);
 Indices emitExtents(Emitter &b, mlir::Value buffer);
 /// True if the last axes of `buffer`, taken to have these extents, hold no gaps.

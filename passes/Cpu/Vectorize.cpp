@@ -19,6 +19,8 @@ constexpr int64_t unroll = 4;
 constexpr int64_t reductionUnroll = 8;
 /// A long reduction starts afresh this often, which bounds its rounding error.
 constexpr int64_t chunkColumns = 4096;
+/// For a strip of unknown length, in a kernel that does not pool.
+constexpr int64_t maxSumRegisters = 8;
 /// The last vector width that a tail tries before single columns.
 constexpr int64_t narrowLanes = 4;
 
@@ -29,7 +31,7 @@ class SweepVectorizer {
 public:
   SweepVectorizer(linalg::GenericOp sweep, const LaneAnalysis &analysis, const Totals &totals,
                   CpuScheduleAttr schedule, const Footprint &ofKernel)
-      : readBack(ofKernel.reads), b(sweep.getLoc(), sweep), sweep(sweep), analysis(analysis),
+      : kernelReads(ofKernel.reads), b(sweep.getLoc(), sweep), sweep(sweep), analysis(analysis),
         totals(totals), schedule(schedule),
         lanes(schedule.getVectorBits() / 8 / analysis.widestBytes()), length(b, lengthOf(b, sweep)),
         steps(b, sweep, analysis, lanes) {}
@@ -59,15 +61,15 @@ private:
   int64_t stripColumns() {
     auto registers = static_cast<int64_t>(llvm::bit_floor<uint64_t>(schedule.getStripRegisters()));
     bool pools = sweep->getParentOfType<KernelOp>().getPools();
-    return (pools ? registers : std::min<int64_t>(registers, 8)) * lanes;
+    return (pools ? registers : std::min(registers, maxSumRegisters)) * lanes;
   }
   Pieces piecesOf(int64_t columns) const { return cutIntoPieces(columns, steps.mapLanes()); }
 
   /// True if a tail may be a whole vector that does some columns again. That stalls a sweep that
   /// reads the row back at once; only a gather saves more than that.
   bool mayOverlap() {
-    return alignment == 0 && Footprint(sweep).isOneWay() &&
-           (analysis.hasInnerLoop() || !readBack.contains(rootOf(destination())));
+    return alignment == 0 && Footprint(sweep).isRepeatable() &&
+           (analysis.hasInnerLoop() || !kernelReads.contains(rootOf(destination())));
   }
 
   SmallVector<int64_t> tailWidths() const {
@@ -226,7 +228,7 @@ private:
     totals.emitStore(b, partials);
   }
 
-  const llvm::SmallSetVector<Value, 4> &readBack;
+  const llvm::SmallSetVector<Value, 4> &kernelReads;
   Emitter b;
   linalg::GenericOp sweep;
   const LaneAnalysis &analysis;
@@ -245,16 +247,6 @@ void resolveLookahead(LookaheadOp op, int64_t prefetchLines) {
   Index rows = prefetchLines * cacheLineBytes / Index(b, op.getRowBytes());
   op.replaceAllUsesWith(clamp(rows, 1, maxLookaheadRows).toValue(b));
   op.erase();
-}
-
-bool hasOneColumn(KernelOp kernel) {
-  WalkResult search = kernel.walk([](Operation *op) {
-    auto sweep = dyn_cast<linalg::GenericOp>(op);
-    // LLVM leaves a loop with inner loops or exits as it is.
-    bool fits = sweep ? sweep.getStaticLoopRanges().front() == 1 : !isa<scf::ForOp, RequireOp>(op);
-    return fits ? WalkResult::advance() : WalkResult::interrupt();
-  });
-  return !search.wasInterrupted() && !kernel.getOps<scf::ForallOp>().empty();
 }
 
 void applySchedule(KernelOp kernel) {

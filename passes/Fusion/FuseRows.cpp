@@ -25,7 +25,7 @@ struct Group {
   bool isLed = false;
   SmallVector<Operation *> members = {};
   /// Why the root did not join its first reader.
-  std::string apart = {};
+  std::string whyNotFused = {};
 };
 
 /// How the root of a group, through all the ops between, comes to read a value.
@@ -195,7 +195,7 @@ private:
     int64_t rowRank = rowRankOf(op->getResult(0));
     Group &group = groups.emplace_back(Group{op, rowRank});
     if (Operation *reader = first.operand->getOwner(); !isa<func::ReturnOp>(reader))
-      group.apart = describeOp(reader) + ": " + obstacle.str();
+      group.whyNotFused = describeOp(reader) + ": " + obstacle.str();
     unsigned fresh = ++numClasses;
     join(op, {&group, Reach::Rows, rowRank, fresh, fresh});
   }
@@ -323,7 +323,7 @@ struct FuseRowsPass : impl::FuseRowsPassBase<FuseRowsPass> {
     for (auto group : body.getOps<GroupOp>()) {
       const Group *plan = plans.lookup(group);
       GroupNote{++number, plan ? describeOps(plan->members) : "a copy into a result",
-                plan ? plan->apart : ""}
+                plan ? plan->whyNotFused : ""}
           .recordOn(group);
     }
   }

@@ -14,14 +14,16 @@ std::optional<GroupNote> GroupNote::of(Operation *op) {
   if (!fields)
     return std::nullopt;
   return GroupNote{fields.getAs<IntegerAttr>("number").getInt(),
-                   fields.getAs<StringAttr>("ops").str(), fields.getAs<StringAttr>("apart").str()};
+                   fields.getAs<StringAttr>("ops").str(),
+                   fields.getAs<StringAttr>("whyNotFused").str()};
 }
 
 void GroupNote::recordOn(Operation *op) const {
   Builder b(op);
-  op->setAttr(attrName, b.getDictionaryAttr({b.getNamedAttr("number", b.getI64IntegerAttr(number)),
-                                             b.getNamedAttr("ops", b.getStringAttr(ops)),
-                                             b.getNamedAttr("apart", b.getStringAttr(apart))}));
+  op->setAttr(attrName,
+              b.getDictionaryAttr({b.getNamedAttr("number", b.getI64IntegerAttr(number)),
+                                   b.getNamedAttr("ops", b.getStringAttr(ops)),
+                                   b.getNamedAttr("whyNotFused", b.getStringAttr(whyNotFused))}));
 }
 
 /// An elementwise op goes by the last step of its body that is no conversion.

@@ -15,7 +15,7 @@ struct GroupNote {
   int64_t number = 0;
   std::string ops;
   /// Empty if only the caller reads its results.
-  std::string apart;
+  std::string whyNotFused;
 };
 
 /// Such as `layer_norm (line 6)`.

@@ -26,7 +26,7 @@ Indices leadingStrides(Emitter &b, Value buffer) {
 }
 
 /// The address in elements, as far as alignment goes. Scratch always starts aligned.
-Index emitAddress(Emitter &b, const Place &place) {
+Index emitElementAddress(Emitter &b, const Place &place) {
   Index address = place.column;
   if (!rootOf(place.buffer).getDefiningOp<memref::AllocaOp>()) {
     Index base(b, memref::ExtractAlignedPointerAsIndexOp::create(b, place.buffer).getResult());
@@ -71,11 +71,11 @@ void storeSlice(Emitter &b, const Slice &slice, const Place &place, Value value,
 }
 
 Index emitColumnsToAlignment(Emitter &b, const Place &place, int64_t lanes) {
-  return lowBits(b, 0 - emitAddress(b, place), accessLanes(place.buffer, lanes));
+  return lowBits(b, 0 - emitElementAddress(b, place), accessLanes(place.buffer, lanes));
 }
 
 Condition emitIsAligned(Emitter &b, const Place &place, int64_t lanes) {
-  return equal(lowBits(b, emitAddress(b, place), accessLanes(place.buffer, lanes)), 0);
+  return equal(lowBits(b, emitElementAddress(b, place), accessLanes(place.buffer, lanes)), 0);
 }
 
 Condition emitRowsAreAligned(Emitter &b, Value buffer, Index column, int64_t lanes) {

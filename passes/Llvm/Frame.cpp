@@ -115,13 +115,6 @@ Indices extentsOf(Emitter &b, MemRefType type, ValueRange dynamicSizes) {
   return toIndices(b, getMixedValues(type.getShape(), dynamicSizes, b));
 }
 
-Indices denseStrides(ArrayRef<Index> extents) {
-  Indices strides(extents.size(), 1);
-  for (size_t axis = extents.size(); axis-- > 1;)
-    strides[axis - 1] = strides[axis] * extents[axis];
-  return strides;
-}
-
 Index paddedBytes(ArrayRef<Index> extents, Type elementType) {
   Indices factors(extents);
   factors.emplace_back(elementBytes(elementType));

@@ -61,7 +61,6 @@ mlir::Value emitByteOffset(Emitter &b, mlir::Value address, Index bytes);
 
 /// The extents of a buffer that an op makes from the sizes of its `?` axes.
 Indices extentsOf(Emitter &b, mlir::MemRefType type, mlir::ValueRange dynamicSizes);
-Indices denseStrides(llvm::ArrayRef<Index> extents);
 /// The bytes of a dense buffer, in whole cache lines.
 Index paddedBytes(llvm::ArrayRef<Index> extents, mlir::Type elementType);
 

@@ -6,6 +6,9 @@ using namespace mlir;
 
 namespace sluice {
 
+/// What is left of the mean square must be an eighth or more, which loses three bits.
+constexpr double maxCancelledShare = 0.875;
+
 Real shareOf(Emitter &b, Type type, Index count) { return 1 / Real::fromIndex(b, type, count); }
 
 Moments findMoments(Emitter &b, const Row &x, Type type, function_ref<Real(Index)> weightAt) {
@@ -37,7 +40,8 @@ Moments findMoments(Emitter &b, const Row &x, Type type, function_ref<Real(Index
   Reals rough = measureFrom(guess);
   Real meanSquare = rough[1] * share;
   Condition isNear = width <= 1;
-  isNear = isNear | ((meanSquare * 0.875 >= rough[0] * rough[0]) & (meanSquare < infinity));
+  isNear =
+      isNear | ((meanSquare * maxCancelledShare >= rough[0] * rough[0]) & (meanSquare < infinity));
   Values found = emitIf(
       b, isNear, [&] { return withCentre(rough, guess); },
       [&] {

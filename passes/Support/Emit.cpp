@@ -89,6 +89,13 @@ void guardWith(Emitter &b, Condition condition, Operation *op) {
   op->moveBefore(branch.thenYield());
 }
 
+Indices denseStrides(ArrayRef<Index> extents) {
+  Indices strides(extents.size(), 1);
+  for (size_t axis = extents.size(); axis-- > 1;)
+    strides[axis - 1] = strides[axis] * extents[axis];
+  return strides;
+}
+
 Value emitSpanView(Emitter &b, Value buffer, ArrayRef<Index> position, Index start, Index length) {
   // Not static offsets: the verifier refuses one at the end of an axis, even for an empty span.
   SmallVector<OpFoldResult> offsets;

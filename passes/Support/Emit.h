@@ -26,6 +26,7 @@ void emitWhen(Emitter &b, Condition condition, llvm::function_ref<void()> body);
 /// Makes an op without results run only if `condition` holds. Leaves `b` after it.
 void guardWith(Emitter &b, Condition condition, mlir::Operation *op);
 
+Indices denseStrides(llvm::ArrayRef<Index> extents);
 /// `length` columns of one row of a buffer, as a buffer of rank 1.
 mlir::Value emitSpanView(Emitter &b, mlir::Value buffer, llvm::ArrayRef<Index> position,
                          Index start, Index length);

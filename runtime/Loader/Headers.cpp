@@ -37,7 +37,7 @@ std::string listNearest(std::vector<std::string> keys, const std::string &wanted
   std::ranges::stable_sort(keys, std::greater(), likeness);
   std::string text = keys.empty() ? "none" : "";
   for (size_t number = 0; number < std::min(keys.size(), most); ++number)
-    text += (number ? ", " : "") + shown(keys[number]);
+    text += (number ? ", " : "") + printable(keys[number]);
   return keys.size() > most ? text + " and " + std::to_string(keys.size() - most) + " more" : text;
 }
 
@@ -55,18 +55,18 @@ nlohmann::json parseJson(const std::string &subject, std::string_view text) {
   try {
     return nlohmann::json::parse(text);
   } catch (const nlohmann::json::exception &error) {
-    throw Error(subject + " is not JSON: " + shown(std::strchr(error.what(), ' ') + 1, 200));
+    throw Error(subject + " is not JSON: " + printable(std::strchr(error.what(), ' ') + 1, 200));
   }
 }
 
-std::string shown(const std::string &text, size_t most) {
+std::string printable(const std::string &text, size_t most) {
   std::string line = text.substr(0, most);
   std::ranges::replace_if(line, [](unsigned char each) { return each < ' '; }, '?');
   return line;
 }
 
 std::string describeAbsent(const std::string &wanted, std::vector<std::string> keys) {
-  return "there is no tensor '" + shown(wanted) + "'; it has " +
+  return "there is no tensor '" + printable(wanted) + "'; it has " +
          listNearest(std::move(keys), wanted);
 }
 

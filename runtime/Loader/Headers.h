@@ -15,7 +15,7 @@ constexpr uint64_t maxHeaderBytes = 100'000'000;
 nlohmann::json parseJson(const std::string &subject, std::string_view text);
 
 /// A name from a file, short and on one line.
-std::string shown(const std::string &text, size_t most = 80);
+std::string printable(const std::string &text, size_t most = 80);
 /// Says that there is no tensor `wanted`, and which are most like it.
 std::string describeAbsent(const std::string &wanted, std::vector<std::string> keys);
 

@@ -83,7 +83,7 @@ std::vector<std::string> SafetensorsIndex::keys() const {
 }
 
 SafetensorsIndex::Entry SafetensorsIndex::find(const std::string &key) const {
-  std::string name = "'" + shown(key) + "'";
+  std::string name = "'" + printable(key) + "'";
   auto found = entries.find(key);
   if (found == entries.end())
     reject(describeAbsent(key, keys()));
@@ -113,7 +113,7 @@ DLDataType SafetensorsIndex::typeOf(const std::string &key) const {
   std::string type = find(key).type;
   std::optional<DLDataType> dtype = typeNamed(type);
   if (!dtype)
-    reject("'" + shown(key) + "' has type " + shown(type) + ", which is not supported");
+    reject("'" + printable(key) + "' has type " + printable(type) + ", which is not supported");
   return *dtype;
 }
 

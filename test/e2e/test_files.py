@@ -104,7 +104,9 @@ def zip_bytes(members, method=zipfile.ZIP_STORED):
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
-def test_npz(save):
+@pytest.mark.parametrize("limit", [zipfile.ZIP64_LIMIT, 0], ids=["small", "as-past-2-gb"])
+def test_npz(monkeypatch, save, limit):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", limit)
     others = {"pickled": np.array([{}]), "côté": np.asfortranarray(X).astype(">f4"), "none": X[:0]}
     save("all of it.npz", x=X, **others)
     save("lone.npz", X)
@@ -176,7 +178,7 @@ def test_broken_files_leave_the_output_alone(tmp_path, contents, message):
     (tmp_path / "x.bin").write_bytes(contents)
     (tmp_path / "y.npy").write_text("earlier")
     error = error_of("run", TRIL, "--input", "x=x.bin", "--output", "y.npy")
-    assert "input 'x': x.bin: " in error and message in error
+    assert "input 'x': x.bin:" in error and message in error
     assert (tmp_path / "y.npy").read_text() == "earlier"
 
 

@@ -49,7 +49,13 @@ PAST_A_LIMIT = {
     "lists": (lambda: function(f"%y = arith.constant dense<{'[' * 10**6}"), "nests more than 200"),
     "regions": (lambda: "module {" * 10**5, "nests more than 200"),
     "types": (lambda: f"!t = {'tuple<' * 10**5}", "nests more than 200"),
-    "alias chain": (lambda: aliases(10**5, 1), "nests more than 200"),
+    "alias chain": (lambda: aliases(10**5, 1), "nest more than 1000"),
+    "alias names": (lambda: aliases(60, 2).replace("!t", "!t-"), "an alias stands for more than"),
+    "alias uses": (lambda: aliases(14, 2).replace("(!", "(" + "!t14, " * 10**5 + "!"), "in use"),
+    "comparisons": (lambda: f"{'[' * 150}affine_set<(d) : ({'d > = 0,' * 150})>," * 99, "nests"),
+    "remainders": (lambda: f"#m = affine_map<(d) -> (d mod {'2mod ' * 10**6}2)>", "operators"),
+    "digits": (lambda: function(f"%c = arith.constant {'9' * 10**6} : i64"), "1000 digits"),
+    "bits": (lambda: chain(1).replace("f32", "i16777215"), "more than 128 bits"),
     "alias tree": (lambda: aliases(60, 2), "an alias stands for more than"),
     "signs": (lambda: f"#m = affine_map<(d) -> ({'- ' * 10**6}d)>", "more than 1000 operators"),
     "sums": (lambda: f"#m = affine_map<(d) -> (d{' + d' * 10**6})>", "more than 1000 operators"),
@@ -68,7 +74,11 @@ def test_a_graph_past_a_limit(name):
 
 
 def test_large_graphs_within_the_limits():
-    for text in (chain(3000), calls(50, 1), calls(7, 2)):
+    frames = "".join(f"#l{k + 1} = loc(callsite(#l0 at #l{k}))\n" for k in range(300))
+    traced = f'#l0 = loc("f.py":1:1)\n{frames}' + chain(9).replace(
+        f"{ROW}\n", f"{ROW} loc(#l300)\n"
+    )
+    for text in (chain(3000), calls(50, 1), calls(7, 2), traced):
         assert "output  y" in sluice("check", "-", input=text, preexec_fn=capped).stdout
 
 
@@ -78,7 +88,8 @@ def test_files_that_never_end():
 
 
 @pytest.mark.parametrize(
-    ("count", "message"), [(2**31, "cannot allocate"), (2**47, "cannot allocate"), (2**63 - 1, "2^48")]
+    ("count", "message"),
+    [(2**31, "cannot allocate"), (2**47, "cannot allocate"), (2**63 - 1, "2^48")],
 )
 def test_a_result_too_large_to_allocate(tmp_path, count, message):
     graph = """func.func @f(%x: tensor<?xf32>, %n: index) -> tensor<?xf32> {

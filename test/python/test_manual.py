@@ -13,7 +13,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # They install or build, or need what that made. Other tests run them.
-ELSEWHERE = ("./dev", "pip ", "cmake ", "python3 run.py", "serve ")
+ELSEWHERE = ("./dev", "pip ", "cmake ", "python3 ", "serve-build/")
 
 
 def blocks(page, language):

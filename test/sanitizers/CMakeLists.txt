@@ -11,14 +11,14 @@ function(sluice_add_sanitized name sanitizers)
   set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endfunction()
 
-set(readers Archive MappedFile Npy Npz Safetensors Shards Tensor TensorText)
+set(readers Archive MappedFile Npy Npz Safetensors Shards Tensor TensorText Zip)
 list(TRANSFORM readers REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/lib/Files/\\1.cpp")
 set(loaders Headers Memory SafetensorsIndex)
 list(TRANSFORM loaders REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/runtime/Loader/\\1.cpp")
 sluice_add_sanitized(sluice-fuzz-readers fuzzer,address,undefined
   FuzzReaders.cpp ${readers} ${loaders})
 target_include_directories(sluice-fuzz-readers PRIVATE ${PROJECT_SOURCE_DIR}/lib)
-target_link_libraries(sluice-fuzz-readers PRIVATE sluice_mlir ${SLUICE_MINIZIP} z)
+target_link_libraries(sluice-fuzz-readers PRIVATE sluice_mlir z)
 
 # The linker takes only the kernels from this library, since the runtime is there already.
 set(bags ${CMAKE_CURRENT_BINARY_DIR}/libmean_bags.a)

@@ -53,15 +53,15 @@ struct LayerNormLowering : NormLowering<LayerNormLowering, LayerNormOp> {
 
   Rows emitRows(ArrayRef<Index> position) {
     Row x = rows.keptRow(op.getInput(), position);
-    Moments mean = findMoments(b, x, wideType());
-    Real variance = mean.spread * share();
-    Real rstd = inverseRoot(variance, op.getEps()), correction = -mean.residual * rstd;
+    Moments moments = findMoments(b, x, wideType());
+    Real variance = moments.spread * share();
+    Real rstd = inverseRoot(variance, op.getEps()), correction = -moments.residual * rstd;
     Row scale = parameterRow(op.getScale()), bias = parameterRow(op.getBias());
     Row result(b, width(), [=, *this](Index column) {
-      return applyAffine(fma(read(x, column) - mean.rounded, rstd, correction), scale, bias,
+      return applyAffine(fma(read(x, column) - moments.rounded, rstd, correction), scale, bias,
                          column);
     });
-    return withStatistics(result, {mean.rounded, op.getVariance() ? variance : rstd});
+    return withStatistics(result, {moments.rounded, op.getVariance() ? variance : rstd});
   }
 };
 
@@ -112,14 +112,14 @@ struct NormGradLowering : NormLowering<NormGradLowering, NormGradOp> {
       return scale ? read(grad, column) * read(scale, column) : read(grad, column);
     };
     bool isCentred = op.getCentred();
-    Moments mean =
+    Moments moments =
         isCentred ? findMoments(b, x, wideType(), scaledAt) : measureFromZero(x, scaledAt);
     auto deviationAt = [=, *this](Index column) {
-      return isCentred ? read(x, column) - mean.rounded : read(x, column);
+      return isCentred ? read(x, column) - moments.rounded : read(x, column);
     };
-    Real rstd = inverseRoot(mean.spread * share(), op.getEps());
-    Real correction = -mean.residual * rstd, level = isCentred ? mean.weight * share() : 0;
-    Real slope = -(mean.weightedDistance * share() * rstd);
+    Real rstd = inverseRoot(moments.spread * share(), op.getEps());
+    Real correction = -moments.residual * rstd, level = isCentred ? moments.weight * share() : 0;
+    Real slope = -(moments.weightedDistance * share() * rstd);
     auto normalizedAt = [=](Index column) { return fma(deviationAt(column), rstd, correction); };
 
     Rows all{Row(b, width(), [=](Index column) {

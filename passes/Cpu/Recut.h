@@ -1,0 +1,23 @@
+// The two rewrites of `sluice-cpu-recut-rows`.
+#pragma once
+
+#include "Vector/Place.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace sluice {
+
+/// Long enough to hide the start of a sweep, and short enough for threads to share a row.
+constexpr int64_t pieceColumns = 16 << 10;
+
+/// Has `sweep` walk `length` columns from the places that `placeOf` gives for its operands.
+void redirect(Emitter &b, mlir::linalg::GenericOp sweep, Index length,
+              llvm::function_ref<Place(mlir::Value operand)> placeOf);
+/// The memory of `buffer`, taken as a dense array with these extents.
+mlir::Value emitDenseView(Emitter &b, mlir::Value buffer, llvm::ArrayRef<Index> extents);
+
+/// Each leaves alone a kernel that it does not suit. A kernel of one row has no `loop`.
+void joinShortRows(KernelOp kernel, mlir::scf::ForallOp loop);
+void splitLongRows(KernelOp kernel, mlir::scf::ForallOp loop);
+
+} // namespace sluice

@@ -1,0 +1,58 @@
+// Measures a group whose channels come before its positions.
+#include "Rows/Ops/GroupNorm.h"
+
+using namespace mlir;
+
+namespace sluice::groupnorm {
+
+/// With channels first, a group of up to this many elements is measured as a whole.
+constexpr int64_t maxSmallGroup = 2048;
+
+void GroupNormEmitter::emitChannelsFirst() {
+  Condition isSmall = norm.grad ? false : saturatingProduct({groupSize, area}) <= maxSmallGroup;
+  Index smallSize = select(isSmall, groupSize, 0);
+  kernels.launch({samples, groups}, kernels.groupBytes(), [&](ArrayRef<Index> group) {
+    Index sample = group[0], first = group[1] * groupSize;
+    emitBranches(
+        b, isSmall,
+        [&] { measureGroup(sample, group[1], flatten(norm.input, {sample, first}, smallSize)); },
+        [&] {
+          emitFor(b, first, first + groupSize, [&](Index each) { measureChannel(sample, each); });
+          mergeGroup(sample, group[1]);
+        });
+    emitFor(b, first, first + groupSize, [&](Index channel) { handOverChannel(sample, channel); });
+  });
+}
+
+void GroupNormEmitter::handOverChannel(Index sample, Index channel) const {
+  Indices at{sample, channel};
+  auto constantOf = [&](const Buffer &table) { return Row::splat(b, 1, table.loadReal(at)); };
+  Coefficients own{constantOf(centres), constantOf(slopes), constantOf(offsets),
+                   norm.grad ? constantOf(gradSlopes) : Row()};
+  ArrayRef<Index> outer = ArrayRef(space).drop_back();
+  emitFor(b, 0, select(area > 0, saturatingProduct(outer), 0), [&](Index number) {
+    Indices position(at);
+    position.append(delinearize(number, outer));
+    handOver(position, own);
+  });
+}
+
+Row GroupNormEmitter::flatten(Value tensor, ArrayRef<Index> at, Index count) const {
+  Indices start(at), extents{count};
+  start.resize(shape.size() - 1, 0);
+  extents.append(space.begin(), space.end() - 1);
+  return rows.joinRows(tensor, start, extents);
+}
+
+void GroupNormEmitter::measureChannel(Index sample, Index channel) const {
+  Indices at{sample, channel};
+  Row x = flatten(norm.input, at, 1), grad = norm.grad ? flatten(norm.grad, at, 1) : Row();
+  auto gradAt = [&](Index element) { return read(grad, element); };
+  Moments found = findMoments(b, x, type, grad ? Recipe(gradAt) : nullptr);
+  centres.store(at, found.rounded);
+  Reals values{found.residual, found.spread, found.weight, found.weightedDistance};
+  for (auto [table, value] : llvm::zip_first(measures, values))
+    table.store(at, value);
+}
+
+} // namespace sluice::groupnorm
