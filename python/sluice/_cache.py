@@ -81,10 +81,11 @@ def store(key: str, contents: bytes) -> None:
 def _write(folder: int, name: str, entry: bytes) -> None:
     draft = f"{name}.{os.urandom(8).hex()}"
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    descriptor = os.open(draft, flags, 0o600, dir_fd=folder)
     # Another process may trim the draft away.
     with contextlib.suppress(FileNotFoundError):
         try:
-            with os.fdopen(os.open(draft, flags, 0o600, dir_fd=folder), "wb") as file:
+            with os.fdopen(descriptor, "wb") as file:
                 file.write(entry)
             os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
         finally:

@@ -177,9 +177,13 @@ def _normalize(x, scale, bias, axis, eps, centred):
     count = np.prod(row_shape, dtype=np.float64)
     with np.errstate(all="ignore"):
         mean = x.sum(axes, keepdims=True) / max(count, 1) if centred else np.zeros(())
-        variance = ((x - mean) ** 2).sum(axes, keepdims=True) / count
+        distance = x - mean
+        # A large mean is rounded by more than a small distance is.
+        if centred:
+            distance = distance - distance.sum(axes, keepdims=True) / max(count, 1)
+        variance = (distance**2).sum(axes, keepdims=True) / count
         rstd = 1 / np.sqrt(variance + eps)
-        y = (x - mean) * rstd
+        y = distance * rstd
         if scale is not None:
             y = y * wide(scale).reshape(row_shape)
         if bias is not None:

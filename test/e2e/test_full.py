@@ -96,5 +96,7 @@ def test_under_sanitizers(tmp_path, name):
     safetensors.save_file({"x": x}, tmp_path / "x.safetensors", {"format": "np"})
     (tmp_path / "index.json").write_text('{"weight_map": {"x": "x.safetensors"}}')
     (tmp_path / "text").write_text("[[1, -2.5e3], [nan, 0x1p3]]")
-    flags = ["-seed=1", "-runs=200000", "-max_len=1000", "."] * name.startswith("fuzz")
+    # A child inherits this process's peak memory, so only its allocations are limited.
+    limits = ["-max_len=1000", "-rss_limit_mb=0", "-malloc_limit_mb=512", "-timeout=20"]
+    flags = ["-seed=1", "-runs=200000", *limits, "."] * name.startswith("fuzz")
     subprocess.run([build / f"bin/sluice-{name}", *flags], check=True, cwd=tmp_path, timeout=900)

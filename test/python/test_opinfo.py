@@ -55,9 +55,15 @@ def outcome(function, sample):
     return y, [each.to_dense() for each in grads]
 
 
-def differs_on_purpose(name, sample):
-    """docs/pytorch.md lists each of these."""
-    return False
+def drop_differences(name, sample):
+    """Sluice must refuse what docs/pytorch.md lists. The sample then runs without that."""
+    allowed = {key: None for key in ("running_mean", "running_var") if key in sample.kwargs}
+    if sample.kwargs.get("eps", 0) and sample.kwargs["eps"] < 0:
+        allowed["eps"] = -sample.kwargs["eps"]
+    if any(sample.kwargs[key] is not None for key in allowed):
+        with pytest.raises(Error, match=r"running statistics|eps to be 0 or more"):
+            outcome(caller_for(name), sample)
+    sample.kwargs |= allowed
 
 
 @pytest.mark.parametrize("name", OPS)
@@ -68,8 +74,7 @@ def test_samples(name):
             "cpu", torch.float64, requires_grad=info.supports_autograd
         ):
             count += 1
-            if differs_on_purpose(name, sample):
-                continue
+            drop_differences(name, sample)
             try:
                 expected = outcome(info.op, sample)
                 assert_close(outcome(caller_for(name), sample), expected, equal_nan=True)
