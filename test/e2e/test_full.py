@@ -74,7 +74,8 @@ def test_a_table_past_4_gb_is_read_and_updated(native):
     table, ids = untouched((2**25 + 3, 64), f32), np.array([2**25 + 2, 5, 2**25 + 2], np.int32)
     table[-1], table[5] = 1, 10
     inputs = {"t": table, "ids": ids, "ends": np.array([0, 3]), "grad": np.ones((1, 64), f32)}
-    body = """%y = sluice.embedding_bag_collection sum %t[%ids] offsets %ends : ($t, $ids, $ends) -> $y
+    body = """%y = sluice.embedding_bag_collection sum %t[%ids] offsets %ends
+            : ($t, $ids, $ends) -> $y
         %rate = arith.constant 0.25 : f32
         %new_t = sluice.update_tables sum %t[%ids] offsets %ends by sgd grad %grad rate %rate
             : ($t, $ids, $ends, $grad, f32) -> $t"""

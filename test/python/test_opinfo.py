@@ -1,4 +1,4 @@
-"""PyTorch's own samples of its operators, read from the installed package, through `sluice.torch`."""
+"""PyTorch's own operator samples, read from the installed package, through `sluice.torch`."""
 
 import pytest
 
