@@ -9,6 +9,7 @@
 // FETCH: linalg.generic
 // FETCH: memref.prefetch %arg0
 // STREAM-LABEL: func @norm
+// STREAM: sluice.seldom
 // STREAM: scf.if
 // STREAM-NEXT: linalg.generic {{.+}}sluice.streaming
 func.func @norm(%x: !Rows) -> !Rows {
