@@ -2,6 +2,7 @@
 #include "Cpu/Marks.h"
 #include "Cpu/Steps.h"
 #include "Passes.h"
+#include "Rows/Sweep.h"
 #include "Vector/Totals.h"
 
 using namespace mlir;
@@ -249,14 +250,26 @@ void resolveLookahead(LookaheadOp op, int64_t prefetchLines) {
   op.erase();
 }
 
+/// A plain loop sums in one chain, whose error is too large to be magnified by a first estimate.
+void alwaysRepeat(linalg::GenericOp sweep) {
+  auto branch = dyn_cast<scf::IfOp>(sweep->getParentOp());
+  if (!branch || !sweep->hasAttr(seldomAttrName))
+    return;
+  Emitter b(branch.getLoc(), branch);
+  branch.getConditionMutable().assign(
+      Condition(sweep->getBlock() == branch.thenBlock()).toValue(b));
+}
+
 void applySchedule(KernelOp kernel) {
   auto schedule = dyn_cast_if_present<CpuScheduleAttr>(kernel.getScheduleAttr());
   int64_t prefetchLines = schedule ? schedule.getPrefetchLines() : 0;
   kernel.walk([&](LookaheadOp op) { resolveLookahead(op, prefetchLines); });
   if (prefetchLines == 0)
     kernel.walk([](memref::PrefetchOp op) { op.erase(); });
-  if (!schedule)
+  if (!schedule) {
+    kernel.walk(alwaysRepeat);
     return;
+  }
   if (hasOneColumn(kernel))
     return kernel->setAttr(acrossRowsAttrName, UnitAttr::get(kernel.getContext()));
   Footprint footprint(kernel);
