@@ -15,7 +15,15 @@ void GroupNormEmitter::emitChannelsFirst() {
     Index sample = group[0], first = group[1] * groupSize;
     emitBranches(
         b, isSmall,
-        [&] { measureGroup(sample, group[1], flatten(norm.input, {sample, first}, smallSize)); },
+        [&] {
+          Row x = flatten(norm.input, {sample, first}, smallSize);
+          // A GPU orders a kernel's sums by the widest type that any reads, which a known size must
+          // not change.
+          if (elementTypeOf(norm.input) != type)
+            x = rows.keep({b, x.width(), [this, x](Index element) { return read(x, element); }},
+                          type);
+          measureGroup(sample, group[1], x);
+        },
         [&] {
           emitFor(b, first, first + groupSize, [&](Index each) { measureChannel(sample, each); });
           mergeGroup(sample, group[1]);
