@@ -11,6 +11,7 @@ project(Sluice VERSION 0.1.0 LANGUAGES C CXX)
 option(SLUICE_RUNTIME_ONLY "Build only the runtime, which needs no LLVM" OFF)
 option(SLUICE_STATIC_LLVM "Link MLIR and LLVM statically: larger tools that start faster" OFF)
 option(SLUICE_BUILD_PYTHON "Build the Python package, which needs nanobind and NumPy" OFF)
+option(SLUICE_SANITIZE "Build the compiler with ASan and UBSan" OFF)
 option(SLUICE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -47,6 +48,13 @@ add_subdirectory(runtime)
 if(SLUICE_RUNTIME_ONLY)
   include(SluiceInstall)
   return()
+endif()
+
+# Not the runtime, which goes into each compiled library.
+if(SLUICE_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+    -fno-sanitize=function,vptr -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
 endif()
 
 include(SluiceLLVM)

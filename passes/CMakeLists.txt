@@ -35,6 +35,7 @@ sluice_add_library(sluice_passes
   Gradient/Rules/NormRules.cpp
 
   Fusion/FuseRows.cpp
+  Fusion/Grouping.cpp
   Fusion/Notes.cpp
 
   Rows/Bag.cpp
@@ -79,6 +80,7 @@ sluice_add_library(sluice_passes
   Rows/Ops/SingularValues.cpp
   Rows/Ops/UpdateRows.cpp
 
+  Vector/Footprint.cpp
   Vector/Lanes.cpp
   Vector/Place.cpp
   Vector/Totals.cpp

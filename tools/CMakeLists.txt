@@ -1,5 +1,6 @@
 add_executable(sluice
-  sluice/Commands.cpp sluice/Inputs.cpp sluice/Main.cpp sluice/Outputs.cpp sluice/Quantize.cpp)
+  sluice/Commands.cpp sluice/Inputs.cpp sluice/Main.cpp sluice/Outputs.cpp sluice/Packer.cpp
+  sluice/Quantize.cpp)
 target_link_libraries(sluice PRIVATE sluice_compiler)
 # The Python package keys its cache on the build id.
 target_link_options(sluice PRIVATE -Wl,--build-id=sha1)

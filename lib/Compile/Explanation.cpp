@@ -4,6 +4,7 @@
 #include "Fusion/Notes.h"
 #include "Passes.h"
 #include "Support/Signature.h"
+#include "Vector/Footprint.h"
 #include "Vector/Totals.h"
 
 using namespace mlir;

@@ -13,7 +13,7 @@ namespace sluice {
 namespace {
 
 /// NumPy's own are under a kilobyte.
-constexpr size_t maxHeaderBytes = 1 << 20;
+constexpr size_t maxNpyHeaderBytes = 1 << 20;
 
 struct Header {
   std::optional<StringRef> type;
@@ -138,9 +138,9 @@ Tensor readNpy(const MappedFile &file) {
   size_t headerSize =
       version == 1 ? support::endian::read16le(length) : support::endian::read32le(length);
   rest = rest.drop_front(version == 1 ? 4 : 6);
-  if (headerSize > maxHeaderBytes)
+  if (headerSize > maxNpyHeaderBytes)
     file.reject("the .npy header claims " + Twine(headerSize) + " bytes, but the limit is " +
-                Twine(maxHeaderBytes));
+                Twine(maxNpyHeaderBytes));
   if (rest.size() < headerSize)
     file.reject("the .npy header is cut short");
 

@@ -27,7 +27,7 @@ constexpr int64_t maxNearBytes = 4096;
 struct Stream {
   Value buffer;
   Values position;
-  uint32_t locality;
+  CacheLevel level;
 };
 
 /// Takes over the prefetches that a lookup left in its own sweep.
@@ -38,7 +38,7 @@ void takeLookups(linalg::GenericOp sweep, function_ref<bool(Value)> isAvailable,
     if (!prefetch.getIndices().back().getDefiningOp<linalg::IndexOp>() ||
         !llvm::all_of(position, isAvailable))
       continue;
-    streams.push_back({prefetch.getMemref(), position, prefetch.getLocalityHint()});
+    streams.push_back({prefetch.getMemref(), position, CacheLevel(prefetch.getLocalityHint())});
     prefetch.erase();
   }
 }
@@ -63,7 +63,8 @@ void addArguments(Emitter &b, linalg::GenericOp sweep, Value row,
         b, row, LookaheadOp::create(b, (bytes * argumentNearness).toValue(b)));
     auto isSame = [&](const Stream &other) { return other.buffer == view.getSource(); };
     if (llvm::none_of(streams, isSame))
-      streams.push_back({view.getSource(), position, (bytes > maxNearBytes).is(true) ? 2U : 3U});
+      streams.push_back({view.getSource(), position,
+                         (bytes > maxNearBytes).is(true) ? CacheLevel::Second : CacheLevel::First});
   }
 }
 
@@ -99,8 +100,7 @@ void prefetchRows(scf::ForallOp loop, DominanceInfo &dominance) {
       continue;
     b.setInsertionPointToStart(host.getBody());
     stream.position.push_back(linalg::IndexOp::create(b, 0));
-    memref::PrefetchOp::create(b, stream.buffer, stream.position, /*isWrite=*/false,
-                               stream.locality, /*isDataCache=*/true);
+    emitPrefetch(b, stream.buffer, stream.position, stream.level);
   }
 }
 

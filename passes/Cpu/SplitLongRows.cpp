@@ -1,5 +1,6 @@
 #include "Cpu/Buffers.h"
 #include "Cpu/Recut.h"
+#include "Vector/Footprint.h"
 #include "Vector/Lanes.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -10,8 +11,7 @@ namespace sluice {
 namespace {
 
 /// True if no column of a step depends on another, and repeating all but its stores does no harm.
-bool hasIndependentColumns(Operation *scope, int64_t loopRank) {
-  Footprint footprint(scope);
+bool hasIndependentColumns(Operation *scope, const Footprint &footprint, int64_t loopRank) {
   if (!footprint.isRepeatable() || !llvm::all_of(footprint.writes, isResultOrTemporary))
     return false;
   WalkResult search = scope->walk([&](Operation *op) {
@@ -48,11 +48,12 @@ void splitLongRows(KernelOp kernel, scf::ForallOp loop) {
   Operation *scope = loop ? loop.getOperation() : kernel;
   // The last axis of a buffer with no more axes than the loop is shared out already.
   int64_t loopRank = loop ? loop.getRank() : 0;
-  if (!hasIndependentColumns(scope, loopRank))
+  Footprint footprint(scope);
+  if (!hasIndependentColumns(scope, footprint, loopRank))
     return;
   Emitter b(kernel.getLoc(), kernel);
   Index width = 0;
-  for (Value buffer : Footprint(scope).writes)
+  for (Value buffer : footprint.writes)
     if (rankOf(buffer) > loopRank)
       width = max(width, emitExtents(b, buffer).back());
   Index pieces = max(divideCeil(width, pieceColumns), 1);

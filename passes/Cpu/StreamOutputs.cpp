@@ -1,6 +1,7 @@
 #include "Cpu/Buffers.h"
 #include "Cpu/Marks.h"
 #include "Passes.h"
+#include "Vector/Footprint.h"
 
 using namespace mlir;
 
@@ -63,10 +64,7 @@ void bridgeSkippedColumns(Emitter &b, linalg::GenericOp fill, linalg::GenericOp 
   Condition isShort = width <= maxBridgedRowBytes / elementBytes(elementTypeOf(source));
   b.setInsertionPointToStart(fill.getBody());
   Values index = (place + Index(b, linalg::IndexOp::create(b, 0).getResult())).indices(b);
-  emitWhen(b, isShort, [&] {
-    memref::PrefetchOp::create(b, source.getSource(), index, /*isWrite=*/false, /*localityHint=*/3,
-                               /*isDataCache=*/true);
-  });
+  emitWhen(b, isShort, [&] { emitPrefetch(b, source.getSource(), index, CacheLevel::First); });
 }
 
 void streamOutput(OutputOp output, KernelOp kernel, int64_t leastBytes) {

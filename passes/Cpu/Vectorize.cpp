@@ -3,6 +3,7 @@
 #include "Cpu/Steps.h"
 #include "Passes.h"
 #include "Rows/Sweep.h"
+#include "Vector/Footprint.h"
 #include "Vector/Totals.h"
 
 using namespace mlir;
@@ -164,8 +165,7 @@ private:
     if (!shared.position.empty())
       emitWhen(b, done < length, [&] {
         shared.position.back() = (Index(b, shared.position.back()) + 2).toValue(b);
-        memref::PrefetchOp::create(b, shared.buffer, shared.indices(b), /*isWrite=*/false,
-                                   /*localityHint=*/3, /*isDataCache=*/true);
+        emitPrefetch(b, shared.buffer, shared.indices(b), CacheLevel::First);
       });
     emitNarrowSteps(length);
   }

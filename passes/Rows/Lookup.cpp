@@ -55,7 +55,7 @@ void Lookup::prefetch(std::optional<Index> id, Index column) const {
 Real Lookup::lpNorm(const Row &row) const {
   double p = normType;
   Real total = sumColumns(b, row.width(), wideType(), [&](Index column, Real partial) {
-    Real x = Real::widened(b, row.at(column));
+    Real x = row.realAt(column);
     if (p == 2)
       return fma(x, x, partial);
     if (std::isinf(p))

@@ -13,13 +13,12 @@ Real shareOf(Emitter &b, Type type, Index count) { return 1 / Real::fromIndex(b,
 
 Moments findMoments(Emitter &b, const Row &x, Type type, function_ref<Real(Index)> weightAt) {
   Index width = x.width();
-  auto read = [&](Index column) { return Real::widened(b, x.at(column)); };
   Real share = shareOf(b, type, width);
   // The mean distance, the sum of squares, then the sums of the weights.
   auto measureFrom = [&](Real centre) {
     Reals zeros(weightAt ? 4 : 2, Real::emptySum(b, type));
     return reduceColumns(b, width, zeros, [&](Index column, ArrayRef<Real> totals) {
-      Real distance = read(column) - centre;
+      Real distance = x.realAt(column) - centre;
       // A multiply-add, since the subtraction already keeps the adders busy.
       Reals next{fma(distance, share, totals[0]), fma(distance, distance, totals[1])};
       if (weightAt) {
@@ -34,9 +33,7 @@ Moments findMoments(Emitter &b, const Row &x, Type type, function_ref<Real(Index
     all.push_back(centre);
     return all;
   };
-  Real guess(b, emitIf(
-                    b, width > 0, [&] { return Values{read(0)}; },
-                    [&] { return Values{emitZero(b, type)}; })[0]);
+  Real guess = emitOrZero(b, type, width > 0, [&] { return x.realAt(0); });
   Reals rough = measureFrom(guess);
   Real meanSquare = rough[1] * share;
   Condition isNear = width <= 1;

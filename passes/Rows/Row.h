@@ -1,6 +1,6 @@
 #pragma once
 
-#include "Support/Emit.h"
+#include "Support/Real.h"
 
 namespace sluice {
 
@@ -21,6 +21,8 @@ public:
   bool isInMemory() const { return state->place == Place::InMemory; }
   /// Emits the code of one column, unless it is already at hand.
   mlir::Value at(Index column) const;
+  /// The same, in its accumulation type.
+  Real realAt(Index column) const { return Real::widened(state->b, at(column)); }
   /// Column `c` of the result is column `c + offset` of this row.
   Row shifted(Index offset, Index newWidth) const;
 

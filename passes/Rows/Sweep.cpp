@@ -143,9 +143,8 @@ void Buffer::store(ArrayRef<Index> index, Value value) const {
 void Buffer::store(ArrayRef<Index> index, Index value) const { store(index, toI64(*b, value)); }
 
 void Buffer::prefetch(ArrayRef<Index> index) const {
-  // Into the second-level cache, which keeps more misses in flight than the first.
-  memref::PrefetchOp::create(*b, memref, toValues(*b, index), /*isWrite=*/false,
-                             /*localityHint=*/2, /*isDataCache=*/true);
+  // The second level keeps more misses in flight than the first.
+  emitPrefetch(*b, memref, toValues(*b, index), CacheLevel::Second);
 }
 
 Buffer allocateScratchBlock(Emitter &b, ArrayRef<Index> extents, Type elementType) {

@@ -111,6 +111,11 @@ Value emitSpanView(Emitter &b, Value buffer, ArrayRef<Index> position, Index sta
   return memref::SubViewOp::create(b, type, buffer, offsets, sizes, strides);
 }
 
+void emitPrefetch(Emitter &b, Value buffer, ValueRange index, CacheLevel level) {
+  memref::PrefetchOp::create(b, buffer, index, /*isWrite=*/false, static_cast<uint32_t>(level),
+                             /*isDataCache=*/true);
+}
+
 void emitRequire(Emitter &b, Condition condition, const Twine &message, ArrayRef<Index> values) {
   if (condition.is(true))
     return;

@@ -31,6 +31,10 @@ Indices denseStrides(llvm::ArrayRef<Index> extents);
 mlir::Value emitSpanView(Emitter &b, mlir::Value buffer, llvm::ArrayRef<Index> position,
                          Index start, Index length);
 
+/// The numbers are LLVM's locality hints.
+enum class CacheLevel : uint8_t { First = 3, Second = 2 };
+void emitPrefetch(Emitter &b, mlir::Value buffer, mlir::ValueRange index, CacheLevel level);
+
 void emitRequire(Emitter &b, Condition condition, const llvm::Twine &message,
                  llvm::ArrayRef<Index> values = {});
 /// If `op` is an integer division, requires that it will not trap on these operands.

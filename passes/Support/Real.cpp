@@ -45,6 +45,12 @@ Condition ties(Real lhs, Real rhs) {
   return equal(lhs, rhs) | !(equal(lhs, lhs) | equal(rhs, rhs));
 }
 
+Real emitOrZero(Emitter &b, Type type, Condition exists, function_ref<Real()> read) {
+  Values value =
+      emitIf(b, exists, [&] { return Values{read()}; }, [&] { return Values{emitZero(b, type)}; });
+  return {b, value[0]};
+}
+
 Real emitFold(Index begin, Index end, Real initial, function_ref<Real(Index, Real)> body) {
   Emitter &b = initial.builder();
   return {b, emitFor(b, begin, end, 1, Value(initial), [&](Index step, ValueRange carried) {

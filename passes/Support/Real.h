@@ -90,6 +90,8 @@ Real sign(Real x);
 /// Equal, or both NaN.
 Condition ties(Real lhs, Real rhs);
 
+/// Runs `read` only if `exists`.
+Real emitOrZero(Emitter &b, mlir::Type type, Condition exists, llvm::function_ref<Real()> read);
 /// A loop that carries one real.
 Real emitFold(Index begin, Index end, Real initial,
               llvm::function_ref<Real(Index step, Real carried)> body);

@@ -34,7 +34,9 @@ std::string listNearest(std::vector<std::string> keys, const std::string &wanted
            (std::mismatch(key.rbegin(), key.rend(), wanted.rbegin(), wanted.rend()).first -
             key.rbegin());
   };
-  std::ranges::stable_sort(keys, std::greater(), likeness);
+  std::ranges::sort(keys, {}, [&](const std::string &key) {
+    return std::pair(-likeness(key), std::string_view(key));
+  });
   std::string text = keys.empty() ? "none" : "";
   for (size_t number = 0; number < std::min(keys.size(), most); ++number)
     text += (number ? ", " : "") + printable(keys[number]);

@@ -72,6 +72,10 @@ class Case:
 
 
 def check_cases(target, cases):
+    # The simulator would take minutes.
+    cases = [case for case in cases if not (case.graph.is_huge and target is TARGETS["cuda"])]
+    if not cases:
+        return
     text = "".join(case.graph.text(f"f{number}") for number, case in enumerate(cases))
     try:
         wanted = any(case.graph.has_gradient for case in cases)

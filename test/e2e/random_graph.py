@@ -5,6 +5,8 @@ disturbed values, which shows how far rounding may move each result, or from sma
 shrinks it.
 """
 
+import math
+
 import ml_dtypes
 import numpy as np
 
@@ -14,6 +16,9 @@ from harness import FLOATS, bf16, f16, f32, f64, random, type_of
 TYPES = [f64, f64, f32, f32, bf16, f16, np.dtype(np.int8), np.dtype(np.int64), np.dtype(bool)]
 EXTENTS = [*[1, 2, 3, 4, 6, 9, 20] * 4, 0, 8, 16, 33, 70, 131]
 MAX_ELEMENTS = 3000
+# A few graphs have a long axis, for threads and cut rows, or are so large that they bypass the cache.
+LONG_BYTES, HUGE_BYTES = 1 << 18, 9 << 20
+FIRST_BYTES = [*[0] * 239, *[LONG_BYTES] * 10, HUGE_BYTES]
 
 
 def random_choices(seed):
@@ -35,18 +40,27 @@ class RandomGraph:
         self.dynamic = self.chance(2)
         self.gap, self.threads = self.pick([0, 0, 1, 3]), self.between(1, 3)
         self.oddity = self.pick(["", "", "", "large means", "non-finite"]) * (not self.has_gradient)
-        self.first = self.input(self.sizes(self.between(1, 4)), name="wrt" * self.has_gradient)
+        shape, wanted_bytes = self.sizes(self.between(1, 4)), self.pick(FIRST_BYTES)
+        self.is_huge = wanted_bytes == HUGE_BYTES
+        self.max_elements = max(MAX_ELEMENTS, 2 * wanted_bytes // self.dtype.itemsize)
+        if wanted_bytes and all(shape):
+            axis = self.pick([-1, -1, 0, self.between(0, len(shape) - 1)])
+            shape[axis] = 1
+            shape[axis] = wanted_bytes // self.dtype.itemsize // math.prod(shape) + self.between(
+                1, 9
+            )
+        self.first = self.input(shape, name="wrt" * self.has_gradient)
         self.direction = random(self.values[self.first].shape, f64, 2)
         if shift:
             self.values[self.first] = self.values[self.first] + shift * self.direction
 
         steps = random_steps.ALL if self.dtype in FLOATS else random_steps.MOVES
         kept = []
-        for numbers in choices[1:]:
+        for numbers in choices[1 : 4 if self.is_huge else None]:
             self.numbers = iter(numbers)
             step, is_kept, before = self.pick(steps), self.chance(4), len(self.values)
             name = list(self.values)[-min(self.pick([1, 1, 1, 2, 3, 5]), len(self.values))]
-            if self.values[name].size < MAX_ELEMENTS and self.values[name].ndim < 6:
+            if self.values[name].size < self.max_elements and self.values[name].ndim < 6:
                 with np.errstate(all="ignore"):
                     step(self, name, self.values[name])
             kept += list(self.values)[before:][-1:] * is_kept
@@ -68,6 +82,9 @@ class RandomGraph:
         while np.prod(sizes) >= MAX_ELEMENTS:
             sizes[sizes.index(max(sizes[:-1]))] //= 2
         return sizes
+
+    def has_room_for(self, elements):
+        return elements < max(100 * MAX_ELEMENTS, 2 * self.max_elements)
 
     def type(self, value):
         return type_of(self.values[value] if isinstance(value, str) else value, self.dynamic)

@@ -76,8 +76,10 @@ def select(graph, name, x):
 
 @move
 def broadcast(graph, name, x):
-    axis = graph.between(0, x.ndim)
-    y = np.repeat(np.expand_dims(x, axis), graph.pick([1, 2, 3, 17]), axis)
+    axis, copies = graph.between(0, x.ndim), graph.pick([1, 2, 3, 17])
+    y = np.repeat(
+        np.expand_dims(x, axis), copies if graph.has_room_for(copies * x.size) else 1, axis
+    )
     operands = f"ins(%{name} : {graph.type(x)}) outs(%{graph.like(y.shape)} : {{}})"
     graph.emit(f"linalg.broadcast {operands} dimensions = [{axis}]", y)
 
@@ -281,7 +283,8 @@ def is_table(x):
 @move
 def embedding(graph, name, x):
     if is_table(x):
-        ids = ids_into(graph, x, [min(n, 9) for n in graph.sizes(graph.between(0, 2))])
+        shape = [min(n, 9) for n in graph.sizes(graph.between(0, 2))]
+        ids = ids_into(graph, x, shape if graph.has_room_for(81 * x.shape[1]) else len(x))
         text = f"sluice.embedding %{name}[%{ids}] : ({graph.types(name, ids)}) -> {{}}"
         graph.emit(text, reference.embedding(x, graph.inputs[ids]))
 

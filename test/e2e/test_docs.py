@@ -1,12 +1,18 @@
-"""The graphs and the C and C++ in the manual compile, and its links hold."""
+"""The graphs in the manual compile, its C and C++ run, and its links hold."""
 
+import os
 import re
+import shutil
 import subprocess
 
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
-from harness import ROOT, sluice
+import device
+from harness import ROOT, SLUICE, random, sluice
 
+TRIL = ROOT / "examples/tril.mlir"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 GRAPHS = {
     f"{page.stem}-{number}": text
@@ -23,35 +29,61 @@ def test_graphs_in_the_manual_compile(name):
     )
 
 
-PRELUDE = """#include "tril.h"
-#ifdef __cplusplus
-#include "sluice/compiler.h"
-#include "sluice/ops.h"
-#include "sluice/tables.h"
-#endif
-extern SluiceContext context;
-extern const DLTensor *arguments[4];
-extern DLTensor scale, mine;
-extern int64_t shape[2];
-extern int count;
-extern void *data, *stream, *device_x, *device_y;
+# What the examples take as given.
+CPP_SETTING = """#include <sluice/compiler.h>
+#include <sluice/ops.h>
+#include <sluice/tables.h>
+int main() {
+  float data[] = {1, 2, 3, 4}, room[4];
+  int64_t shape[] = {2, 2};
+  SluiceContext context = SLUICE_CONTEXT_INIT;
+  DLTensor scale = sluice_tensor(data, kDLFloat, 32, 1, shape);
+  DLTensor input = sluice_tensor(data, kDLFloat, 32, 2, shape);
+  DLTensor mine = sluice_tensor(room, kDLFloat, 32, 2, shape);
+  const DLTensor *arguments[] = {&input, &mine};
+  int count = 2;
+"""
+C_SETTING = """#include "tril.h"
+int cuInit(unsigned), cuDevicePrimaryCtxRetain(void **, int), cuCtxPushCurrent_v2(void *);
+int cuMemAlloc_v2(void **, size_t);
+int main(void) {
+  int64_t shape[] = {2, 2};
+  void *primary, *device_x, *device_y, *stream = 0;
+  if (cuInit(0) || cuDevicePrimaryCtxRetain(&primary, 0) || cuCtxPushCurrent_v2(primary) ||
+      cuMemAlloc_v2(&device_x, 16) || cuMemAlloc_v2(&device_y, 16))
+    return 1;
 """
 
 
-@pytest.mark.parametrize(("language", "compiler"), [("c", "cc"), ("cpp", "c++")])
-def test_code_in_the_manual_compiles(tmp_path, language, compiler):
-    sluice("compile", ROOT / "examples/tril.mlir", "--target=cuda", "-o", tmp_path)
+def run_examples(folder, language, setting, command, **variables):
+    """One that has a status must end with it at 0."""
     manual = "".join(page.read_text() for page in PAGES)
     blocks = re.findall(rf"```{language}\n(.*?)```", manual, re.S)
-    functions = (f"void example{k}(void) {{\n{block}}}\n" for k, block in enumerate(blocks))
-    (source := tmp_path / f"examples.{language}").write_text(PRELUDE + "".join(functions))
-    flags = [
-        "-fsyntax-only",
-        "-fno-builtin",
-        f"-I{ROOT}/include",
-        *["-std=c++20"] * (language == "cpp"),
-    ]
-    assert blocks and subprocess.run([compiler, *flags, source]).returncode == 0
+    assert blocks
+    for block in blocks:
+        ending = "return status;" * ("status =" in block)
+        (folder / f"main.{language}").write_text(f"{setting}{block}{ending}}}\n")
+        subprocess.run([command[0], f"main.{language}", *command[1:]], cwd=folder, check=True)
+        subprocess.run("./a.out", cwd=folder, env=os.environ | variables, check=True)
+
+
+def test_cpp_in_the_manual_runs(tmp_path):
+    shutil.copy(TRIL, tmp_path / "g.mlir")
+    save_file({"items": random((3, 8), np.uint8)}, tmp_path / "packed.safetensors")
+    libraries = SLUICE.parents[1] / "lib"
+    command = ["c++", "-std=c++20", f"-I{ROOT}/include", f"-L{libraries}", "-lsluice"]
+    run_examples(tmp_path, "cpp", CPP_SETTING, command, LD_LIBRARY_PATH=str(libraries))
+
+
+@device.simulator_only
+def test_c_in_the_manual_runs(tmp_path):
+    device.library()
+    flags = ("compile", TRIL, "--target=cuda")
+    sluice(*flags, "-o", tmp_path)
+    (tmp_path / "gpu.ll").write_text(sluice(*flags, "--emit=llvm").stdout)
+    command = ["cc", "libtril.a", device.STAND_IN, "-lm"]
+    driver = {"LD_LIBRARY_PATH": str(device.STAND_IN.parent), "SLUICE_SIM_IR": "gpu.ll"}
+    run_examples(tmp_path, "c", C_SETTING, command, **driver)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

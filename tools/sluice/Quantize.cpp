@@ -1,16 +1,14 @@
 #include "Quantize.h"
+#include "Packer.h"
+#include "Progress.h"
 
 #include "Fail.h"
 #include "Files/Safetensors.h"
 #include "Files/StagedFiles.h"
 #include "Loader/OpenFile.h"
-#include "Run/Invocation.h"
-
-#include "sluice/compiler.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
-#include <cmath>
 #include <set>
 
 using namespace llvm;
@@ -22,52 +20,10 @@ using Entry = SafetensorsIndex::Entry;
 
 constexpr uint64_t chunkBytes = 8 << 20;
 
-/// Gives the packed rows, then for each row its largest error, the norm of its errors, and its
-/// norm.
-Graph packingGraph(StringRef type, int bits) {
-  constexpr const char *text = R"(
-!rows = tensor<?x?x{0}>
-!bytes = tensor<?x?xui8>
-!wide = tensor<?x?xf64>
-!each = tensor<?xf64>
-func.func @quantize(%table: !rows) -> (!bytes, !each, !each, !each) {{
-  %packed = sluice.quantize %table bits {1} : !rows -> !bytes
-  %kept = sluice.dequantize %packed bits {1} : !bytes -> tensor<?x?xf32>
-  %after = arith.extf %kept : tensor<?x?xf32> to !wide
-  %before = {2} %table : !rows to !wide
-  %errors = arith.subf %after, %before : !wide
-  %largest = sluice.vector_norm %errors {{p = 0x7FF0000000000000 : f64, axes = array<i64: 1>} : !wide -> !each
-  %error = sluice.vector_norm %errors {{axes = array<i64: 1>} : !wide -> !each
-  %norm = sluice.vector_norm %before {{axes = array<i64: 1>} : !wide -> !each
-  return %packed, %largest, %error, %norm : !bytes, !each, !each, !each
-})";
-  return {formatv(text, type, bits, type == "f64" ? "tensor.cast" : "arith.extf").str(), "-"};
-}
-
-class Progress {
-public:
-  explicit Progress(uint64_t totalBytes) : total(totalBytes) {}
-  Progress(const Progress &) = delete;
-  ~Progress() { clear(); }
-
-  void advance(uint64_t bytes) {
-    uint64_t step = errs().is_displayed() ? 1 : 10;
-    uint64_t before = done * 100 / total / step;
-    done += bytes;
-    if (done * 100 / total / step > before)
-      errs() << done * 100 / total << "% of " << formatv("{0:F1}", double(total) / 1e6) << " MB"
-             << (errs().is_displayed() ? "\r" : "\n");
-  }
-
-  static void clear() { errs() << (errs().is_displayed() ? "\033[K" : ""); }
-
-private:
-  uint64_t total, done = 0;
-};
-
 class Quantizer {
 public:
-  explicit Quantizer(const QuantizeRequest &request) : request(request), file(request.source) {}
+  explicit Quantizer(const QuantizeRequest &request)
+      : request(request), file(request.source), packer(request.bits) {}
 
   void run() {
     chooseTables();
@@ -116,13 +72,6 @@ private:
       fail(request.source + " has no matrix of floats to pack");
   }
 
-  Invocation startPacking(const Tensor &rows) {
-    StringRef type = typeName(rows.dtype);
-    if (!libraries.contains(type))
-      libraries.emplace(type, compile(packingGraph(type, request.bits)));
-    return {libraries.at(type).entry(), {rows}, 0};
-  }
-
   /// The kernel's message, in terms of the whole table.
   [[noreturn]] void reject(const std::string &name, StringRef message, int64_t firstRow,
                            StringRef advice = {}) const {
@@ -134,9 +83,9 @@ private:
   }
 
   Entry packedEntry(const std::string &name, const Entry &entry) {
-    Tensor none = Tensor::allocate(file.index.typeOf(name), {0, entry.shape[1]});
+    DLDataType dtype = file.index.typeOf(name);
     try {
-      int64_t rowBytes = startPacking(none).outputs()[0].tensor.shape[1];
+      int64_t rowBytes = packer.packedWidth(dtype, entry.shape[1]);
       return {
           "U8", {entry.shape[0], rowBytes}, 0, static_cast<uint64_t>(entry.shape[0] * rowBytes)};
     } catch (const Error &error) {
@@ -154,15 +103,13 @@ private:
     }
   }
 
-  std::vector<NamedTensor> packChunk(const std::string &name, const Tensor &rows,
-                                     int64_t firstRow) {
-    Invocation packing = startPacking(rows);
+  Tensor packChunk(const std::string &name, const Tensor &rows, int64_t firstRow,
+                   PackingError &errorSoFar) {
     try {
-      packing.start();
+      return packer.pack(rows, errorSoFar);
     } catch (const Error &error) {
       reject(name, error.what(), firstRow);
     }
-    return packing.outputs();
   }
 
   void pack(const std::string &name, const Entry &packed, StagedFiles::Sink write,
@@ -171,35 +118,25 @@ private:
     DLDataType dtype = file.index.typeOf(name);
     int64_t height = entry.shape[0], width = entry.shape[1], rowBytes = width * dtype.bits / 8;
     int64_t step = std::max<int64_t>(int64_t(chunkBytes) / std::max<int64_t>(rowBytes, 64), 1);
-    double largest = 0, errorSquares = 0, squares = 0;
+    PackingError error;
     for (int64_t first = 0; first < height; first += step) {
       int64_t count = std::min(step, height - first);
       Tensor rows = Tensor::allocate(dtype, {count, width});
       file.read(entry.offset + first * rowBytes, rows.byteSize(), rows.data);
-      std::vector<NamedTensor> results = packChunk(name, rows, first);
-      write(results[0].tensor.bytes());
-      for (int64_t row = 0; row < count; ++row) {
-        auto figure = [&](int number) {
-          return reinterpret_cast<const double *>(results[number].tensor.data)[row];
-        };
-        largest = std::max(largest, figure(1));
-        errorSquares += figure(2) * figure(2);
-        squares += figure(3) * figure(3);
-      }
+      write(packChunk(name, rows, first, error).bytes());
       progress.advance(rows.byteSize());
     }
     Progress::clear();
     outs() << formatv("{0}: {1}{2} -> ui8{3}, largest error {4:e2}, relative RMS error {5:e2}\n",
                       name, typeName(dtype), shapeText(entry.shape), shapeText(packed.shape),
-                      largest, squares > 0 ? std::sqrt(errorSquares / squares) : 0.0);
+                      error.largest, error.relativeRms());
     outs().flush();
   }
 
   const QuantizeRequest &request;
   OpenFile file;
+  Packer packer;
   std::set<std::string> tables;
-  /// By element type.
-  std::map<StringRef, Library> libraries;
 };
 
 } // namespace

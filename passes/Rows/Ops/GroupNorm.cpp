@@ -27,10 +27,6 @@ void GroupNormEmitter::emit() {
     emitChannelsFirst();
 }
 
-Real GroupNormEmitter::readIf(Condition exists, function_ref<Real()> read) const {
-  return {b, emitIf(b, exists, [&] { return Values{read()}; }, [&] { return Values{zero()}; })[0]};
-}
-
 void GroupNormEmitter::assign(const StoredRow &target, Index first, Index count,
                               Recipe recipe) const {
   writeSpan(b, target, first, count, {b, channels, recipe});
@@ -48,11 +44,11 @@ void GroupNormEmitter::finishGroup(Index sample, Index group, Real mean, Real va
   Real rstd = inverseRoot(variance, norm.eps);
   Row scale = norm.scale ? rows.row(norm.scale, {}) : Row();
   Row bias = norm.bias ? rows.row(norm.bias, {}) : Row();
-  auto slopeOf = [&](Index channel) { return scale ? rstd * read(scale, channel) : rstd; };
+  auto slopeOf = [&](Index channel) { return scale ? rstd * scale.realAt(channel) : rstd; };
   assign(slopes.row(sample), group * groupSize, groupSize, slopeOf);
   assign(offsets.row(sample), group * groupSize, groupSize, [&](Index channel) {
     Real offset = centreOffset(channel), slope = slopeOf(channel);
-    return bias ? fma(offset, slope, read(bias, channel)) : offset * slope;
+    return bias ? fma(offset, slope, bias.realAt(channel)) : offset * slope;
   });
   if (sides.empty())
     return;
@@ -70,7 +66,8 @@ void GroupNormEmitter::mergeGroup(Index sample, Index group) const {
                           [&](Index member, Real total) { return total + term(member + first); });
     return sum / Real::fromIndex(b, type, groupSize);
   };
-  Real origin = readIf(groupSize > 0, [&] { return centres.loadReal({sample, first}); });
+  Real origin =
+      emitOrZero(b, type, groupSize > 0, [&] { return centres.loadReal({sample, first}); });
   auto centreAt = [&](Index channel) { return centres.loadReal({sample, channel}) - origin; };
   Real mean = meanOf([&](Index channel) { return centreAt(channel) + of(Residual, channel); });
   mean = select(groupSize > 0, mean, 0);
@@ -88,7 +85,7 @@ void GroupNormEmitter::mergeGroup(Index sample, Index group) const {
   Real rstd = inverseRoot(variance, norm.eps);
   Row scale = norm.scale ? rows.keptRow(norm.scale, {}) : Row();
   auto scaled = [&](Real value, Index channel) {
-    return scale ? value * read(scale, channel) : value;
+    return scale ? value * scale.realAt(channel) : value;
   };
   auto assignSpan = [&](const Buffer &table, Recipe recipe) {
     assign(table.row(sample), first, groupSize, recipe);
@@ -111,13 +108,13 @@ void GroupNormEmitter::mergeGroup(Index sample, Index group) const {
 void GroupNormEmitter::handOver(ArrayRef<Index> position, const Coefficients &own) const {
   Row x = rows.row(norm.input, position), grad = norm.grad ? rows.row(norm.grad, position) : Row();
   kernels.handOver(position, {b, shape.back(), [=, this](Index column) {
-                                Real distance = read(x, column);
-                                distance = distance - read(own.centre, column);
-                                Real slope = read(own.slope, column);
-                                Real value = fma(distance, slope, read(own.offset, column));
+                                Real distance = x.realAt(column);
+                                distance = distance - own.centre.realAt(column);
+                                Real slope = own.slope.realAt(column);
+                                Real value = fma(distance, slope, own.offset.realAt(column));
                                 if (grad)
                                   value =
-                                      fma(read(grad, column), read(own.gradSlope, column), value);
+                                      fma(grad.realAt(column), own.gradSlope.realAt(column), value);
                                 return value.to(norm.resultType);
                               }});
 }

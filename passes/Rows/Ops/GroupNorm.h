@@ -46,8 +46,6 @@ private:
 
   Buffer allocateTable() { return kernels.temporary({samples, channels}, type); }
   Real zero() const { return Real::constant(b, type, 0); }
-  Real read(const Row &row, Index column) const { return Real::widened(b, row.at(column)); }
-  Real readIf(Condition exists, llvm::function_ref<Real()> read) const;
   void assign(const StoredRow &target, Index first, Index count, Recipe recipe) const;
   void assignBlock(const StoredRow &target, Index block, Recipe recipe) const;
   /// A group stays in cache from its first reading to its result.

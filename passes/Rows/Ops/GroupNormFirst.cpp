@@ -20,8 +20,7 @@ void GroupNormEmitter::emitChannelsFirst() {
           // A GPU orders a kernel's sums by the widest type that any reads, which a known size must
           // not change.
           if (elementTypeOf(norm.input) != type)
-            x = rows.keep({b, x.width(), [this, x](Index element) { return read(x, element); }},
-                          type);
+            x = rows.keep({b, x.width(), [x](Index element) { return x.realAt(element); }}, type);
           measureGroup(sample, group[1], x);
         },
         [&] {
@@ -55,7 +54,7 @@ Row GroupNormEmitter::flatten(Value tensor, ArrayRef<Index> at, Index count) con
 void GroupNormEmitter::measureChannel(Index sample, Index channel) const {
   Indices at{sample, channel};
   Row x = flatten(norm.input, at, 1), grad = norm.grad ? flatten(norm.grad, at, 1) : Row();
-  auto gradAt = [&](Index element) { return read(grad, element); };
+  auto gradAt = [&](Index element) { return grad.realAt(element); };
   Moments found = findMoments(b, x, type, grad ? Recipe(gradAt) : nullptr);
   centres.store(at, found.rounded);
   Reals values{found.residual, found.spread, found.weight, found.weightedDistance};

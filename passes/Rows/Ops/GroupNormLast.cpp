@@ -161,8 +161,9 @@ void GroupNormEmitter::mergeTiles(ArrayRef<Buffer> ofTiles, Index sample, Index 
     return table.loadReal({sample, channel}).to(wide);
   };
   assignBlock(centres.row(sample), block, [&](Index channel) {
-    Real first =
-        readIf(area > 0, [&] { return ofTiles.back().loadReal({sample, 0, channel}); }).to(wide);
+    Real first = emitOrZero(b, type, area > 0, [&] {
+                   return ofTiles.back().loadReal({sample, 0, channel});
+                 }).to(wide);
     return (first + meanFrom(channel, first)).to(type);
   });
   assignBlock(measures[Residual].row(sample), block,

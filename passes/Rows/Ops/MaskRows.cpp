@@ -45,7 +45,6 @@ struct SoftmaxLowering : RowLowering<Self, Op> {
   bool comesInSpans() { return true; }
 
   Type wideType() const { return accumulationType(elementTypeOf(op)); }
-  Real read(const Row &row, Index column) const { return Real::widened(b, row.at(column)); }
 
   /// The visible columns of an operand, in memory.
   Row keepVisible(Value tensor, ArrayRef<Index> position, Index visible) const {
@@ -57,10 +56,11 @@ struct SoftmaxLowering : RowLowering<Self, Op> {
                                       : width() - rows.shapeOf(op)[position.size() - 1];
     Index visible = columnsBefore(position.back(), diagonal + 1, width());
     Row x = keepVisible(op.getInput(), position, visible);
-    Real largest = reduceColumns(
-        b, visible, Real::constant(b, wideType(), -infinity),
-        [&](Index column, ArrayRef<Real> so) { return Reals{maximum(so[0], read(x, column))}; })[0];
-    Row computed(b, width(), [&](Index column) { return exp(read(x, column) - largest); });
+    Real largest = reduceColumns(b, visible, Real::constant(b, wideType(), -infinity),
+                                 [&](Index column, ArrayRef<Real> so) {
+                                   return Reals{maximum(so[0], x.realAt(column))};
+                                 })[0];
+    Row computed(b, width(), [&](Index column) { return exp(x.realAt(column) - largest); });
     Row powers = rows.keep(computed, wideType(), visible);
     sink(0, visible, static_cast<Self *>(this)->fromPowers(powers, position, visible));
     sink(visible, width() - visible, Row::splat(b, width(), emitZero(b, elementTypeOf(op))));
@@ -72,10 +72,10 @@ struct CausalSoftmaxLowering : SoftmaxLowering<CausalSoftmaxLowering, CausalSoft
 
   Row fromPowers(const Row &powers, ArrayRef<Index>, Index visible) const {
     Real share = 1 / sumColumns(b, visible, wideType(), [&](Index column, Real total) {
-                   return total + read(powers, column);
+                   return total + powers.realAt(column);
                  });
     return {b, width(), [=, *this](Index column) {
-              return (read(powers, column) * share).to(elementTypeOf(op));
+              return (powers.realAt(column) * share).to(elementTypeOf(op));
             }};
   }
 };
@@ -87,13 +87,13 @@ struct CausalSoftmaxGradLowering : SoftmaxLowering<CausalSoftmaxGradLowering, Ca
     Row grad = keepVisible(op.getGrad(), position, visible);
     Real zero = Real::emptySum(b, wideType());
     Reals sums = reduceColumns(b, visible, {zero, zero}, [&](Index column, ArrayRef<Real> totals) {
-      Real power = read(powers, column);
-      return Reals{totals[0] + power, fma(power, read(grad, column), totals[1])};
+      Real power = powers.realAt(column);
+      return Reals{totals[0] + power, fma(power, grad.realAt(column), totals[1])};
     });
     Real share = 1 / sums[0], level = sums[1] * share;
-    return {b, width(), [=, *this](Index column) {
-              Real y = read(powers, column) * share;
-              return y * (read(grad, column) - level);
+    return {b, width(), [=](Index column) {
+              Real y = powers.realAt(column) * share;
+              return y * (grad.realAt(column) - level);
             }};
   }
 };

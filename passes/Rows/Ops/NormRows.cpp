@@ -23,7 +23,6 @@ struct NormLowering : RowLowering<Self, Op> {
 
   Type resultType() const { return elementTypeOf(op.getResult()); }
   Type wideType() const { return accumulationType(resultType()); }
-  Real read(const Row &row, Index column) const { return Real::widened(b, row.at(column)); }
 
   Real share() const { return shareOf(b, wideType(), width()); }
 
@@ -31,11 +30,11 @@ struct NormLowering : RowLowering<Self, Op> {
 
   Real applyAffine(Real value, const Row &scale, const Row &bias, Index column) const {
     if (scale && bias)
-      value = fma(value, read(scale, column), read(bias, column));
+      value = fma(value, scale.realAt(column), bias.realAt(column));
     else if (scale)
-      value = value * read(scale, column);
+      value = value * scale.realAt(column);
     else if (bias)
-      value = value + read(bias, column);
+      value = value + bias.realAt(column);
     return value.to(resultType());
   }
 
@@ -58,7 +57,7 @@ struct LayerNormLowering : NormLowering<LayerNormLowering, LayerNormOp> {
     Real rstd = inverseRoot(variance, op.getEps()), correction = -moments.residual * rstd;
     Row scale = parameterRow(op.getScale()), bias = parameterRow(op.getBias());
     Row result(b, width(), [=, *this](Index column) {
-      return applyAffine(fma(read(x, column) - moments.rounded, rstd, correction), scale, bias,
+      return applyAffine(fma(x.realAt(column) - moments.rounded, rstd, correction), scale, bias,
                          column);
     });
     return withStatistics(result, {moments.rounded, op.getVariance() ? variance : rstd});
@@ -71,12 +70,12 @@ struct RmsNormLowering : NormLowering<RmsNormLowering, RmsNormOp> {
   Rows emitRows(ArrayRef<Index> position) {
     Row x = rows.keptRow(op.getInput(), position);
     Real squares = sumColumns(b, width(), wideType(), [&](Index column, Real total) {
-      return fma(read(x, column), read(x, column), total);
+      return fma(x.realAt(column), x.realAt(column), total);
     });
     Real rstd = inverseRoot(squares * share(), op.getEps());
     Row scale = parameterRow(op.getScale());
     Row result(b, width(), [=, *this](Index column) {
-      Real value = read(x, column) * rstd;
+      Real value = x.realAt(column) * rstd;
       if (op.getCastBeforeScale())
         value = value.to(resultType()).to(wideType());
       return applyAffine(value, scale, Row(), column);
@@ -98,7 +97,7 @@ struct NormGradLowering : NormLowering<NormGradLowering, NormGradOp> {
   Moments measureFromZero(const Row &x, function_ref<Real(Index)> weightAt) const {
     Real zero = Real::emptySum(b, wideType());
     Reals sums = reduceColumns(b, width(), {zero, zero}, [&](Index column, ArrayRef<Real> totals) {
-      Real value = read(x, column);
+      Real value = x.realAt(column);
       return Reals{fma(value, value, totals[0]), fma(weightAt(column), value, totals[1])};
     });
     return {zero, zero, sums[0], zero, sums[1]};
@@ -108,14 +107,14 @@ struct NormGradLowering : NormLowering<NormGradLowering, NormGradOp> {
   Rows differentiate(ArrayRef<Index> position) const {
     Row x = rows.keptRow(op.getInput(), position), grad = rows.keptRow(op.getGrad(), position);
     Row scale = op.getScale() ? rows.keptRow(op.getScale(), {}) : Row();
-    auto scaledAt = [=, *this](Index column) {
-      return scale ? read(grad, column) * read(scale, column) : read(grad, column);
+    auto scaledAt = [=](Index column) {
+      return scale ? grad.realAt(column) * scale.realAt(column) : grad.realAt(column);
     };
     bool isCentred = op.getCentred();
     Moments moments =
         isCentred ? findMoments(b, x, wideType(), scaledAt) : measureFromZero(x, scaledAt);
-    auto deviationAt = [=, *this](Index column) {
-      return isCentred ? read(x, column) - moments.rounded : read(x, column);
+    auto deviationAt = [=](Index column) {
+      return isCentred ? x.realAt(column) - moments.rounded : x.realAt(column);
     };
     Real rstd = inverseRoot(moments.spread * share(), op.getEps());
     Real correction = -moments.residual * rstd, level = isCentred ? moments.weight * share() : 0;
@@ -127,9 +126,9 @@ struct NormGradLowering : NormLowering<NormGradLowering, NormGradOp> {
       return fma(normalized, slope, scaledAt(column) - level) * rstd;
     })};
     if (op.getOfScale())
-      all.emplace_back(b, width(), [=, *this](Index column) {
+      all.emplace_back(b, width(), [=](Index column) {
         Real normalized = normalizedAt(column);
-        return read(grad, column) * normalized;
+        return grad.realAt(column) * normalized;
       });
     if (op.getOfBias())
       all.push_back(grad);

@@ -200,8 +200,7 @@ struct PadGradLowering : RowLowering<PadGradLowering, PadGradOp> {
         sink(first + step, 1, edge);
     };
     emitEdge(0, begin);
-    sink(begin, end - begin,
-         {b, width(), [&b = b, own](Index column) { return Real::widened(b, own.at(column)); }});
+    sink(begin, end - begin, {b, width(), [own](Index column) { return own.realAt(column); }});
     emitEdge(end, width() - end);
   }
 

@@ -21,15 +21,14 @@ struct ReduceLowering : RowLowering<ReduceLowering, ReduceOp> {
     for (Value input : op.getInputs())
       inputs.push_back(rows.keptRow(input, position));
     bool isMax = op.getKind() == Reduction::Max;
-    Real total =
-        reduceColumns(b, rows.widthOf(op.getInputs()[0]),
-                      Real::constant(b, elementTypeOf(op), isMax ? -infinity : 0),
-                      [&](Index column, ArrayRef<Real> so) {
-                        Real x = Real::widened(b, inputs[0].at(column));
-                        if (inputs.size() == 2)
-                          return Reals{fma(x, Real::widened(b, inputs[1].at(column)), so[0])};
-                        return Reals{isMax ? maximum(so[0], x) : so[0] + x};
-                      })[0];
+    Real total = reduceColumns(b, rows.widthOf(op.getInputs()[0]),
+                               Real::constant(b, elementTypeOf(op), isMax ? -infinity : 0),
+                               [&](Index column, ArrayRef<Real> so) {
+                                 Real x = inputs[0].realAt(column);
+                                 if (inputs.size() == 2)
+                                   return Reals{fma(x, inputs[1].realAt(column), so[0])};
+                                 return Reals{isMax ? maximum(so[0], x) : so[0] + x};
+                               })[0];
     return {Row::splat(b, 1, total)};
   }
 
@@ -38,9 +37,9 @@ struct ReduceLowering : RowLowering<ReduceLowering, ReduceOp> {
     if (op.getInputs().size() == 1)
       return first;
     Row second = rows.row(op.getInputs().back(), position);
-    return {b, width(), [&b = b, first, second](Index column) {
-              Real x = Real::widened(b, first.at(column));
-              return x * Real::widened(b, second.at(column));
+    return {b, width(), [first, second](Index column) {
+              Real x = first.realAt(column);
+              return x * second.realAt(column);
             }};
   }
 

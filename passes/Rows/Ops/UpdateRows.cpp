@@ -22,7 +22,7 @@ struct SortedLookups {
     RowBuilder &rows = kernels.rows;
     Buffer sorted = kernels.temporary(count, elementTypeOf(source));
     kernels.launchSerial(count, saturatingProduct({count, 24}), [&](ArrayRef<Index> slot) {
-      Index position = integerToIndex(rows.emitter(), rows.element(op.getOrder(), slot));
+      Index position = rows.integer(op.getOrder(), slot);
       sorted.store(slot, rows.element(source, position));
     });
     return sorted;
