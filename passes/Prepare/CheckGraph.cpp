@@ -47,6 +47,25 @@ bool lacksLowering(Operation *op) {
              math::IPowIOp, math::IsNormalOp>(op);
 }
 
+/// What upstream's verifiers let through: they see only the low 32 bits of a reshape's axes, and do
+/// not notice a pad amount of -2^63, which stands for an operand.
+LogicalResult checkNumbers(Operation *op) {
+  if (auto pad = dyn_cast<tensor::PadOp>(op)) {
+    unsigned rank = pad.getSourceType().getRank();
+    if (failed(verifyListOfOperandsOrIntegers(op, "low", rank, pad.getStaticLow(), pad.getLow())))
+      return failure();
+    return verifyListOfOperandsOrIntegers(op, "high", rank, pad.getStaticHigh(), pad.getHigh());
+  }
+  if (!isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op))
+    return success();
+  int64_t next = 0;
+  for (auto group : op->getAttrOfType<ArrayAttr>("reassociation").getAsRange<ArrayAttr>())
+    for (const APInt &axis : group.getAsValueRange<IntegerAttr>())
+      if (axis.getSExtValue() != next++)
+        return op->emitOpError("expects its groups to name the axes 0, 1, 2 and so on");
+  return success();
+}
+
 LogicalResult checkOp(Operation *op) {
   bool supported = isScalarOp(op);
   if (isa<func::FuncOp>(op->getParentOp()))
@@ -69,7 +88,7 @@ LogicalResult checkOp(Operation *op) {
   for (Value result : op->getResults())
     if (failed(checkType(result)))
       return failure();
-  return success();
+  return checkNumbers(op);
 }
 
 void wrapScalarResults(func::FuncOp function) {

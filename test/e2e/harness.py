@@ -3,6 +3,7 @@
 import ctypes as ct
 import mmap
 import os
+import resource
 import subprocess
 import tempfile
 from pathlib import Path
@@ -174,6 +175,13 @@ class Function:
         )
         workspace.take()
         return [output.take() for output in self.updated + outputs]
+
+
+def capped():
+    """For a child process. ASan maps far more than it uses, and has a cap of its own."""
+    if "ASAN_OPTIONS" not in os.environ:
+        resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
+        resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 
 
 def sluice(*arguments, check=True, **options):

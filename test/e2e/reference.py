@@ -143,12 +143,13 @@ def pad_source(mode, position, extent, low, high):
 
 
 def pad(mode, x, low, high, fill=0):
-    axes = list(zip(x.shape, low, high, strict=True))
-    result = np.full([sum(axis) for axis in axes], fill, x.dtype)
-    for position in np.ndindex(result.shape):
-        source = tuple(pad_source(mode, p, *axis) for p, axis in zip(position, axes, strict=True))
-        if None not in source:
-            result[position] = x[source]
+    places, sources = [], []
+    for axis in zip(x.shape, low, high, strict=True):
+        read = [pad_source(mode, position, *axis) for position in range(sum(axis))]
+        places.append([position for position, each in enumerate(read) if each is not None])
+        sources.append([each for each in read if each is not None])
+    result = np.full([sum(axis) for axis in zip(x.shape, low, high, strict=True)], fill, x.dtype)
+    result[np.ix_(*places)] = x[np.ix_(*sources)]
     return result
 
 
@@ -163,11 +164,9 @@ def block_diag(*blocks):
 
 
 def triangle(op, x, diagonal=0):
-    result = np.zeros_like(x)
-    for i, j in np.ndindex(x.shape[-2:]):
-        if (j - i <= diagonal) if op == "tril" else (j - i >= diagonal):
-            result[..., i, j] = x[..., i, j]
-    return result
+    i, j = np.indices(x.shape[-2:], sparse=True)
+    is_kept = (j - i <= diagonal) if op == "tril" else (j - i >= diagonal)
+    return np.where(is_kept, x, np.zeros_like(x))
 
 
 def _normalize(x, scale, bias, axis, eps, centred):

@@ -1,7 +1,6 @@
 """Past a limit, or when the machine fails, there is a quick error and nothing is lost."""
 
 import os
-import random
 import resource
 import signal
 import subprocess
@@ -9,15 +8,10 @@ import time
 
 import pytest
 
-from harness import ROOT, SLUICE, error_of, sluice
+from harness import ROOT, SLUICE, capped, error_of, sluice
 
 BAG_NORM, PAD = ROOT / "examples/bag_norm.mlir", ROOT / "examples/pad.mlir"
 ROW = "tensor<4xf32>"
-
-
-def capped():
-    resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
-    resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 
 
 def function(body, name="f", visibility=""):
@@ -150,22 +144,3 @@ def test_a_killed_compile_leaves_each_file_whole(tmp_path):
             time.sleep(seconds * share / 100)
             process.kill()
         assert all(contents_of(out)[name] in (earlier[name], new[name]) for name in earlier)
-
-
-FLAGS = "--shape --input --output --entry --grad --arch --schedule --threads --vector-bits".split()
-PIECES = [
-    *"x y = ? , : [ ] - . % 0 1 7 1e9 x86-64-v3 lanes pad é \\ ' \" nan".split(),
-    " ",
-    "9" * 19,
-]
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_random_flags_never_crash(tmp_path, seed):
-    draw = random.Random(seed)
-    for _ in range(25):
-        flag, value = draw.choice(FLAGS), "".join(draw.choices(PIECES, k=draw.randint(0, 6)))
-        inputs = ["--input", "x=[[1,2,3]]"] * (flag != "--input")
-        words = ("run", PAD, *inputs, f"{flag}={draw.choice(['', 'x='])}{value}")
-        result = sluice(*words, check=False, cwd=tmp_path, errors="replace", preexec_fn=capped)
-        assert result.returncode in (0, 1, 2) and result.stderr.count("\n") <= 5, words

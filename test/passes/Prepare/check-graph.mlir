@@ -76,3 +76,22 @@ func.func @internal(%x: tensor<2x2xf32>) -> tensor<2x1xf32> {
   %y = sluice.reduce sum %x over [1] : (tensor<2x2xf32>) -> tensor<2x1xf32>
   return %y : tensor<2x1xf32>
 }
+
+// -----
+
+func.func @axis_past_32_bits(%x: tensor<?x?xf32>) -> tensor<?xf32> {
+  // expected-error @+1 {{expects its groups to name the axes 0, 1, 2 and so on}}
+  %y = tensor.collapse_shape %x [[0, 4294967297]] : tensor<?x?xf32> into tensor<?xf32>
+  return %y : tensor<?xf32>
+}
+
+// -----
+
+func.func @amount_that_means_an_operand(%x: tensor<4xf32>, %fill: f32) -> tensor<?xf32> {
+  // expected-error @+1 {{expected 1 dynamic low values}}
+  %y = tensor.pad %x low[-9223372036854775808] high[2] {
+  ^bb0(%i: index):
+    tensor.yield %fill : f32
+  } : tensor<4xf32> to tensor<?xf32>
+  return %y : tensor<?xf32>
+}
