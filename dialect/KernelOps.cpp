@@ -8,7 +8,8 @@ namespace sluice {
 
 LogicalResult CpuScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                       int64_t vectorBits, int64_t stripRegisters,
-                                      int64_t prefetchLines, int64_t streamingBytes) {
+                                      int64_t prefetchLines, int64_t streamingBytes,
+                                      int64_t gatherCache) {
   if (vectorBits != 256 && vectorBits != 512)
     return emitError() << "expects vector_bits to be 256 or 512, but got " << vectorBits;
   if (stripRegisters < 1 || stripRegisters > 32)
@@ -17,6 +18,8 @@ LogicalResult CpuScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitErr
     return emitError() << "expects prefetch_lines in [0, 4096], but got " << prefetchLines;
   if (streamingBytes < 0)
     return emitError() << "expects streaming_bytes to be 0 or more, but got " << streamingBytes;
+  if (gatherCache != 1 && gatherCache != 2)
+    return emitError() << "expects gather_cache to be 1 or 2, but got " << gatherCache;
   return success();
 }
 

@@ -12,7 +12,8 @@ def Sluice_CpuScheduleAttr : AttrDef<Sluice_Dialect, "CpuSchedule"> {
     AttrParameter<"int64_t", "Width of a vector register">:$vector_bits,
     AttrParameter<"int64_t", "Registers that a gather may keep accumulators in">:$strip_registers,
     AttrParameter<"int64_t", "Cache lines that a gather prefetches ahead">:$prefetch_lines,
-    AttrParameter<"int64_t", "Size from which a result bypasses the cache">:$streaming_bytes);
+    AttrParameter<"int64_t", "Size from which a result bypasses the cache">:$streaming_bytes,
+    DefaultValuedParameter<"int64_t", "2", "The cache that a gather prefetches into">:$gather_cache);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }

@@ -32,7 +32,7 @@ struct PipelineOptions {
   bool skipBadIds = false;
   /// No fusion and no schedules: the first comparison when an answer looks wrong.
   bool plain = false;
-  int64_t vectorBits = 256;
+  CpuSchedulePassOptions cpuSchedule = {};
   /// Overrides numbers of the GPU schedule.
   GpuSchedulePassOptions gpuSchedule = {};
   /// Leaves a note on each kernel about the group that it comes from.

@@ -145,7 +145,9 @@ def ChooseGrainsPass : Pass<"sluice-choose-grains", "::mlir::func::FuncOp"> {
 def CpuSchedulePass : Pass<"sluice-cpu-schedule", "::mlir::func::FuncOp"> {
   let summary = "Records a `#sluice.cpu_schedule` on each kernel that has none";
   let options = [Option<"vectorBits", "vector-bits", "int64_t", "256",
-                        "256 for AVX2, 512 for AVX-512">];
+                        "256 for AVX2, 512 for AVX-512">,
+                 Option<"tune", "tune", "std::string", "\"generic\"",
+                        "LLVM's name of the CPU to tune for">];
   let dependentDialects = ["::sluice::SluiceDialect"];
 }
 
@@ -173,7 +175,8 @@ def CpuPrefetchRowsPass : Pass<"sluice-cpu-prefetch-rows", "::mlir::func::FuncOp
   let summary = "Fetches a later row while a kernel works on one that is already in cache";
   let description = [{
     The hardware prefetches only while loads miss, so a norm would otherwise leave memory idle after
-    its first sweep. The prefetches go into the later ones.
+    its first sweep. The prefetches go into the later ones. Those that a gather has already go into
+    the schedule's `gather_cache`.
   }];
   let dependentDialects = ["::mlir::memref::MemRefDialect", "::sluice::SluiceDialect"];
 }

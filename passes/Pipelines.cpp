@@ -25,7 +25,7 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
             {gradients.begin(), gradients.end()},
             skipBadIds,
             plain,
-            vectorBits};
+            {vectorBits, tune}};
   }
 
   ListOption<std::string> shapes{*this, "shapes", llvm::cl::desc("NAME=DIMS for arguments")};
@@ -34,6 +34,8 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
   Option<bool> plain{*this, "plain", llvm::cl::desc("No fusion and no schedules")};
   Option<int64_t> vectorBits{*this, "vector-bits", llvm::cl::desc("256 or 512"),
                              llvm::cl::init(256)};
+  Option<std::string> tune{*this, "tune", llvm::cl::desc("LLVM's name of the CPU to tune for"),
+                           llvm::cl::init("generic")};
 };
 
 void addLoweringToBranches(OpPassManager &pm) {
@@ -91,7 +93,7 @@ void buildCpuSchedulePipeline(OpPassManager &pm, const PipelineOptions &options)
   kernels.addPass(createChooseGrainsPass());
   if (options.plain)
     return;
-  kernels.addPass(createCpuSchedulePass({options.vectorBits}));
+  kernels.addPass(createCpuSchedulePass(options.cpuSchedule));
   kernels.addPass(createCpuViewJoinedRowsPass());
   kernels.addPass(createCpuRecutRowsPass());
   kernels.addPass(createCpuPrefetchRowsPass());

@@ -69,7 +69,7 @@ Artifact::Artifact(const Graph &graph, const CompileOptions &options)
 void Artifact::addCpuVariant(Session &session, ModuleOp linalg, const CpuArch &arch) {
   OwningOpRef<ModuleOp> lowered = linalg.clone();
   PipelineOptions pipeline = session.pipelineOptions();
-  pipeline.vectorBits = arch.vectorBits;
+  pipeline.cpuSchedule = {arch.vectorBits, arch.tuning};
   session.runPipeline(*lowered, [&](OpPassManager &pm) { buildCpuBackendPipeline(pm, pipeline); });
   addHostCode(session, *lowered, arch);
 }

@@ -59,7 +59,8 @@ std::string explain(const Graph &graph, const CompileOptions &options) {
     if (options.target == "cuda") {
       buildCudaSchedulePipeline(pm, pipeline);
     } else {
-      pipeline.vectorBits = resolveCpuArchs(options).front().vectorBits;
+      CpuArch best = resolveCpuArchs(options).front();
+      pipeline.cpuSchedule = {best.vectorBits, best.tuning};
       buildCpuSchedulePipeline(pm, pipeline);
     }
     pm.addPass(mlir::createCanonicalizerPass());

@@ -104,12 +104,22 @@ void prefetchRows(scf::ForallOp loop, DominanceInfo &dominance) {
   }
 }
 
+void chooseGatherCache(KernelOp kernel) {
+  auto schedule = dyn_cast_if_present<CpuScheduleAttr>(kernel.getScheduleAttr());
+  if (schedule && schedule.getGatherCache() == 1)
+    kernel.walk([](memref::PrefetchOp op) {
+      op.setLocalityHint(static_cast<uint32_t>(CacheLevel::First));
+    });
+}
+
 struct CpuPrefetchRowsPass : impl::CpuPrefetchRowsPassBase<CpuPrefetchRowsPass> {
   void runOnOperation() override {
     DominanceInfo dominance;
-    for (auto kernel : getOperation().getOps<KernelOp>())
+    for (auto kernel : getOperation().getOps<KernelOp>()) {
+      chooseGatherCache(kernel);
       for (auto loop : kernel.getOps<scf::ForallOp>())
         prefetchRows(loop, dominance);
+    }
   }
 };
 

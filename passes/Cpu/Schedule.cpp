@@ -15,6 +15,10 @@ int64_t stripRegisters(int64_t vectorBits) { return vectorBits == 512 ? 24 : 12;
 /// Enough misses in flight to cover the latency of memory. More gain nothing.
 constexpr int64_t prefetchLines = 128;
 
+/// Most cores keep more misses in flight from their second-level cache. Zen 5 keeps as many from
+/// its first, and then reads a table that fits the last level a third faster.
+int64_t gatherCache(StringRef cpu) { return cpu == "znver5" ? 1 : 2; }
+
 /// A quarter of a typical last-level cache. A smaller result is better left there for its reader.
 constexpr int64_t streamingBytes = 8 << 20;
 
@@ -26,9 +30,9 @@ struct CpuSchedulePass : impl::CpuSchedulePassBase<CpuSchedulePass> {
       if (kernel.getSchedule())
         continue;
       int64_t bits = vectorBits;
-      auto schedule =
-          CpuScheduleAttr::getChecked([&] { return emitError(kernel.getLoc()); }, &getContext(),
-                                      bits, stripRegisters(bits), prefetchLines, streamingBytes);
+      auto schedule = CpuScheduleAttr::getChecked([&] { return emitError(kernel.getLoc()); },
+                                                  &getContext(), bits, stripRegisters(bits),
+                                                  prefetchLines, streamingBytes, gatherCache(tune));
       if (!schedule)
         return signalPassFailure();
       kernel.setScheduleAttr(schedule);

@@ -117,4 +117,31 @@ Values StepEmitter::emit(Index column, const Pieces &pieces, ValueRange partials
   return next;
 }
 
+static void sinkToFirstUser(Operation *op) {
+  Block *block = op->getBlock();
+  Operation *first = block->getTerminator();
+  for (Operation *user : op->getUsers())
+    if (Operation *own = block->findAncestorOpInBlock(*user); own->isBeforeInBlock(first))
+      first = own;
+  // The totals keep their order, and so the loads rise through the row.
+  if (first != block->getTerminator())
+    op->moveBefore(first);
+}
+
+void finishEachVectorInTurn(KernelOp kernel) {
+  auto findStore = [](Operation *op) {
+    return isa<memref::StoreOp, vector::StoreOp>(op) ? WalkResult::interrupt()
+                                                     : WalkResult::advance();
+  };
+  kernel.walk([&](Block *block) {
+    if (!isa<scf::ForOp, scf::IfOp>(block->getParentOp()) ||
+        block->walk(findStore).wasInterrupted())
+      return;
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*block)))
+      if (op.getNumResults() == 1 && isa<VectorType>(op.getResultTypes()[0]) &&
+          op.getNumRegions() == 0)
+        sinkToFirstUser(&op);
+  });
+}
+
 } // namespace sluice

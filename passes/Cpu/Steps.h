@@ -32,4 +32,8 @@ private:
   bool takesPairs;
 };
 
+/// A step has each op for all vectors in turn, which spills where totals fill most registers. In
+/// the loops of a pooling kernel, this puts the ops of one vector together.
+void finishEachVectorInTurn(KernelOp kernel);
+
 } // namespace sluice

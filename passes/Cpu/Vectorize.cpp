@@ -281,6 +281,8 @@ void applySchedule(KernelOp kernel) {
     SweepVectorizer(sweep, *analysis, *totals, schedule, footprint).run();
     sweep.erase();
   });
+  if (kernel.getPools())
+    finishEachVectorInTurn(kernel);
 }
 
 struct CpuVectorizePass : impl::CpuVectorizePassBase<CpuVectorizePass> {

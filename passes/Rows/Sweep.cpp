@@ -143,7 +143,6 @@ void Buffer::store(ArrayRef<Index> index, Value value) const {
 void Buffer::store(ArrayRef<Index> index, Index value) const { store(index, toI64(*b, value)); }
 
 void Buffer::prefetch(ArrayRef<Index> index) const {
-  // The second level keeps more misses in flight than the first.
   emitPrefetch(*b, memref, toValues(*b, index), CacheLevel::Second);
 }
 

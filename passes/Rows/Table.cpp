@@ -52,23 +52,26 @@ Index Table::bytesRead(Index lookups) const {
   return saturatingProduct({min(lookups, height()), rowBytes()});
 }
 
-/// The scale or the bias, which need not be aligned.
-Real Table::loadField(Index id, int64_t number) const {
+/// They need not be aligned. x86 loads a lone f16 into part of a register, and so waits for
+/// whatever that held.
+std::pair<Real, Real> Table::loadScaleAndBias(Index id) const {
   Emitter &b = rows->emitter();
-  int64_t size = packing().fieldBytes();
-  Values index = toValues(b, {id, rowBytes() - packing().trailerBytes() + number * size});
-  Value bytes = vector::LoadOp::create(b, VectorType::get(size, b.getI8Type()),
-                                       rows->bufferOf(stored), index);
-  Value word = vector::BitCastOp::create(b, VectorType::get(1, b.getIntegerType(8 * size)), bytes);
-  return Real::widened(b, arith::BitcastOp::create(b, packing().fieldType(b),
-                                                   vector::ExtractOp::create(b, word, 0)));
+  int64_t size = packing().trailerBytes();
+  Value bytes =
+      vector::LoadOp::create(b, VectorType::get(size, b.getI8Type()), rows->bufferOf(stored),
+                             toValues(b, {id, rowBytes() - size}));
+  Value words = vector::BitCastOp::create(b, VectorType::get(2, b.getIntegerType(4 * size)), bytes);
+  Value both = arith::BitcastOp::create(b, VectorType::get(2, packing().fieldType(b)), words);
+  both = convertFloat(b, both, b.getF32Type());
+  Real scale(b, vector::ExtractOp::create(b, both, 0));
+  return {scale, Real(b, vector::ExtractOp::create(b, both, 1))};
 }
 
 Row Table::row(Index id) const {
   if (!bits)
     return rows->row(stored, id);
   Emitter &b = rows->emitter();
-  Real scale = loadField(id, 0), bias = loadField(id, 1);
+  auto [scale, bias] = loadScaleAndBias(id);
   return {b, width(), [*this, &b, id, scale, bias](Index column) {
             Value code;
             if (bits == 8)
@@ -101,10 +104,15 @@ void Table::prefetch(Index id, Index column) const {
     return buffer.prefetch({id, column});
   // The first column needs the end of the row too.
   Index last = rowBytes() - 1;
-  emitFor(b, 0, min(last, maxPrefetchedRowBytes), cacheLineBytes, {}, [&](Index byte, ValueRange) {
-    buffer.prefetch({id, byte});
-    return Values();
-  });
+  Index end = min(last, maxPrefetchedRowBytes);
+  if (std::optional<int64_t> known = end.constant())
+    for (int64_t byte = 0; byte < *known; byte += cacheLineBytes)
+      buffer.prefetch({id, byte});
+  else
+    emitFor(b, 0, end, cacheLineBytes, {}, [&](Index byte, ValueRange) {
+      buffer.prefetch({id, byte});
+      return Values();
+    });
   buffer.prefetch({id, last});
 }
 

@@ -36,7 +36,7 @@ public:
 
 private:
   Packing packing() const { return {bits}; }
-  Real loadField(Index id, int64_t number) const;
+  std::pair<Real, Real> loadScaleAndBias(Index id) const;
 
   RowBuilder *rows;
   mlir::Value stored;

@@ -29,3 +29,11 @@ func.func @vector_bits(%n: index) {
   sluice.kernel bytes %n schedule #sluice.cpu_schedule<vector_bits = 7, strip_registers = 1, prefetch_lines = 0, streaming_bytes = 0> {}
   return
 }
+
+// -----
+
+func.func @gather_cache(%n: index) {
+  // expected-error @+1 {{expects gather_cache to be 1 or 2, but got 3}}
+  sluice.kernel bytes %n schedule #sluice.cpu_schedule<vector_bits = 256, strip_registers = 1, prefetch_lines = 0, streaming_bytes = 0, gather_cache = 3> {}
+  return
+}

@@ -83,6 +83,17 @@ def test_bags_prefetch_and_keep_totals_in_registers(arch, element, mode, width):
         assert not re.search(r"%[xyz]mm\d+, -?\d*\(", loop), "a total is stored in the loop"
 
 
+@pytest.mark.parametrize("bits", [4, 8])
+def test_packed_bags_neither_spill_nor_wait_for_a_register(arch, bits):
+    packed, rows = f"tensor<?x{17 * bits}xui8>", "tensor<?x128xf32>"
+    op = f"""sluice.dequantize %t bits {bits} : {packed} -> {rows}
+        %y = sluice.embedding_bag sum %rows[%i] : ({rows}, tensor<?x?xi64>) -> {rows}"""
+    text = f"func.func @f(%t: {packed}, %i: tensor<?x?xi64>) -> {rows} {{ %rows = {op}"
+    kernel = kernel_of(arch, "-", input=f"{text}\nreturn %y : {rows} }}")
+    gathers = "".join(loop for _, loop in tight_loops(kernel) if "prefetch" in loop)
+    assert "vfmadd" in gathers and not re.search(r"vpinsrw|%[xyz]mm\d+, -?\d*\(", gathers)
+
+
 def test_activations_need_no_library(arch):
     x = "tensor<?x512xf32>"
     for name in ("exp", "tanh", "erf", "rsqrt"):
