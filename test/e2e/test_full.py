@@ -4,6 +4,7 @@ import fcntl
 import mmap
 import os
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -101,3 +102,18 @@ def test_under_sanitizers(tmp_path, name):
     limits = ["-max_len=1000", "-rss_limit_mb=0", "-malloc_limit_mb=512", "-timeout=20"]
     flags = ["-seed=1", "-runs=200000", *limits, "."] * name.startswith("fuzz")
     subprocess.run([build / f"bin/sluice-{name}", *flags], check=True, cwd=tmp_path, timeout=900)
+
+
+def test_the_command_under_sanitizers():
+    subprocess.run(["cmake", "--preset", "sanitize"], check=True, cwd=ROOT)
+    subprocess.run(["cmake", "--build", "--preset", "sanitize"], check=True, cwd=ROOT)
+    # LLVM's library is not instrumented, so it would not unpoison what its headers poison.
+    # A finding aborts, since status 1 is how the command reports bad input.
+    environment = os.environ | {
+        "SLUICE_BIN": str(ROOT / "build-sanitize/bin"),
+        "ASAN_OPTIONS": "abort_on_error=1:allow_user_poisoning=0:allocator_may_return_null=1",
+        "UBSAN_OPTIONS": "abort_on_error=1:print_stacktrace=1",
+    }
+    tests = [f"test/e2e/test_{name}.py" for name in ("damaged_input", "files", "quantize_command")]
+    command = [sys.executable, "-m", "pytest", "-q", "-n", "auto", *tests]
+    subprocess.run(command, check=True, cwd=ROOT, env=environment)
