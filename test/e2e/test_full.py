@@ -115,5 +115,6 @@ def test_the_command_under_sanitizers():
         "UBSAN_OPTIONS": "abort_on_error=1:print_stacktrace=1",
     }
     tests = [f"test/e2e/test_{name}.py" for name in ("damaged_input", "files", "quantize_command")]
-    command = [sys.executable, "-m", "pytest", "-q", "-n", "auto", *tests]
+    # ASan holds on to freed memory.
+    command = [sys.executable, "-m", "pytest", "-q", "-k", "not memory_does_not_grow", *tests]
     subprocess.run(command, check=True, cwd=ROOT, env=environment)
