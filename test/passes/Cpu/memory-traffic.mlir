@@ -2,10 +2,12 @@
 // RUN: sluice-opt %s --sluice-linalg-pipeline --sluice-cpu-schedule --sluice-cpu-stream-outputs | FileCheck %s --check-prefix=STREAM
 // RUN: sluice-opt %s --sluice-linalg-pipeline --sluice-cpu-schedule --sluice-cpu-prefetch-rows | FileCheck %s --check-prefix=CACHE -DHINT=2
 // RUN: sluice-opt %s --sluice-linalg-pipeline --sluice-cpu-schedule=tune=znver5 --sluice-cpu-prefetch-rows | FileCheck %s --check-prefix=CACHE -DHINT=3
+// RUN: sluice-opt %s --sluice-linalg-pipeline --sluice-cpu-schedule=tune=znver3 | FileCheck %s --check-prefix=ZEN3
 !Rows = tensor<?x256xf32>
 
 // CACHE-LABEL: func @bag
 // CACHE: memref.prefetch %arg0{{.+}} locality<[[HINT]]>
+// ZEN3: prefetch_lines = 64,
 func.func @bag(%table: !Rows, %ids: tensor<?x?xi64>) -> !Rows {
   %y = sluice.embedding_bag sum %table[%ids] : (!Rows, tensor<?x?xi64>) -> !Rows
   return %y : !Rows
