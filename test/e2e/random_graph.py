@@ -16,7 +16,7 @@ from harness import FLOATS, bf16, f16, f32, f64, random, type_of
 TYPES = [f64, f64, f32, f32, bf16, f16, np.dtype(np.int8), np.dtype(np.int64), np.dtype(bool)]
 EXTENTS = [*[1, 2, 3, 4, 6, 9, 20] * 4, 0, 8, 16, 33, 70, 131]
 MAX_ELEMENTS = 3000
-# A few graphs have a long axis, for threads and cut rows, or are so large that they bypass the cache.
+# A few graphs have a long axis, for threads and cut rows, or are too large for the cache.
 LONG_BYTES, HUGE_BYTES = 1 << 18, 9 << 20
 FIRST_BYTES = [*[0] * 239, *[LONG_BYTES] * 10, HUGE_BYTES]
 
