@@ -105,7 +105,9 @@ def reduce(graph, name, x):
             largest(x) + largest(graph.values[start]),
         )
         text = f"linalg.reduce {{ arith.addf }} {operands} dimensions = [{axis}]"
-        graph.emit(text, y, scale * (x.shape[axis] + 1))
+        # It adds in order, so the error of a long sum grows with the square of its length.
+        terms = x.shape[axis] + 1
+        graph.emit(text, y, scale * terms * max(1, terms / 128))
 
 
 @move
