@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from workloads import Workload, bag, causal_softmax, group_norm, layer_norm, pad
+from workloads import Workload, bag, causal_softmax, group_norm, layer_norm, pad, skewed_ids
 
 aten = torch.ops.aten
 
@@ -81,8 +81,7 @@ def bag_backward(
 ) -> Workload:
     workload = backward_of(bag("sum", height, width, bags, length), "table", (bags, width))
     for ids, *_ in workload.input_sets if skew else ():
-        # Zipf's law with an exponent of 1, spread over the table.
-        ids.copy_((height ** torch.rand(ids.shape)).long() * 7919 % height)
+        ids.copy_(skewed_ids(height, ids.shape))
 
     def saved(ids: Tensor, table: Tensor, offsets: Tensor, _: Tensor) -> Sequence[Tensor]:
         of_each_id = torch.arange(len(ids)) // length

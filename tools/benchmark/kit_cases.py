@@ -14,7 +14,7 @@ from backward_workloads import (
     layer_norm_backward,
 )
 from hsigmoid_workloads import hsigmoid, hsigmoid_backward
-from table_workloads import collection, packed_bag
+from table_workloads import bag_sgd, collection, packed_bag
 from workloads import (
     Workload,
     add_rms_norm,
@@ -97,7 +97,9 @@ def races(shrink: int) -> dict[str, Case]:
         "tril-open": partial(with_open_sizes, partial(tril, (n(256), 512, 512))),
         "causal-softmax": partial(causal_softmax, (n(96), 1024, 1024)),
         "group-norm": partial(group_norm, (n(64), 256, 56, 56), 32),
+        "group-norm-last": partial(group_norm, (n(64), 56, 56, 256), 32, last=True),
         "ln-backward": partial(layer_norm_backward, n(65536), 1024),
+        "softmax-backward": partial(causal_softmax_backward, (n(96), 1024, 1024)),
         "block-diag": partial(block_diag, 8, n(1536)),
     }
     gathers = {
@@ -109,6 +111,8 @@ def races(shrink: int) -> dict[str, Case]:
         "bag-int8": partial(packed_bag, 8, n(8_000_000), 128, n(65536), 40),
         "bag-int4": partial(packed_bag, 4, n(8_000_000), 128, n(131072), 40),
         "bag-collection": partial(collection, 26, n(500_000), 128, n(8192), 8),
+        "bag-sgd": partial(bag_sgd, n(4_000_000), 128, n(32768), 40),
+        "bag-sgd-zipf": partial(bag_sgd, n(4_000_000), 128, n(32768), 40, skew=True),
         "bag-small": partial(bag, "sum", n(4_000_000), 128, n(2048), 40),
     }
     return {name: Case(make, STREAM) for name, make in streams.items()} | {
@@ -143,6 +147,7 @@ def checks() -> dict[str, Case]:
         "bag-int8": partial(packed_bag, 8, 50, 37, 70, 11),
         "bag-int4": partial(packed_bag, 4, 50, 38, 70, 11),
         "bag-collection": partial(collection, 5, 50, 40, 70, 3),
+        "bag-sgd": partial(bag_sgd, 5000, 40, 700, 11, skew=True),
         "hsigmoid": partial(hsigmoid, 70, 40, 1000),
         "hsigmoid-backward": partial(hsigmoid_backward, 70, 40, 1000),
         "rank-8x8": partial(matrix_rank, 70, 8),

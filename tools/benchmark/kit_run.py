@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatch
+from itertools import compress
 from pathlib import Path
 
 import torch
@@ -45,6 +46,13 @@ class Caller:
         self.start(tensors)
         self.require(self.context.synchronize())
 
+    def results_of(self, inputs: Sequence[Tensor], outputs: list[Tensor]) -> list[Tensor]:
+        """Updated copies of the in-out inputs, then the outputs."""
+        is_inout = [each.is_inout for each in self.entry.arguments[: len(inputs)]]
+        given = [x.clone() if inout else x for x, inout in zip(inputs, is_inout, strict=True)]
+        self.run(given + outputs)
+        return [*compress(given, is_inout), *outputs]
+
     def require(self, status: int) -> None:
         if status != 0:
             raise RuntimeError(self.context.message.decode())
@@ -69,15 +77,15 @@ def check(workload: Workload, callers: dict[str, Caller], also_misaligned: bool)
     inner = 64 * torch.finfo(torch.promote_types(dtype, torch.float32)).eps
     for schedule, caller in callers.items():
         outputs = allocate_outputs(caller.entry, inputs)
-        caller.run(inputs + outputs)
-        for output, wanted in zip(workload.trimmed(outputs), expected, strict=True):
+        results = caller.results_of(inputs, outputs)
+        for output, wanted in zip(workload.trimmed(results), expected, strict=True):
             bound = relative * wanted.abs() + inner * max(float(wanted.abs().max()), 1)
             if wrong := int((~((output - wanted).abs() <= bound)).sum()):
                 raise RuntimeError(f"{wrong} of {output.numel()} values are wrong with {schedule}")
         if also_misaligned:
             others = [misaligned(each) for each in allocate_outputs(caller.entry, inputs)]
-            caller.run([*map(misaligned, inputs), *others])
-            if not all(map(torch.equal, outputs, others)):
+            others = caller.results_of([*map(misaligned, inputs)], others)
+            if not all(map(torch.equal, results, others)):
                 raise RuntimeError("misaligned rows give other bits")
     if workload.gathered and not inputs[0].is_floating_point():
         check_bad_ids(callers["default"], inputs, outputs)
@@ -144,7 +152,7 @@ def race(
         return lambda number: caller.start(sets[number % len(sets)] + outputs)
 
     moved = workload.read_bytes + sum(each.nbytes for each in outputs)
-    source, target = (torch.randn(moved // 8, device=outputs[0].device) for _ in range(2))
+    source, target = (torch.randn(moved // 8, device=sets[0][0].device) for _ in range(2))
     jobs = {schedule: of_sluice(caller) for schedule, caller in callers.items()}
     jobs["copy"] = lambda _: target.copy_(source)
     jobs["eager"] = of_peer(workload.peer)
@@ -156,6 +164,13 @@ def race(
     timers = {name: make_timer(job) for name, job in jobs.items()}
     rounds = [{name: measure() for name, measure in timers.items()} for _ in range(ROUNDS)]
     return {name: statistics.median(each[name] for each in rounds) for name in timers}
+
+
+def kernel_times(caller: Caller, tensors: Sequence[Tensor]) -> str:
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        caller.run(tensors)
+    kernels = [each for each in profile.events() if each.device_type.name == "CUDA"]
+    return ", ".join(f"{each.name} {each.device_time:.1f}" for each in kernels)
 
 
 def table_row(name: str, times: dict[str, float], schedules: Sequence[str]) -> str:
@@ -188,6 +203,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("cases", nargs="*", metavar="CASE", help="such as 'bag-*'")
     parser.add_argument("--no-race", action="store_true", help="only check the results")
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")
+    parser.add_argument("--kernels", action="store_true", help="print each launch's microseconds")
     parser.add_argument("--json", type=Path, help="write every time to this file")
     parser.add_argument(
         "--sanitize",
@@ -224,6 +240,9 @@ def main() -> None:
             if is_raced and not options.no_race:
                 all_times[name] = race(workload, callers, outputs, not options.no_compile)
                 print(table_row(name, all_times[name], list(callers)), flush=True)
+            if options.kernels:
+                tensors = workload.input_sets[0] + outputs
+                print(f"{name}: {kernel_times(callers['default'], tensors)}", flush=True)
         except RuntimeError as error:
             failures.append(f"{name}: {error}")
         for caller in callers.values():

@@ -1,10 +1,10 @@
-"""Packed tables and collections, in plain ops that PyTorch has on any device."""
+"""Packed tables, collections and updates, in plain ops that PyTorch has on any device."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workloads import ID_SETS, Workload, function, type_of
+from workloads import ID_SETS, Workload, function, skewed_ids, type_of
 
 INDEX = type_of("?", torch.int64)
 
@@ -50,3 +50,31 @@ def collection(count: int, height: int, width: int, samples: int, length: int) -
 
     input_sets = [[each, offsets, *tables.values()] for each in ids]
     return Workload(graph, peer, input_sets, len(ids[0]) * width * 4)
+
+
+def bag_sgd(height: int, width: int, bags: int, length: int, skew: bool = False) -> Workload:
+    """The backward pass of a sum and a step of SGD, in place."""
+    table, grad, rate = torch.randn(height, width), torch.randn(bags, width), 2**-6
+    draw = skewed_ids if skew else torch.randint
+    ids = [draw(height, (bags * length,)) for _ in range(ID_SETS)]
+    offsets = torch.arange(bags + 1) * length
+    rows = type_of(["?", width])
+    graph = function(
+        {"table": rows + " {sluice.inout}", "ids": INDEX, "offsets": INDEX, "grad": rows},
+        f"""%rate = arith.constant {rate} : f32
+        %new = sluice.update_tables sum %table[%ids] offsets %offsets by sgd grad %grad rate %rate
+            : ({rows}, {INDEX}, {INDEX}, {rows}, f32) -> {rows}""",
+        {"new": rows},
+    )
+
+    # It adds with atomics, and so is faster than a sparse gradient and an optimiser.
+    def peer(table: Tensor, ids: Tensor, _: Tensor, grad: Tensor, bag_of_id: Tensor) -> Tensor:
+        return table.index_add_(0, ids, grad[bag_of_id], alpha=-rate)
+
+    return Workload(
+        graph,
+        peer,
+        [[table, each, offsets, grad] for each in ids],
+        grad.nbytes + 2 * (bags * length if ids[0].is_meta else len(ids[0].unique())) * width * 4,
+        saved=lambda *_: [torch.arange(bags * length, device=table.device) // length],
+    )

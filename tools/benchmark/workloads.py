@@ -64,6 +64,11 @@ def function(arguments: dict[str, str], body: str, results: dict[str, str]) -> s
     return f"func.func @main({parameters}) -> ({types}) {{\n{body}\nreturn {names} : {types}\n}}\n"
 
 
+def skewed_ids(height: int, shape: Sequence[int]) -> Tensor:
+    """Zipf's law with an exponent of 1, spread over the table."""
+    return (height ** torch.rand(shape)).long() * 7919 % height
+
+
 def bag(
     mode: str, height: int, width: int, bags: int, length: int, dtype: torch.dtype = torch.float32
 ) -> Workload:
