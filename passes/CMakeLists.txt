@@ -89,6 +89,7 @@ sluice_add_library(sluice_passes
   Cpu/Buffers.cpp
   Cpu/JoinShortRows.cpp
   Cpu/Outline.cpp
+  Cpu/PlainSums.cpp
   Cpu/PrefetchRows.cpp
   Cpu/RecutRows.cpp
   Cpu/Schedule.cpp

@@ -197,10 +197,11 @@ def CpuVectorizePass : Pass<"sluice-cpu-vectorize", "::mlir::func::FuncOp"> {
     A sweep with a loop inside, such as a bag, is cut into strips whose accumulators stay in
     registers. Tails use overlapping or narrower vectors, never masks. A reduction's tree is spelt out, and depends
     only on its length, its type and the vector width. A sweep whose reads are not contiguous, and a
-    kernel with no schedule, are left for `convert-linalg-to-loops`.
+    kernel with no schedule, are left for `convert-linalg-to-loops`. The sums of such a kernel are
+    compensated.
   }];
-  let dependentDialects = ["::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
-                           "::mlir::vector::VectorDialect"];
+  let dependentDialects = ["::mlir::math::MathDialect", "::mlir::memref::MemRefDialect",
+                           "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"];
 }
 
 def CpuOutlinePass : Pass<"sluice-cpu-outline", "::mlir::ModuleOp"> {

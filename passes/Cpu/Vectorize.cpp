@@ -1,5 +1,6 @@
 #include "Cpu/Buffers.h"
 #include "Cpu/Marks.h"
+#include "Cpu/PlainSums.h"
 #include "Cpu/Steps.h"
 #include "Passes.h"
 #include "Rows/Sweep.h"
@@ -250,16 +251,6 @@ void resolveLookahead(LookaheadOp op, int64_t prefetchLines) {
   op.erase();
 }
 
-/// A plain loop sums in one chain, whose error is too large to be magnified by a first estimate.
-void alwaysRepeat(linalg::GenericOp sweep) {
-  auto branch = dyn_cast<scf::IfOp>(sweep->getParentOp());
-  if (!branch || !sweep->hasAttr(seldomAttrName))
-    return;
-  Emitter b(branch.getLoc(), branch);
-  branch.getConditionMutable().assign(
-      Condition(sweep->getBlock() == branch.thenBlock()).toValue(b));
-}
-
 void applySchedule(KernelOp kernel) {
   auto schedule = dyn_cast_if_present<CpuScheduleAttr>(kernel.getScheduleAttr());
   int64_t prefetchLines = schedule ? schedule.getPrefetchLines() : 0;
@@ -267,7 +258,7 @@ void applySchedule(KernelOp kernel) {
   if (prefetchLines == 0)
     kernel.walk([](memref::PrefetchOp op) { op.erase(); });
   if (!schedule) {
-    kernel.walk(alwaysRepeat);
+    kernel.walk(compensateSums);
     return;
   }
   if (hasOneColumn(kernel))

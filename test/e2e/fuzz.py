@@ -26,11 +26,9 @@ TARGETS = {
 BATCH = 10
 NOISY_RUNS = 3
 STEP = 1e-6
-# The plain path adds in one chain, whose error grows with its length past about this.
-SHORT_CHAIN = 4096
 
 
-def check_values(actual, expected, disturbed, slack):
+def check_values(actual, expected, disturbed):
     """The tolerance is a few times what rounding errors did to the reference itself."""
     if expected.dtype not in FLOATS:
         return assert_same_bits(actual, expected)
@@ -38,7 +36,7 @@ def check_values(actual, expected, disturbed, slack):
     actual, expected, *disturbed = (x.astype(f64) for x in (actual, expected, *disturbed))
     is_finite = np.isfinite([expected, *disturbed]).all(0)
     is_fixed = np.all([np.isclose(x, expected, 0, 0, equal_nan=True) for x in disturbed], 0)
-    tolerance = 8 * slack * max(largest((x - expected)[is_finite]) for x in disturbed)
+    tolerance = 8 * max(largest((x - expected)[is_finite]) for x in disturbed)
     np.testing.assert_allclose(actual[is_finite], expected[is_finite], 0, tolerance)
     np.testing.assert_array_equal(actual[~is_finite & is_fixed], expected[~is_finite & is_fixed])
 
@@ -54,13 +52,11 @@ class Case:
         graph = self.graph
         return function(*graph.inputs.values(), *more, gap=graph.gap, threads=graph.threads)
 
-    def check_forward(self, function, is_plain):
-        slack = max(1, is_plain * self.graph.values[self.graph.first].size / SHORT_CHAIN)
+    def check_forward(self, function):
         names = sorted(self.graph.outputs, key=lambda name: name != self.graph.updated)
         for name, actual in zip(names, self.run(function), strict=True):
-            disturbed = [x[name] for x in self.disturbed]
             with np.errstate(all="ignore"):
-                check_values(actual, self.graph.outputs[name], disturbed, slack)
+                check_values(actual, self.graph.outputs[name], [x[name] for x in self.disturbed])
 
     def check_backward(self, function):
         """Along one direction, against a difference of the reference."""
@@ -90,7 +86,7 @@ def check_cases(target, cases):
             raise
         functions = target.compile(text)
     for number, case in enumerate(cases):
-        case.check_forward(functions[f"f{number}"], target is TARGETS["plain"])
+        case.check_forward(functions[f"f{number}"])
         if backward := functions.get(f"f{number}_backward"):
             case.check_backward(backward)
 

@@ -40,9 +40,8 @@ def affine(shape, dtype=f32):
 @pytest.mark.parametrize("width", [*WIDTHS, 4096, 9001])
 def test_widths(target, width):
     x = random((5, width))
-    # The plain path adds in one chain, whose error grows with the width.
-    check_layer_norm(target, {"x": x, **affine(width)}, slack=4)
-    check_rms_norm(target, {"x": x, "scale": random(width)}, slack=4)
+    check_layer_norm(target, {"x": x, **affine(width)})
+    check_rms_norm(target, {"x": x, "scale": random(width)})
 
 
 @pytest.mark.parametrize(
@@ -98,11 +97,18 @@ def test_a_spread_of_one_ulp(target):
     check_layer_norm(target, {"x": x})
 
 
-def test_an_outlier_in_first_place(tuned):
+def test_an_outlier_in_first_place(target):
     x = random((2, 4096))
     x[:, 0] = 1e6
     y = Near(reference.layer_norm(x)[0], f32, slack=0.25)
-    tuned.check(norm_graph("layer_norm", ["x"], ["y"]), {"x": x}, {"y": y})
+    target.check(norm_graph("layer_norm", ["x"], ["y"]), {"x": x}, {"y": y})
+
+
+@pytest.mark.parametrize("dtype", [f32, f64])
+def test_a_long_sum_of_like_terms(target, dtype):
+    x = np.full((1, 65_537), 1000.1, dtype)
+    graph = norm_graph("rms_norm", ["x"], ["y"], "eps = 0.0")
+    target.check(graph, {"x": x}, {"y": Near(np.ones(x.shape), dtype)})
 
 
 def test_one_huge_row(tuned):
