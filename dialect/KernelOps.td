@@ -65,7 +65,8 @@ def Sluice_KernelOp : Sluice_KernelStageOp<"kernel", [NoTerminator, SingleBlock,
     The body ends with an `scf.forall` over the rows. The ops before it run at least once, even
     with no rows. `bytes` estimates the memory traffic, and decides how many threads are worth it.
     `pools` says that a row sums up others, even if a known size has folded that loop away. `serial`
-    says that a row is a job for one thread. A `guarded` kernel must not run once any check has failed.
+    says that a row is a job for one thread, or on a GPU for one warp if it has a loop marked
+    `sluice.tally`. A `guarded` kernel must not run once any check has failed.
     On a GPU, `threads` are those of a row and of a block.
   }];
   let arguments = (ins Index:$bytes, Variadic<Index>:$threads, OptionalAttr<AnyAttr>:$schedule,
@@ -113,13 +114,14 @@ def Sluice_LookaheadOp : Sluice_KernelStageOp<"lookahead", [Pure]> {
 }
 
 def Sluice_Grain : I32Enum<"Grain", "what a chunk is made of", [
-    I32EnumCase<"Ids", 0, "ids">, I32EnumCase<"Rows", 1, "rows">]> {
+    I32EnumCase<"Ids", 0, "ids">, I32EnumCase<"Rows", 1, "rows">,
+    I32EnumCase<"Steps", 2, "steps">]> {
   let cppNamespace = "::sluice";
 }
 def Sluice_GrainAttr : EnumAttr<Sluice_Dialect, Sluice_Grain, "grain">;
 
 def Sluice_GrainOp : Sluice_KernelStageOp<"grain", [Pure]> {
-  let summary = "How many ids or rows make a chunk that is worked through in order; the target decides";
+  let summary = "How many ids or rows make a chunk, or how many steps run at once; the target decides";
   let arguments = (ins Sluice_GrainAttr:$kind);
   let results = (outs Index:$count);
   let assemblyFormat = "`` $kind attr-dict";
@@ -162,6 +164,18 @@ def Sluice_LoadNibbleOp : Sluice_KernelStageOp<"load_nibble"> {
   let arguments = (ins Arg<MemRefOf<[I8]>, "", [MemRead]>:$buffer, Variadic<Index>:$indices);
   let results = (outs I32:$result);
   let assemblyFormat = "$buffer `[` $indices `]` attr-dict `:` type($buffer)";
+}
+
+def Sluice_TakeSlotOp : Sluice_KernelStageOp<"take_slot"> {
+  let summary = "Gives a counter's value, and adds one to it";
+  let description = [{
+    The steps of a loop marked `sluice.tally` take their slots in order, even where they run at once.
+    Only the last index may differ between them, and it is below 2^31.
+  }];
+  let arguments = (ins Arg<MemRefOf<[I64]>, "", [MemRead, MemWrite]>:$counters,
+                       Variadic<Index>:$indices);
+  let results = (outs Index:$slot);
+  let assemblyFormat = "$counters `[` $indices `]` attr-dict `:` type($counters)";
 }
 
 def Sluice_CountBadIdsOp : Sluice_KernelStageOp<"count_bad_ids", [MemoryEffects<[MemWrite]>]> {

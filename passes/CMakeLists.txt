@@ -56,6 +56,7 @@ sluice_add_library(sluice_passes
   Rows/StandIns.cpp
   Rows/Sweep.cpp
   Rows/Table.cpp
+  Rows/Tallies.cpp
   Rows/Ops/BagRows.cpp
   Rows/Ops/BlockDiagRows.cpp
   Rows/Ops/CollectionRows.cpp
@@ -111,11 +112,13 @@ sluice_add_library(sluice_passes
   Gpu/SweepDistributor.cpp
   Gpu/Team.cpp
   Gpu/ToNvvm.cpp
+  Gpu/WarpTallies.cpp
 
   Llvm/Checks.cpp
   Llvm/ExpandHalves.cpp
   Llvm/ExpandMath.cpp
   Llvm/ExpandNibbles.cpp
+  Llvm/ExpandSlots.cpp
   Llvm/Frame.cpp
   Llvm/LowerChecks.cpp
   Llvm/Plan.cpp)

@@ -139,7 +139,8 @@ def SinkReadsPass : Pass<"sluice-sink-reads", "::mlir::func::FuncOp"> {
 def ChooseGrainsPass : Pass<"sluice-choose-grains", "::mlir::func::FuncOp"> {
   let summary = "Gives each `sluice.grain` its number";
   let options = [Option<"ids", "ids", "int64_t", "4096", "Fewest ids in a chunk of a sort">,
-                 Option<"rows", "rows", "int64_t", "32", "Fewest rows in a partial sum">];
+                 Option<"rows", "rows", "int64_t", "32", "Fewest rows in a partial sum">,
+                 Option<"steps", "steps", "int64_t", "1", "Steps of a tally that run at once">];
 }
 
 def CpuSchedulePass : Pass<"sluice-cpu-schedule", "::mlir::func::FuncOp"> {
@@ -238,7 +239,8 @@ def GpuDistributePass : Pass<"sluice-gpu-distribute", "::mlir::func::FuncOp"> {
     Neighbouring threads take neighbouring vectors, each one access where the address allows. A row
     that several sweeps use stays in registers. Reductions merge by shuffles, then through shared
     memory. Barriers go wherever a thread reads what another wrote. In a loop over short spans, parts
-    of the team take several at once.
+    of the team take several at once. The threads of a warp take the steps of a loop marked
+    `sluice.tally` side by side, and find its running total by shuffles.
   }];
   let dependentDialects = ["::mlir::gpu::GPUDialect", "::mlir::math::MathDialect",
                            "::mlir::memref::MemRefDialect", "::mlir::NVVM::NVVMDialect",
@@ -278,6 +280,11 @@ def GpuToNvvmPass : Pass<"sluice-gpu-to-nvvm", "::mlir::gpu::GPUModuleOp"> {
 
 def ExpandNibblesPass : Pass<"sluice-expand-nibbles", "::mlir::ModuleOp"> {
   let summary = "Turns each `sluice.load_nibble` that no vector has taken into a load of its byte";
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect"];
+}
+
+def ExpandSlotsPass : Pass<"sluice-expand-slots", "::mlir::ModuleOp"> {
+  let summary = "Turns each `sluice.take_slot` that no warp has taken into a load and a store";
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect"];
 }
 

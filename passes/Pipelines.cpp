@@ -40,6 +40,7 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
 
 void addLoweringToBranches(OpPassManager &pm) {
   pm.addPass(createExpandNibblesPass());
+  pm.addPass(createExpandSlotsPass());
   pm.addPass(createExpandHalvesPass());
   pm.addPass(createExpandMathPass());
   pm.addPass(createLowerAffinePass());
@@ -114,7 +115,7 @@ void buildCpuBackendPipeline(OpPassManager &pm, const PipelineOptions &options) 
 void buildCudaSchedulePipeline(OpPassManager &pm, const PipelineOptions &options) {
   OpPassManager &kernels = pm.nest<func::FuncOp>();
   // A GPU needs many more chunks than a CPU to be busy.
-  kernels.addPass(createChooseGrainsPass({.ids = 128, .rows = 8}));
+  kernels.addPass(createChooseGrainsPass({.ids = 128, .rows = 8, .steps = 32}));
   kernels.addPass(createGpuSchedulePass(
       options.plain ? GpuSchedulePassOptions{.lanes = 1, .vectors = 1, .inFlight = 1}
                     : options.gpuSchedule));

@@ -1,3 +1,4 @@
+#include "Gpu/Carried.h"
 #include "Gpu/Team.h"
 #include "Passes.h"
 
@@ -8,33 +9,6 @@ namespace sluice {
 #include "Passes.h.inc"
 
 namespace {
-
-/// The values of a loop's body that follow from what it carries.
-class Carried {
-public:
-  explicit Carried(scf::ForOp loop) : values(llvm::from_range, loop.getRegionIterArgs()) {}
-
-  bool reaches(Operation *op) const {
-    auto isCarried = [&](Value operand) { return values.contains(operand); };
-    return op
-        ->walk([&](Operation *nested) {
-          return llvm::any_of(nested->getOperands(), isCarried) ? WalkResult::interrupt()
-                                                                : WalkResult::advance();
-        })
-        .wasInterrupted();
-  }
-
-  /// Must see the ops in order.
-  bool follow(Operation *op) {
-    if (!reaches(op))
-      return false;
-    values.insert_range(op->getResults());
-    return true;
-  }
-
-private:
-  DenseSet<Value> values;
-};
 
 /// Leaves a branch only its loads. The arithmetic on carried values follows it, and a select keeps
 /// the side that was taken.

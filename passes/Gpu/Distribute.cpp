@@ -1,6 +1,8 @@
 #include "Gpu/Barriers.h"
 #include "Gpu/SweepDistributor.h"
+#include "Gpu/WarpTallies.h"
 #include "Passes.h"
+#include "Rows/Tallies.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -185,7 +187,9 @@ struct GpuDistributePass : impl::GpuDistributePassBase<GpuDistributePass> {
         return signalPassFailure();
       }
       dropPrefetches(kernel);
-      if (failed(KernelDistributor(kernel, schedule).run()))
+      if (hasTallies(kernel))
+        distributeTallies(kernel);
+      else if (failed(KernelDistributor(kernel, schedule).run()))
         return signalPassFailure();
     }
   }

@@ -4,6 +4,7 @@
 #include "Gpu/Team.h"
 #include "Passes.h"
 #include "Rows/Sweep.h"
+#include "Rows/Tallies.h"
 
 #include <numeric>
 
@@ -151,7 +152,7 @@ struct GpuSchedulePass : impl::GpuSchedulePassBase<GpuSchedulePass> {
 
     bool cooperates = profile.accesses.needsCooperation();
     int64_t largest = profile.suitsLargestBlock() ? maxBlockThreads : maxBlockThreads / 2;
-    Index team = kernel.getSerial() ? 1
+    Index team = kernel.getSerial() ? (hasTallies(kernel) ? warpThreads : 1)
                                     : emitTeamSize(b, profile.width(), vectorLanes, stepVectors,
                                                    cooperates ? largest : sizeLimit);
 

@@ -191,4 +191,25 @@ Value Team::emitFromFirst(Value value) const {
       })[0];
 }
 
+Index Team::emitFromMember(Index value, Index member) const {
+  return integerToIndex(b, emitShuffle(toI64(b, value), member, /*isButterfly=*/false));
+}
+
+Index Team::emitRunningTotal(Index term) const {
+  for (int64_t distance = 1; distance < warpThreads; distance *= 2) {
+    Index earlier = emitFromMember(term, lowBits(b, place - distance, warpThreads));
+    term = term + select(place >= distance, earlier, 0);
+  }
+  return term;
+}
+
+std::pair<Index, Index> Team::emitCountOfEqual(Index key) const {
+  Value mask = emitWarpMask();
+  Value equals =
+      NVVM::MatchSyncOp::create(b, b.getI32Type(), mask, toI32(b, key), NVVM::MatchSyncKind::any);
+  Value earlier = arith::AndIOp::create(b, equals, toI32(b, shiftLeft(b, 1, place) - 1));
+  Index before = integerToIndex(b, math::CtPopOp::create(b, earlier));
+  return {before, integerToIndex(b, math::CtPopOp::create(b, equals))};
+}
+
 } // namespace sluice

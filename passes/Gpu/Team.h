@@ -44,6 +44,13 @@ public:
   /// The first member's value of a float.
   mlir::Value emitFromFirst(mlir::Value value) const;
 
+  // These are for a team that is one warp.
+  Index emitFromMember(Index value, Index member) const;
+  /// The sum over this member and those before it.
+  Index emitRunningTotal(Index term) const;
+  /// How many earlier members have the same key, and how many in all. A key has 32 bits.
+  std::pair<Index, Index> emitCountOfEqual(Index key) const;
+
 private:
   Index emitThreadInGrid() const;
   mlir::Value emitWarpMask() const;

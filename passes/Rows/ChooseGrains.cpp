@@ -13,13 +13,14 @@ struct ChooseGrainsPass : impl::ChooseGrainsPassBase<ChooseGrainsPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (ids < 1 || rows < 1) {
+    if (ids < 1 || rows < 1 || steps < 1) {
       emitError(getOperation().getLoc(), "expects grains of 1 or more");
       return signalPassFailure();
     }
     getOperation().walk([&](GrainOp op) {
       Emitter b(op.getLoc(), op);
-      op.replaceAllUsesWith(Index(op.getKind() == Grain::Ids ? ids : rows).toValue(b));
+      int64_t count = op.getKind() == Grain::Ids ? ids : op.getKind() == Grain::Rows ? rows : steps;
+      op.replaceAllUsesWith(Index(count).toValue(b));
       op.erase();
     });
   }

@@ -142,6 +142,10 @@ void Buffer::store(ArrayRef<Index> index, Value value) const {
 
 void Buffer::store(ArrayRef<Index> index, Index value) const { store(index, toI64(*b, value)); }
 
+Index Buffer::takeSlot(ArrayRef<Index> index) const {
+  return {*b, TakeSlotOp::create(*b, memref, toValues(*b, index)).getResult()};
+}
+
 void Buffer::prefetch(ArrayRef<Index> index) const {
   emitPrefetch(*b, memref, toValues(*b, index), CacheLevel::Second);
 }

@@ -37,6 +37,8 @@ public:
   void store(llvm::ArrayRef<Index> index, mlir::Value value) const;
   /// Into a buffer of i64.
   void store(llvm::ArrayRef<Index> index, Index value) const;
+  /// From a counter of i64; see `sluice.take_slot`.
+  Index takeSlot(llvm::ArrayRef<Index> index) const;
   /// The CPU may fetch this element ahead of its use. It need not exist.
   void prefetch(llvm::ArrayRef<Index> index) const;
 

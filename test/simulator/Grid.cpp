@@ -176,10 +176,15 @@ private:
       for (Thread *each : group) {
         each->state = Thread::State::Ready;
         size_t source = each->lane % warpThreads;
-        if (each->kind != Rendezvous::WarpBarrier &&
-            (source >= lanes.size() || !(each->mask >> source & 1)))
+        if (each->kind == Rendezvous::WarpBarrier)
+          continue;
+        if (each->kind == Rendezvous::Match) {
+          each->received = 0;
+          for (Thread *other : group)
+            each->received |= int32_t{other->offered == each->offered} << (other - lanes.data());
+        } else if (source >= lanes.size() || !(each->mask >> source & 1))
           report("a shuffle reads a lane outside its mask");
-        else if (each->kind != Rendezvous::WarpBarrier)
+        else
           each->received = lanes[source].state == Thread::State::Done ? -1 : lanes[source].offered;
       }
       released = true;

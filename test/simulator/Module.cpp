@@ -117,6 +117,8 @@ private:
       return hasConstant(0, 0) ? meet(Rendezvous::Barrier, word(0), word(0), word(0)) : nullptr;
     case Intrinsic::nvvm_bar_warp_sync:
       return meet(Rendezvous::WarpBarrier, call.getArgOperand(0), word(0), word(0));
+    case Intrinsic::nvvm_match_any_sync_i32:
+      return meet(Rendezvous::Match, call.getArgOperand(0), call.getArgOperand(1), word(0));
     case Intrinsic::nvvm_shfl_sync_bfly_i32:
     case Intrinsic::nvvm_shfl_sync_idx_i32:
       if (!hasConstant(3, 31))

@@ -13,7 +13,7 @@ namespace simulator {
 
 enum class Register : uint8_t { Thread, Block, BlockThreads, Blocks };
 enum class AccessKind : uint8_t { Load, ReadOnlyLoad, Store };
-enum class Rendezvous : uint8_t { Barrier, WarpBarrier, Butterfly, Indexed };
+enum class Rendezvous : uint8_t { Barrier, WarpBarrier, Butterfly, Indexed, Match };
 
 /// What the rewritten code calls. A site numbers the instruction within its module.
 namespace hooks {

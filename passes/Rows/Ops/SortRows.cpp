@@ -1,5 +1,6 @@
 // A stable radix sort of ids, in chunks that need no atomics. The result does not depend on them.
 #include "Rows/RowLowering.h"
+#include "Rows/Tallies.h"
 
 using namespace mlir;
 
@@ -8,7 +9,7 @@ namespace {
 
 /// The number of kernels is fixed when the graph is compiled, so a taller table gets wider digits.
 constexpr int64_t maxPasses = 3, bitsWorthAPass = 8;
-/// One thread walks along all chunks.
+/// One thread, or one warp, walks along all chunks.
 constexpr int64_t maxChunks = 4096;
 
 class Sorter {
@@ -17,14 +18,14 @@ public:
       : kernels(kernels), b(kernels.rows.emitter()), op(op),
         size(kernels.rows.widthOf(op.getIds())), height(kernels.rows.indexOf(op.getHeight())),
         bytes(saturatingProduct({size, 8})) {
-    Index bits = bitLength(b, height), grain(b, GrainOp::create(b, Grain::Ids).getResult());
+    Index bits = bitLength(b, height);
     positionBits = bitLength(b, size);
     emitRequire(b, bits + positionBits < 64, "{} ids of {} rows are too many to sort",
                 {size, height});
     passes = clamp(divideCeil(bits, bitsWorthAPass), 1, maxPasses).constant().value_or(maxPasses);
     digitBits = divideCeil(bits, passes);
     digits = shiftLeft(b, 1, digitBits);
-    chunkSize = max(max(grain, digits), divideCeil(size, maxChunks));
+    chunkSize = max(max(grain(Grain::Ids), digits), divideCeil(size, maxChunks));
     chunks = divideCeil(size, chunkSize);
   }
 
@@ -36,6 +37,7 @@ public:
   }
 
 private:
+  Index grain(Grain kind) const { return {b, GrainOp::create(b, kind).getResult()}; }
   Buffer allocate(ArrayRef<Index> extents) { return kernels.temporary(extents, b.getI64Type()); }
   Index beginOf(Index chunk) const { return chunk * chunkSize; }
   Index endOf(Index chunk) const { return min(beginOf(chunk) + chunkSize, size); }
@@ -62,29 +64,26 @@ private:
     // First how many ids of a chunk have each digit, and in the end where the next one goes.
     Buffer slots = allocate({chunks, digits}), totals = allocate(digits);
     auto takeSlot = [&](Index chunk, Index word) {
-      Indices counter{chunk, lowBits(b, shiftRight(b, word, shift), digits)};
-      Index slot = slots.loadIndex(counter);
-      slots.store(counter, slot + 1);
-      return slot;
+      return slots.takeSlot({chunk, lowBits(b, shiftRight(b, word, shift), digits)});
     };
     launch(chunks, bytes, [&](Index chunk) {
-      emitFor(b, 0, digits, [&](Index digit) { slots.store({chunk, digit}, Index(0)); });
-      emitFor(b, beginOf(chunk), endOf(chunk),
-              [&](Index position) { takeSlot(chunk, wordAt(position)); });
+      emitTally(b, 0, digits, [&](Index digit) { slots.store({chunk, digit}, Index(0)); });
+      emitTally(b, beginOf(chunk), endOf(chunk),
+                [&](Index position) { takeSlot(chunk, wordAt(position)); });
     });
     launch(digits, chunks * digits * 8, [&](Index digit) {
-      totals.store(digit, emitFold(b, 0, chunks, 0, [&](Index chunk, Index before) {
+      totals.store(digit, emitTally(b, 0, chunks, 0, [&](Index chunk, Index before) {
                      Index count = slots.loadIndex({chunk, digit});
                      slots.store({chunk, digit}, before);
                      return before + count;
                    }));
     });
     launch(chunks, bytes * 4, [&](Index chunk) {
-      emitFold(b, 0, digits, 0, [&](Index digit, Index before) {
+      emitTally(b, 0, digits, 0, [&](Index digit, Index before) {
         slots.store({chunk, digit}, slots.loadIndex({chunk, digit}) + before);
         return before + totals.loadIndex(digit);
       });
-      emitFor(b, beginOf(chunk), endOf(chunk), [&](Index position) {
+      emitTally(b, beginOf(chunk), endOf(chunk), [&](Index position) {
         Index word = wordAt(position);
         target.store(takeSlot(chunk, word), word);
       });
@@ -95,14 +94,12 @@ private:
   /// Counts the runs that start in a chunk. `step` gets the number of the next one to start.
   Index walkRuns(const Buffer &sorted, Index chunk, Index initial,
                  function_ref<void(Index position, Index key, Index run, Condition isNew)> step) {
-    Index begin = beginOf(chunk);
-    Values first = toValues(b, {initial, select(begin > 0, keyAt(sorted, max(begin - 1, 0)), -1)});
-    return {b, emitFor(b, begin, endOf(chunk), 1, first, [&](Index position, ValueRange carried) {
-              Index run(b, carried[0]), key = keyAt(sorted, position);
-              Condition isNew = (key < height) & notEqual(key, {b, carried[1]});
-              step(position, key, run, isNew);
-              return toValues(b, {run + select(isNew, 1, 0), key});
-            })[0]};
+    return emitTally(b, beginOf(chunk), endOf(chunk), initial, [&](Index position, Index run) {
+      Index key = keyAt(sorted, position), before = keyAt(sorted, max(position - 1, 0));
+      Condition isNew = (key < height) & (notEqual(key, before) | equal(position, 0));
+      step(position, key, run, isNew);
+      return run + select(isNew, 1, 0);
+    });
   }
 
   void clearRuns(const Buffer &runs) {
@@ -124,18 +121,18 @@ private:
     kernels.launchSerial(chunks, bytes * 2, [&](ArrayRef<Index> chunk) {
       firstRuns.store(chunk, walkRuns(sorted, chunk[0], 0, [](Index, Index, Index, Condition) {}));
       kept.store(chunk,
-                 emitFold(b, beginOf(chunk[0]), endOf(chunk[0]), 0, [&](Index at, Index found) {
+                 emitTally(b, beginOf(chunk[0]), endOf(chunk[0]), 0, [&](Index at, Index found) {
                    order.store(at, lowBits(b, sorted.loadIndex(at), shiftLeft(b, 1, positionBits)));
                    return found + select(keyAt(sorted, at) < height, 1, 0);
                  }));
     });
     kernels.launchSerial({}, chunks * 16, [&](ArrayRef<Index>) {
-      Index numRuns = emitFold(b, 0, chunks, 0, [&](Index chunk, Index before) {
+      Index numRuns = emitTally(b, 0, chunks, 0, [&](Index chunk, Index before) {
         Index own = firstRuns.loadIndex(chunk);
         firstRuns.store(chunk, before);
         return before + own;
       });
-      Index numKept = emitFold(b, 0, chunks, 0, [&](Index chunk, Index before) {
+      Index numKept = emitTally(b, 0, chunks, 0, [&](Index chunk, Index before) {
         return before + kept.loadIndex(chunk);
       });
       count.store({}, numRuns);
@@ -144,21 +141,22 @@ private:
       kept.store(chunks, numKept);
     });
     Index room = kernels.rows.widthOf(op.getRows());
+    Condition isInOrder = equal(grain(Grain::Steps), 1);
     kernels.launchSerial(chunks, bytes * 3, [&](ArrayRef<Index> chunk) {
       Index begin = beginOf(chunk[0]), end = endOf(chunk[0]);
       Index endRun = firstRuns.loadIndex(chunk[0] + 1);
       walkRuns(sorted, chunk[0], firstRuns.loadIndex(chunk),
                [&](Index position, Index id, Index run, Condition isNew) {
-                 // Each position writes the next run until that has started, since a branch on
+                 // Steps in order each write the next run until that has started, since a branch on
                  // `isNew` would often be mispredicted.
-                 emitWhen(b, run < endRun, [&] {
+                 emitWhen(b, (isInOrder & (run < endRun)) | (!isInOrder & isNew), [&] {
                    ids.store(run, id);
                    starts.store(run, position);
                  });
                  emitWhen(b, op.getByRow() ? isNew : false, [&] { runs.store(id, run); });
                });
       Index numKept = kept.loadIndex(chunks);
-      emitFor(b, max(begin, count.loadIndex({})), min(end, room), [&](Index unused) {
+      emitTally(b, max(begin, count.loadIndex({})), min(end, room), [&](Index unused) {
         ids.store(unused, Index(-1));
         starts.store(unused + 1, numKept);
       });

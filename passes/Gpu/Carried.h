@@ -1,0 +1,34 @@
+#pragma once
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace sluice {
+
+/// The values of a loop's body that follow from what it carries.
+class Carried {
+public:
+  explicit Carried(mlir::scf::ForOp loop) : values(llvm::from_range, loop.getRegionIterArgs()) {}
+
+  bool reaches(mlir::Operation *op) const {
+    auto isCarried = [&](mlir::Value operand) { return values.contains(operand); };
+    return op
+        ->walk([&](mlir::Operation *nested) {
+          return llvm::any_of(nested->getOperands(), isCarried) ? mlir::WalkResult::interrupt()
+                                                                : mlir::WalkResult::advance();
+        })
+        .wasInterrupted();
+  }
+
+  /// Must see the ops in order.
+  bool follow(mlir::Operation *op) {
+    if (!reaches(op))
+      return false;
+    values.insert_range(op->getResults());
+    return true;
+  }
+
+private:
+  llvm::DenseSet<mlir::Value> values;
+};
+
+} // namespace sluice

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "Ops.h"
+
+namespace sluice {
+
+/// For a scheduled kernel with tallies, whose team is a warp. Its threads take the steps of each
+/// tally side by side, and all run the code between them.
+void distributeTallies(KernelOp kernel);
+
+} // namespace sluice

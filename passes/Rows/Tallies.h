@@ -1,0 +1,23 @@
+// Loops that count. A CPU takes their steps in order, and the threads of a GPU's warp side by side.
+#pragma once
+
+#include "Support/Emit.h"
+
+namespace sluice {
+
+/// On a loop of a serial kernel. Its steps have no checks, and depend on each other in two ways
+/// only: each adds a term of its own to the carried index, and may take one `sluice.take_slot`.
+constexpr llvm::StringLiteral tallyAttrName = "sluice.tally";
+
+/// `body` gets the total of the earlier steps, and gives the next one.
+Index emitTally(Emitter &b, Index begin, Index end, Index initial,
+                llvm::function_ref<Index(Index step, Index before)> body);
+/// The same, with no total.
+void emitTally(Emitter &b, Index begin, Index end, llvm::function_ref<void(Index step)> body);
+
+bool hasTallies(KernelOp kernel);
+
+/// Replaces it with a load and a store.
+void expandTakeSlot(TakeSlotOp op);
+
+} // namespace sluice
