@@ -66,6 +66,18 @@ def test_a_bag_reads_whole_rows(cuda, dynamic):
     assert counters.loads.accesses == ids.size * 2 * 32
 
 
+def test_a_sort_of_more_chunks_than_a_warp_takes_at_once(cuda):
+    ids = random_ids(17_001, 3000)
+    inputs, grad = {"table": np.zeros((3000, 1), f32), "ids": ids}, random((len(ids), 1))
+    graph = "%y = sluice.embedding %table[%ids] {sparse} : ($table, $ids) -> $y"
+    (function,) = cuda.backward(graph, inputs, {"y": grad}, ["table"], forms=[True])
+    rows, values, count = function(*inputs.values(), grad)
+    assert rows[:count].tolist() == np.unique(ids).tolist()
+    # Only a stable sort adds in the order of the ids.
+    np.add.at(inputs["table"], ids, grad)
+    assert_same_bits(values[:count], inputs["table"][rows[:count]])
+
+
 @simulator_only
 def test_a_fused_sum_never_leaves_the_registers(cuda):
     x = random((4, 1024))

@@ -53,6 +53,8 @@ GATHER = (
     "block=64",
     "registers=-1",
     "in-flight=4,registers=-1",
+    "in-flight=2",
+    "vectors=4",
 )
 
 
