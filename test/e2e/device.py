@@ -86,11 +86,15 @@ def toolkit():
     )
 
 
+def skip_without_toolkit():
+    if not (toolkit() / "bin/ptxas").exists():
+        pytest.skip("the CUDA toolkit is missing; ./dev test installs it")
+
+
 @functools.cache
 def strict_toolkit():
     """An environment in which the compiler's `ptxas` takes a spill for an error."""
-    if not (toolkit() / "bin/ptxas").exists():
-        pytest.skip("the CUDA toolkit is missing; ./dev test installs it")
+    skip_without_toolkit()
     home = scratch_folder() / "toolkit"
     (home / "bin").mkdir(parents=True)
     (home / "nvvm").symlink_to(toolkit() / "nvvm")

@@ -11,6 +11,7 @@ from random_graph import RandomGraph, random_choices
 
 def check(first_seed):
     device.library()
+    device.skip_without_toolkit()
     _, reports = fuzz.check_seeds(range(first_seed, first_seed + fuzz.BATCH), fuzz.TARGETS)
     assert not reports, "\n".join(reports)
 
