@@ -166,6 +166,7 @@ def test_gradients(target, weighted):
     )
 
 
+@pytest.mark.slow_on_cuda
 @pytest.mark.parametrize(("samples", "width"), [(0, 2), (1, 0)])
 def test_gradients_of_nothing(tuned, samples, width):
     tables = named("t", [random((4, 3), f64), random((3, width), f64)])

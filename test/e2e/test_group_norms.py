@@ -38,6 +38,7 @@ def check(target, x, groups, last, parameters=f32, variance=False):
     )
 
 
+@pytest.mark.slow_on_cuda
 @LAYOUTS
 @pytest.mark.parametrize(
     ("shape", "groups"),

@@ -93,6 +93,7 @@ def test_the_clamp_passes_gradient(target):
     check_functions(functions, [*inputs.values(), np.ones((2, 1), f32)], [Near([[1], [0]], f32)])
 
 
+@pytest.mark.slow_on_cuda
 @pytest.mark.parametrize(
     ("inputs", "classes"), [(default_tree(6), 6), (custom_tree(), None)], ids=["default", "custom"]
 )

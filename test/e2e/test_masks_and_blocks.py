@@ -67,5 +67,6 @@ def test_empty_blocks_take_their_rows(target):
     check_block_diag(target, blocks, [[1, 2, 0], [0, 0, 0], [0, 0, 3], [0, 0, 4]])
 
 
+@pytest.mark.slow_on_cuda
 def test_a_thousand_blocks(tuned):
     check_block_diag(tuned, [random((2, 2), seed=n) for n in range(1000)])

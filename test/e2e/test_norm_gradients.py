@@ -45,6 +45,7 @@ def check_layer_norm(target, x, parameters=f32, slack=4):
     check_functions(functions, [*inputs.values(), grad], nears)
 
 
+@pytest.mark.slow_on_cuda
 @pytest.mark.parametrize(
     "shape", [(1, 1), (1100, 33), (2, 35, 128), (9, 1031), (3, 9001), (0, 8)], ids=str
 )

@@ -111,6 +111,7 @@ def test_a_long_sum_of_like_terms(target, dtype):
     target.check(graph, {"x": x}, {"y": Near(np.ones(x.shape), dtype)})
 
 
+@pytest.mark.slow_on_cuda
 def test_one_huge_row(tuned):
     check_layer_norm(tuned, {"x": 100 + random((1, 3_000_001))}, slack=4)
 

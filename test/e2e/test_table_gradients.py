@@ -41,6 +41,7 @@ def test_embedding_by_differences(target, shape):
     check_gradients(target, lookup(), inputs, reference.embedding)
 
 
+@pytest.mark.slow_on_cuda
 @pytest.mark.parametrize("mode", ["sum", "mean", "max"])
 @pytest.mark.parametrize("form", ["offsets", "last", "2-D"])
 def test_bags_by_differences(target, mode, form):
@@ -137,6 +138,7 @@ def test_the_cost_of_a_sparse_gradient_is_free_of_the_height(native):
         assert function.workspace_size(table, ids, grad) < 64 << 10
 
 
+@pytest.mark.slow_on_cuda
 def test_a_table_that_is_read_twice(target):
     inputs = {
         "table": random((30, 4)),
@@ -178,6 +180,7 @@ def test_no_bags(target):
     check_table(target, bag("mean", inputs), inputs, np.zeros((0, 2), f32), [np.zeros_like(W)])
 
 
+@pytest.mark.slow_on_cuda
 @pytest.mark.parametrize(
     ("ids", "offsets", "message"),
     [
