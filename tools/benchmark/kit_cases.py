@@ -43,7 +43,6 @@ STREAM = (
     "registers=-1",
     "vectors=2,registers=-1",
     "vectors=2,block=256",
-    "vectors=1,block=256",
 )
 GATHER = (
     "in-flight=4",
@@ -53,7 +52,6 @@ GATHER = (
     "block=64",
     "registers=-1",
     "in-flight=4,registers=-1",
-    "in-flight=2",
     "vectors=4",
 )
 
