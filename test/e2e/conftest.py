@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+import quick_suite
 from device import CudaTarget
 from harness import Target
 
@@ -24,9 +25,8 @@ TARGETS = {
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    for item in items:
-        if item.get_closest_marker("slow_on_cuda") and "cuda" in item.callspec.id.split("-"):
-            item.add_marker(pytest.mark.full)
+    for item in quick_suite.left_out(items):
+        item.add_marker(pytest.mark.full)
 
 
 @pytest.fixture(params=TARGETS.values(), ids=TARGETS.keys())

@@ -150,6 +150,7 @@ def test_the_first_offset_of_every_bag_is_checked(tuned):
         pool(*(inputs | {"offsets139": np.array([1])}).values())
 
 
+@pytest.mark.slow_on_cuda
 @pytest.mark.parametrize("weighted", [False, True])
 def test_gradients(target, weighted):
     tables, features = named("t", [random((4, 3), f64), random((3, 2), f64)]), [0, 1, 0]

@@ -80,7 +80,10 @@ def compile_a_changed_graph(seed):
     return sluice(*words, input=text, check=False, preexec_fn=capped), f"{flags}\n{text}"
 
 
-@pytest.mark.parametrize("first_seed", range(0, 400, 50))
+@pytest.mark.parametrize(
+    "first_seed",
+    [0, 50, 100, *(pytest.param(x, marks=pytest.mark.full) for x in range(150, 400, 50))],
+)
 def test_changed_graphs_never_crash(first_seed):
     statuses = set()
     for seed in range(first_seed, first_seed + 50):

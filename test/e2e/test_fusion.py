@@ -39,6 +39,7 @@ def test_bert_embeddings(target):
     assert_matches(example(target, "bert_embeddings")(*inputs)[0], Near(y, f32))
 
 
+@pytest.mark.slow_on_cuda
 @pytest.mark.parametrize("rows", [3, 1100])
 def test_add_rms_norm_rounds_the_sum_first(target, rows):
     x, residual, scale = inputs = add_rms_inputs(rows)

@@ -26,6 +26,7 @@ def run(python, folder, *flags):
     return subprocess.run([python, "run.py", *flags], cwd=folder, capture_output=True, text=True)
 
 
+@pytest.mark.full
 def test_the_script_checks_and_races(python, tmp_path):
     build(python, tmp_path, "--target", "cpu", "--shrink", "256")
     result = run(python, tmp_path, "--no-compile", "--json", "times.json")
@@ -37,6 +38,14 @@ def test_the_script_checks_and_races(python, tmp_path):
         "copy",
         "eager",
     }
+
+
+def test_the_script_finds_a_wrong_kernel(python, tmp_path):
+    build(
+        python, tmp_path, "--target", "cpu", "--shrink", "256", "bag-dram", "check-bag-max-3-open"
+    )
+    result = run(python, tmp_path, "--no-compile")
+    assert result.returncode == 0 and "2 of 2 cases agree" in result.stdout, result.stderr
 
     # The same signature, but it takes the maximum.
     wrong = tmp_path / "libraries/check-bag-max-3-open.0.so"

@@ -111,11 +111,13 @@ def test_scalar_tolerances(tuned, diagonal, tolerances, rank):
     )
 
 
+@pytest.mark.slow_on_cuda
 def test_a_tie_does_not_count(tuned):
     sizes = np.arange(1, 200, dtype=f64)
     check(tuned, sizes[:, None, None] * np.diag([3, 1, 1])[:, ::-1], [1] * 199, atol=sizes)
 
 
+@pytest.mark.slow_on_cuda
 def test_no_square_underflows(tuned):
     check(tuned, np.diag([1, 1e-200, 0]), 2, tol=np.float32(0))
 
@@ -129,6 +131,7 @@ def test_tensor_tolerances(target):
     check(target, x, reference.matrix_rank(x, **tolerances), **tolerances)
 
 
+@pytest.mark.slow_on_cuda
 @pytest.mark.parametrize("side", [5, 50])
 def test_hermitian_reads_the_lower_triangle(tuned, side):
     vectors = random((side, 3), f64)
@@ -144,6 +147,7 @@ def test_empty(target, shape, ranks):
     check(target, np.zeros(shape, f32), ranks)
 
 
+@pytest.mark.slow_on_cuda
 def test_errors(target):
     inputs = {"x": np.ones((40, 2, 2), f32), "atol": np.zeros(40, f32)}
     function = target.function(graph(inputs), inputs, {"rank": np.zeros(40, np.int64)})

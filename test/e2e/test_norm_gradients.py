@@ -97,6 +97,7 @@ def test_a_residual_stream(target):
     check_gradients(target, body, inputs, forward, names=("sum", "y"))
 
 
+@pytest.mark.slow_on_cuda
 def test_a_bag_and_its_norm(target):
     inputs = {"table": random((6, 5), f64), "ids": random_ids((4, 3), 6), **affine(5, f64)}
     body = """%x = sluice.embedding_bag mean %table[%ids] : ($table, $ids) -> $y

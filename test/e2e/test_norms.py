@@ -140,6 +140,7 @@ def test_cast_before_scale_rounds_twice(target):
     target.check(graph, inputs, {"y": y})
 
 
+@pytest.mark.slow_on_cuda
 def test_a_row_does_not_depend_on_its_batch(target):
     # Large enough for threads and for streaming stores.
     inputs = {"x": random((3000, 768)), **affine(768)}

@@ -16,13 +16,13 @@ def check(first_seed):
     assert not reports, "\n".join(reports)
 
 
-@pytest.mark.parametrize("first_seed", range(0, 200, fuzz.BATCH))
+@pytest.mark.parametrize("first_seed", range(0, 100, fuzz.BATCH))
 def test_random_graphs(first_seed):
     check(first_seed)
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("first_seed", range(200, 700, fuzz.BATCH))
+@pytest.mark.parametrize("first_seed", range(100, 700, fuzz.BATCH))
 def test_more_random_graphs(first_seed):
     check(first_seed)
 

@@ -16,7 +16,7 @@ BODIES = {
 }
 
 
-@pytest.mark.parametrize("dtype", [f32, bf16], ids=str)
+@pytest.mark.parametrize("dtype", [f32, pytest.param(bf16, marks=pytest.mark.full)], ids=str)
 @pytest.mark.parametrize("name", BODIES)
 def test_a_sample_does_not_depend_on_its_batch(native, name, dtype):
     # The whole batch is large enough for its result to stream.

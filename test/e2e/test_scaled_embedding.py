@@ -76,6 +76,7 @@ def test_a_bad_id(target, id_type, shown):
         function(*inputs.values())
 
 
+@pytest.mark.slow_on_cuda
 def test_gradients_by_differences(target):
     inputs = operands(f64, np.uint8, np.array([1.7, -0.3]), width=2)
     check_gradients(target, BOTH, inputs, forward)

@@ -74,6 +74,7 @@ def test_types_dense_and_sparse(tuned, dtype):
     check_table(tuned, bag("sum", inputs, "sparse"), inputs, grad, sparse)
 
 
+@pytest.mark.slow_on_cuda
 @pytest.mark.parametrize("height", [1, 255, 256, 70000])
 def test_skewed_ids_and_several_chunks(target, height):
     ids = np.minimum(np.random.default_rng(0).zipf(1.3, 9001) - 1, height - 1) * 7919 % height
@@ -94,12 +95,14 @@ def test_a_rows_bits_do_not_depend_on_other_ids(tuned):
     )
 
 
+@pytest.mark.slow_on_cuda
 def test_halves_are_summed_in_f32(tuned):
     inputs = {"table": np.zeros((2, 3), np.float16), "ids": np.ones(4096, np.int64)}
     expected = np.array([[0] * 3, [4096] * 3], np.float16)
     check_table(tuned, lookup(), inputs, np.ones((4096, 3), np.float16), [expected])
 
 
+@pytest.mark.slow_on_cuda
 def test_scaled_by_frequency(target):
     inputs = {"table": W, "ids": np.array([[0, 0, 0, 0, 2]])}
     expected = np.array([[1, 1], [0, 0], [1, 1], [0, 0]], f32)
@@ -166,6 +169,7 @@ def test_max_goes_to_the_first_winner(target):
     check_table(target, bag("max", inputs), inputs, np.ones((2, 3), f32), [expected])
 
 
+@pytest.mark.slow_on_cuda
 def test_max_norm_scales_only_the_weights_gradient(target):
     inputs = {"table": np.array([[6, 8]], f32), "ids": np.zeros((1, 2), np.int64)}
     inputs["weights"] = np.array([[1, 2]], f32)

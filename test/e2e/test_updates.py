@@ -124,6 +124,7 @@ def test_the_rest_of_the_graph_sees_the_old_rows(target):
     target.check(body, step.inputs, step.outputs | outputs, forms=[False])
 
 
+@pytest.mark.slow_on_cuda
 def test_no_samples(tuned):
     step = Step("adagrad", [random((3, 4))], np.zeros(0, np.int64), np.zeros(1, np.int64))
     assert_same_bits(step.check(tuned)[0], step.tables["t0"])

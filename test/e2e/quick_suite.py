@@ -1,0 +1,28 @@
+"""Which runs of a test on several targets are left to `./dev test --full`."""
+
+import zlib
+from collections import defaultdict
+
+TARGET_FIXTURES = {"target", "vectorized", "tuned"}
+SAMPLED_TARGETS = {"avx512", "plain", "cuda"}
+ONE_CASE_IN = 4
+
+
+def sampled_target(item):
+    if not TARGET_FIXTURES.intersection(item.fixturenames):
+        return None
+    return next((word for word in item.callspec.id.split("-") if word in SAMPLED_TARGETS), None)
+
+
+def left_out(items):
+    cases = defaultdict(list)
+    for item in items:
+        if (target := sampled_target(item)) and not item.get_closest_marker("full"):
+            cases[item.path, item.originalname, target].append(item)
+    for (*_, target), runs in cases.items():
+        if target == "cuda" and runs[0].get_closest_marker("slow_on_cuda"):
+            yield from runs
+            continue
+        # Every fourth in the written order could pick the same value of a parameter each time.
+        runs.sort(key=lambda item: zlib.crc32(item.name.encode()))
+        yield from (item for place, item in enumerate(runs) if place % ONE_CASE_IN)
