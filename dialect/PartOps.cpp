@@ -31,7 +31,15 @@ ResultShapes ReduceOp::inferShapes(ShapeRules &rules, Adaptor op) {
       return rules.fail("expects the last axis alone, or any of the others");
     extents[axis] = 1;
   }
-  return oneResult(extents, wideTypeOf(input));
+  return oneResult(extents, op.getKind() == Reduction::Squares
+                                ? Float64Type::get(input.getContext())
+                                : wideTypeOf(input));
+}
+
+ResultShapes SoftmaxOp::inferShapes(ShapeRules &rules, Adaptor op) {
+  if (op.getAxis() < 0 || op.getAxis() >= rankOf(op.getInput()))
+    return rules.fail("expects an axis of the input, counted from the front");
+  return oneResult(rules.shapeOf(op.getInput()), elementTypeOf(op.getInput()));
 }
 
 ResultShapes KeepRowsOp::inferShapes(ShapeRules &rules, Adaptor op) {

@@ -2,18 +2,28 @@
 include "PadOps.td"
 
 def Sluice_Reduction : I32Enum<"Reduction", "what a reduction finds", [
-    I32EnumCase<"Sum", 0, "sum">, I32EnumCase<"Max", 1, "max">, I32EnumCase<"Dot", 2, "dot">]> {
+    I32EnumCase<"Sum", 0, "sum">, I32EnumCase<"Max", 1, "max">, I32EnumCase<"Dot", 2, "dot">,
+    I32EnumCase<"Squares", 3, "squares">]> {
   let cppNamespace = "::sluice";
 }
 def Sluice_ReductionAttr : EnumAttr<Sluice_Dialect, Sluice_Reduction, "reduction">;
 
 def Sluice_ReduceOp : Sluice_PartOp<"reduce"> {
   let summary = "Reduces the last axis, or any of the others, to extent 1";
-  let description = [{ `dot` takes two inputs. The result has the accumulation type. }];
+  let description = [{
+    `dot` takes two inputs. The result has the accumulation type, but `squares` gives its sum of
+    squares in f64, which holds that of any narrower floats.
+  }];
   let arguments = (ins Sluice_ReductionAttr:$kind, Variadic<Sluice_FloatTensor>:$inputs,
                        DenseI64ArrayAttr:$axes);
   let results = (outs Sluice_FloatTensor:$result);
   let assemblyFormat = "`` $kind $inputs `over` $axes attr-dict `:` functional-type(operands, results)";
+}
+
+def Sluice_SoftmaxOp : Sluice_PartOp<"softmax"> {
+  let summary = "A softmax along `axis`, which rounds once";
+  let arguments = (ins Sluice_FloatTensor:$input, Sluice_IntAttr:$axis);
+  let results = (outs Sluice_FloatTensor:$result);
 }
 
 def Sluice_KeepRowsOp : Sluice_PartOp<"keep_rows"> {

@@ -6,8 +6,10 @@ sluice_add_library(sluice_passes
   Support/GraphShapes.cpp
   Support/IdChecks.cpp
   Support/Real.cpp
+  Support/Rescaling.cpp
   Support/Retype.cpp
   Support/Signature.cpp
+  Support/Sums.cpp
 
   Prepare/CheckGraph.cpp
   Prepare/CheckShapes.cpp
@@ -21,8 +23,10 @@ sluice_add_library(sluice_passes
 
   Compose/Collections.cpp
   Compose/Decompositions.cpp
+  Compose/HalfTotals.cpp
   Compose/Ids.cpp
   Compose/LpNorms.cpp
+  Compose/Softmax.cpp
   Compose/TreePaths.cpp
 
   Gradient/Backward.cpp

@@ -57,13 +57,15 @@ def CheckShapesPass : Pass<"sluice-check-shapes", "::mlir::func::FuncOp"> {
 }
 
 def FindSoftmaxPass : Pass<"sluice-find-softmax", "::mlir::func::FuncOp"> {
-  let summary = "Turns a softmax over a triangular mask, written in plain ops, into `sluice.causal_softmax`";
+  let summary = "Turns a softmax that is written in plain ops into one op, which rounds once";
   let description = [{
-    The softmax is along the last axis: `exp(z - max(z))`, divided by its sum. `z` selects -infinity
-    where a `sluice.tril`, a `sluice.triu` or a comparison of positions says so, or adds it there.
-    The op rounds only once. It gives no NaN for a masked element, or because of one, where the plain
-    form would.
+    It finds `exp(z - max(z))` divided by its sum, along any axis, and gives `sluice.softmax`.
+
+    Along the last axis, `z` may select -infinity where a `sluice.tril`, a `sluice.triu` or a
+    comparison of positions says so, or add it there. That gives `sluice.causal_softmax`, which has
+    no NaN for a masked element, or because of one, where the plain form would.
   }];
+  let options = [Option<"masks", "masks", "bool", "true", "Look for triangular masks too">];
   let dependentDialects = ["::mlir::linalg::LinalgDialect", "::sluice::SluiceDialect"];
 }
 
@@ -84,8 +86,9 @@ def DecomposePass : Pass<"sluice-decompose", "::mlir::func::FuncOp"> {
   let summary = "Leaves only ops whose row is their last axis, and no use of a tensor for its shape";
   let description = [{
     A norm over several axes becomes a reshape, a norm and a reshape. An op that is made of others,
-    such as `sluice.hsigmoid_loss`, becomes those. A `linalg` sum of f32 or f64 rows that starts from
-    zero becomes `sluice.reduce`, and bags that are concatenated become `sluice.pool_bags`.
+    such as `sluice.hsigmoid_loss`, becomes those. A `linalg` sum of rows that starts from zero
+    becomes `sluice.reduce`, and any other reduction in f16 or bf16 becomes one in f32. Bags that
+    are concatenated become `sluice.pool_bags`.
     `tensor.dim` is left only on arguments, and an `outs` operand that is never read becomes
     `tensor.empty`, so every other use of a tensor reads it.
   }];

@@ -67,8 +67,7 @@ void buildLinalgPipeline(OpPassManager &pm, const PipelineOptions &options) {
   graph.addPass(createDefineArithmeticPass());
   graph.addPass(createCheckShapesPass());
   graph.addPass(createCanonicalizerPass());
-  if (!options.plain)
-    graph.addPass(createFindSoftmaxPass());
+  graph.addPass(createFindSoftmaxPass({.masks = !options.plain}));
   if (!options.gradients.empty()) {
     pm.addPass(createDifferentiatePass({options.gradients}));
     pm.addPass(createSpecializePass({options.shapes}));

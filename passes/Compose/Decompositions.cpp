@@ -2,6 +2,7 @@
 #include "Compose/Collections.h"
 #include "Compose/Ids.h"
 #include "Compose/LpNorms.h"
+#include "Compose/Softmax.h"
 #include "Compose/TreePaths.h"
 #include "Prepare/Formula.h"
 
@@ -40,10 +41,11 @@ Values decomposeVectorNorm(GraphBuilder &graph, VectorNormOp op) {
 
 Values decomposeNormalize(GraphBuilder &graph, NormalizeOp op) {
   int64_t axis = fromEndIfNegative(op.getAxis(), rankOf(op));
-  Value norm = buildNorm(graph, op.getInput(), op.getP(), axis);
-  return {graph.map({op.getInput(), Read::spread(norm, axis)}, [&](const Elements &at) {
-    return divideByNorm(at[0], at[1], op.getEps()).to(elementTypeOf(op));
-  })};
+  return {buildNormalize(graph, op.getInput(), op.getP(), axis, op.getEps())};
+}
+
+Values decomposeSoftmax(GraphBuilder &graph, SoftmaxOp op) {
+  return {buildSoftmax(graph, op.getInput(), op.getAxis())};
 }
 
 /// As a plain loop, the sum of a row would wait for each addition in turn.
@@ -52,7 +54,7 @@ Values decomposeRowSum(GraphBuilder &graph, linalg::GenericOp op) {
   if (op.getNumDpsInputs() != 1 || op.getNumDpsInits() != 1 || op.getNumLoops() == 0)
     return {};
   auto add = body.getTerminator()->getOperand(0).getDefiningOp<arith::AddFOp>();
-  if (!add || body.getOperations().size() != 2 || add.getType().getIntOrFloatBitWidth() < 32 ||
+  if (!add || body.getOperations().size() != 2 ||
       !llvm::all_of(body.getArguments(),
                     [&](Value each) { return llvm::is_contained(add->getOperands(), each); }))
     return {};
@@ -135,7 +137,7 @@ void addAll(RewritePatternSet &patterns) {
 
 void populateDecompositions(RewritePatternSet &patterns) {
   addAll<joinNormalizedAxes<LayerNormOp>, joinNormalizedAxes<RmsNormOp>, decomposeVectorNorm,
-         decomposeNormalize, decomposeRowSum, decomposeScaledEmbedding, decomposeHSigmoidLoss,
+         decomposeNormalize, decomposeSoftmax, decomposeRowSum, decomposeScaledEmbedding, decomposeHSigmoidLoss,
          gatherBags, decomposeUpdate>(patterns);
   patterns.add(ZeroPad1dOp::canonicalize).add(ZeroPad2dOp::canonicalize);
   patterns.add(ZeroPad3dOp::canonicalize);

@@ -5,7 +5,7 @@
 namespace sluice {
 
 /// A plain loop adds in one chain, whose error grows with its length. This makes each sum of the
-/// sweep collect what its steps round away, and add that at the end.
+/// sweep a `CompensatedSum`.
 void compensateSums(mlir::linalg::GenericOp sweep);
 
 } // namespace sluice

@@ -4,6 +4,7 @@
 #include "Cpu/Steps.h"
 #include "Passes.h"
 #include "Rows/Sweep.h"
+#include "Support/Sums.h"
 #include "Vector/Footprint.h"
 #include "Vector/Totals.h"
 
@@ -20,8 +21,9 @@ constexpr int64_t unroll = 4;
 /// Enough independent totals to keep two pipes of latency 4 busy. A sweep's reductions share them.
 /// With `chunkColumns` and `narrowLanes`, it fixes the order of every reduction.
 constexpr int64_t reductionUnroll = 8;
-/// A long reduction starts afresh this often, which bounds its rounding error.
-constexpr int64_t chunkColumns = 4096;
+/// A long reduction starts afresh for each chunk, and so does the merging of chunks for each
+/// section. Short chains bound the rounding error.
+constexpr int64_t chunkColumns = 4096, sectionColumns = chunkColumns * maxChainLength;
 /// For a strip of unknown length, in a kernel that does not pool.
 constexpr int64_t maxSumRegisters = 8;
 /// The last vector width that a tail tries before single columns.
@@ -210,11 +212,16 @@ private:
     auto emitWide = [&] {
       Values identities = totals.emitIdentities(b, block);
       done = endOfWholeSteps(each * lanes, length);
-      Values partials =
-          emitFor(b, 0, done, chunkColumns, identities, [&](Index first, ValueRange merged) {
-            Values chunk = emitLoop(first, min(first + chunkColumns, done), block, identities);
-            return totals.emitMerge(b, merged, chunk);
-          });
+      auto mergeParts = [&](Index begin, Index end, int64_t columns, auto emitPart) {
+        return emitFor(b, begin, end, columns, identities, [&](Index first, ValueRange merged) {
+          return totals.emitMerge(b, merged, emitPart(first, min(first + columns, end)));
+        });
+      };
+      Values partials = mergeParts(0, done, sectionColumns, [&](Index begin, Index end) {
+        return mergeParts(begin, end, chunkColumns, [&](Index first, Index last) {
+          return emitLoop(first, last, block, identities);
+        });
+      });
       for (int64_t width : {2 * lanes, lanes})
         partials =
             emitSteps(cutIntoPieces(width, lanes), length, totals.emitFold(b, partials, width));

@@ -117,7 +117,11 @@ bool Accesses::sharesRow(linalg::GenericOp sweep) const {
 }
 
 bool Accesses::isStable(Value view) const {
-  return llvm::count_if(of(rootOf(view)), std::mem_fn(&Access::writes)) <= 1;
+  ArrayRef<Access> all = of(rootOf(view));
+  // A write by another way would leave behind what was read before it.
+  return llvm::count_if(all, std::mem_fn(&Access::writes)) <= 1 &&
+         llvm::none_of(all.drop_front(),
+                       [&](Access access) { return access.writes && access.view != view; });
 }
 
 Value Accesses::findForwardedView(memref::LoadOp load) const {

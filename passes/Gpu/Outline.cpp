@@ -2,6 +2,7 @@
 #include "Gpu/Kernels.h"
 #include "Gpu/Team.h"
 #include "Passes.h"
+#include "Rows/Sweep.h"
 #include "Llvm/Plan.h"
 
 using namespace mlir;
@@ -26,8 +27,7 @@ public:
 
   void run() {
     b.setLoc(kernel.getLoc());
-    if (!members.constant())
-      forbidUnrolling();
+    forbidUnrolling(/*everywhere=*/!members.constant());
     kernel.walk([&](CountBadIdsOp op) {
       b.setInsertionPoint(op);
       record().add(gpu_kernel::BadIds, {b, op.getCount()}, gpu_kernel::deviceScope);
@@ -61,13 +61,17 @@ public:
 private:
   Words record() { return {b, function.getArgument(gpu_kernel::ErrorRecord)}; }
 
-  /// For a team that is sized at launch. Its loops carry several vectors already, and more spill.
-  void forbidUnrolling() {
+  /// Unrolling takes registers. A loop that seldom runs does not repay them, and those of a team
+  /// that is sized at launch carry several vectors already.
+  void forbidUnrolling(bool everywhere) {
     MLIRContext *context = b.getContext();
     auto never = LLVM::LoopUnrollAttr::get(context, b.getBoolAttr(true), {}, {}, {}, {}, {}, {});
     auto annotation = LLVM::LoopAnnotationAttr::get(context, {}, {}, {}, never, {}, {}, {}, {}, {},
                                                     {}, {}, {}, {}, {}, {});
-    kernel.walk([&](scf::ForOp loop) { loop->setAttr("loop_annotation", annotation); });
+    kernel.walk([&](scf::ForOp loop) {
+      if (everywhere || loop->hasAttr(seldomAttrName))
+        loop->setAttr("loop_annotation", annotation);
+    });
   }
 
   /// Puts the row in front of each check's position.

@@ -73,8 +73,8 @@ private:
       totals += sweep.getNumDpsInits() *
                 std::ssize(SetVector<Value>(llvm::from_range, sweep.getInputs()));
     sweep.walk([&](Operation *op) {
-      hasLongArithmetic |=
-          isa<math::PowFOp, math::ExpOp, arith::DivFOp>(op) && op->getResult(0).getType().isF64();
+      hasLongArithmetic |= isa<math::PowFOp>(op) || (isa<math::ExpOp, arith::DivFOp>(op) &&
+                                                     op->getResult(0).getType().isF64());
     });
     Index &widest = isReduction ? reducedWidth : mappedWidth;
     Value view = isReduction ? sweep->getOperand(0) : sweep.getOutputs().front();

@@ -1,4 +1,5 @@
 #include "Gpu/SweepDistributor.h"
+#include "Support/Sums.h"
 #include "Rows/Row.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -118,8 +119,9 @@ void SweepDistributor::run() {
     Index end = edges.is(0) ? vectors : max(vectors, vector + (edges - edge) * spread);
     partials =
         emitFor(b, vector, end, members * spread, partials, [&](Index next, ValueRange carried) {
-          return emitStep(slicesAt(next, edge + (next - vector) / spread), carried,
-                          /*holds=*/false);
+          Values stepped = emitStep(slicesAt(next, edge + (next - vector) / spread), carried,
+                                    /*holds=*/false);
+          return endLongChains(next + members * spread, stepped);
         });
   }
   if (!totals.empty())
@@ -295,10 +297,29 @@ Values SweepDistributor::accumulate(const Slices &slices, ArrayRef<Values> opera
   return partials;
 }
 
-void SweepDistributor::storeTotals(ValueRange partials) {
+Values SweepDistributor::mergeIntoEdgeTotals(ValueRange partials) {
   size_t count = partials.size() / 2;
-  Values own = totals.emitMerge(b, totals.emitFold(b, partials.take_front(count), 1),
-                                partials.take_back(count));
+  return totals.emitMerge(b, totals.emitFold(b, partials.take_front(count), 1),
+                          partials.take_back(count));
+}
+
+/// Starts the vector totals afresh whenever this thread has added `maxChainLength` vectors to them.
+Values SweepDistributor::endLongChains(Index nextVector, ValueRange partials) {
+  Index members = state.team->size(), period = members * maxChainLength;
+  if (totals.empty() || (vectors <= period).is(true))
+    return partials;
+  return emitIf(
+      b, lowBits(b, nextVector, period) < members,
+      [&] {
+        Values fresh = totals.emitIdentities(b, Piece{0, lanes});
+        fresh.append(mergeIntoEdgeTotals(partials));
+        return fresh;
+      },
+      [&] { return Values(partials); });
+}
+
+void SweepDistributor::storeTotals(ValueRange partials) {
+  Values own = mergeIntoEdgeTotals(partials);
   for (Value &total : own)
     total = vector::ExtractOp::create(b, total, 0);
   Values merged = state.team->emitMerge(

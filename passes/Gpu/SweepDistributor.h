@@ -32,8 +32,8 @@ struct TeamState {
 /// turn, and edge columns before and after them, which they take singly. A step is a few vectors
 /// and one edge column, whose loads are all in flight together.
 ///
-/// A thread adds up its vectors in order, and its edge columns apart from them. So the bits of a
-/// reduction depend on the team and the lanes, but not on steps or alignment.
+/// A thread adds up its vectors in order, in chains of a fixed length, and its edge columns apart
+/// from them. So the bits of a reduction depend on the team and the lanes, but not on steps or alignment.
 class SweepDistributor {
 public:
   SweepDistributor(TeamState &state, mlir::linalg::GenericOp sweep, const LaneAnalysis &analysis,
@@ -56,6 +56,8 @@ private:
   void writeTurned(const Place &start, const Slice &slice, mlir::Value value);
   void hold(mlir::Value view, mlir::ValueRange values);
   Values accumulate(const Slices &slices, llvm::ArrayRef<Values> operands, Values partials);
+  Values mergeIntoEdgeTotals(mlir::ValueRange partials);
+  Values endLongChains(Index nextVector, mlir::ValueRange partials);
   void storeTotals(mlir::ValueRange partials);
 
   TeamState &state;

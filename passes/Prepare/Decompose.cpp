@@ -1,4 +1,5 @@
 #include "Compose/Decompositions.h"
+#include "Compose/HalfTotals.h"
 #include "Passes.h"
 #include "Rows/RowOpInterface.h"
 #include "Support/GraphShapes.h"
@@ -50,8 +51,10 @@ struct DecomposePass : impl::DecomposePassBase<DecomposePass> {
     populateDecompositions(patterns);
     Emitter b(function.getLoc(), &getContext());
     GraphShapes shapes(b, GraphShapes::Checks::AlreadyEmitted);
-    if (failed(applyPatternsGreedily(function, std::move(patterns))) ||
-        failed(shapes.resolve(function)))
+    if (failed(applyPatternsGreedily(function, std::move(patterns))))
+      return signalPassFailure();
+    widenHalfTotals(function);
+    if (failed(shapes.resolve(function)))
       return signalPassFailure();
     for (auto generic : function.getOps<linalg::GenericOp>())
       dropUnreadDestinations(b, shapes, generic);

@@ -39,27 +39,37 @@ struct Linear {
 /// Reads the formula of one op's result. What it emits on the way is dead unless it succeeds.
 class Matcher {
 public:
-  Matcher(Emitter &b, linalg::GenericOp root) : b(b), result{root.getResult(0), {}} {
+  Matcher(Emitter &b, linalg::GenericOp root, int64_t axis)
+      : b(b), result{root.getResult(0), {}}, axis(axis), column(b.getAffineDimExpr(axis)) {
     llvm::append_range(result.index, b.getMultiDimIdentityMap(rankOf(result.tensor)).getResults());
-    row = result.index[result.index.size() - 2];
-    column = result.index.back();
+    if (axis > 0)
+      row = result.index[axis - 1];
   }
 
   /// The op that computes the same, or null.
-  Value rewrite() {
-    std::optional<Element> masked = findSoftmaxInput();
-    std::optional<Formula> formula = masked ? Formula::of(*masked) : std::nullopt;
+  Value rewrite(bool findsMasks) {
+    std::optional<Element> input = findSoftmaxInput();
+    if (!input)
+      return nullptr;
+    bool isAlongRows = row && column == result.index.back();
+    if (Value causal = findsMasks && isAlongRows ? rewriteMasked(*input) : nullptr)
+      return causal;
+    return SoftmaxOp::create(b, input->tensor, axis);
+  }
+
+private:
+  Value rewriteMasked(const Element &masked) {
+    std::optional<Formula> formula = Formula::of(masked);
     std::optional<std::pair<Formula, Triangle>> parts =
         formula ? splitMask(*formula) : std::nullopt;
     if (!parts || !parts->second.isLower)
       return nullptr;
     // Scores that are no tensor of their own come through the mask, which the op never reaches.
     std::optional<Element> scores = parts->first.asElement();
-    Value input = scores && scores->index == result.index ? scores->tensor : masked->tensor;
+    Value input = scores && scores->index == result.index ? scores->tensor : masked.tensor;
     return CausalSoftmaxOp::create(b, input, parts->second.diagonal.toValue(b));
   }
 
-private:
   std::optional<Element> findSoftmaxInput() const {
     std::optional<Formula> whole = Formula::of(result);
     if (!whole)
@@ -239,16 +249,23 @@ private:
 
   Emitter &b;
   Element result;
+  /// The softmax is along `axis`, whose position is `column`. `row` is that of the axis before it.
+  int64_t axis;
   AffineExpr row, column;
 };
 
 struct FindSoftmaxPass : impl::FindSoftmaxPassBase<FindSoftmaxPass> {
+  using Base::Base;
+
   void runOnOperation() override {
     for (auto root : getOperation().getOps<linalg::GenericOp>()) {
-      if (root.getNumResults() != 1 || rankOf(root.getResult(0)) < 2)
+      if (root.getNumResults() != 1)
         continue;
       Emitter b(root.getLoc(), root);
-      if (Value softmax = Matcher(b, root).rewrite())
+      Value softmax;
+      for (int64_t axis = rankOf(root.getResult(0)); !softmax && axis-- > 0;)
+        softmax = Matcher(b, root, axis).rewrite(masks);
+      if (softmax)
         root.getResult(0).replaceAllUsesWith(GraphBuilder(b).fit(softmax, root.getType(0)));
     }
     IRRewriter rewriter(&getContext());

@@ -1,10 +1,12 @@
 #include "Rows/ColumnTotals.h"
+#include "Support/Sums.h"
 
 using namespace mlir;
 
 namespace sluice {
 
-/// Enough to fill a GPU. They merge in two steps, so that no chain of sums is long.
+/// Enough to fill a GPU; there are more only where a chunk would be too long a chain of sums. They
+/// merge in two steps, so that the first is shared out too.
 constexpr int64_t maxChunks = 2048, mergedTogether = 32;
 /// A batch has work to share out already, and each chunk costs a copy of the result.
 constexpr int64_t maxBatchedChunks = 8;
@@ -27,16 +29,23 @@ Index ColumnTotals::bytesOf(Index chunks) const {
 Row ColumnTotals::mergeChunks(const Buffer &partials, Index position, Index begin,
                               Index end) const {
   return {b, shape.width, [=, this](Index column) {
-            return emitFold(begin, end, identity(), [&](Index chunk, Real total) {
-              return merge(total, partials.loadReal({position, chunk, column}));
-            });
+            auto partialOf = [&](Index chunk) { return partials.loadReal({position, chunk, column}); };
+            if (isMax)
+              return emitFold(begin, end, identity(), [&](Index chunk, Real largest) {
+                return maximum(largest, partialOf(chunk));
+              });
+            // There may be any number of chunks.
+            Type wide = b.getF64Type();
+            return emitFold(begin, end, Real::constant(b, wide, 0), [&](Index chunk, Real total) {
+                     return total + partialOf(chunk).to(wide);
+                   }).to(type);
           }};
 }
 
 void ColumnTotals::emit(Terms terms, Sink sink) {
   Index grain(b, GrainOp::create(b, Grain::Rows).getResult());
-  Index chunkRows =
-      max(grain, divideCeil(shape.numRows, shape.isBatched ? maxBatchedChunks : maxChunks));
+  Index evenRows = divideCeil(shape.numRows, shape.isBatched ? maxBatchedChunks : maxChunks);
+  Index chunkRows = max(grain, min(evenRows, maxChainLength));
   Index chunks = divideCeil(shape.numRows, chunkRows), width = shape.width;
   Partials ofChunks = allocate(chunks);
   Indices extents = shape.batch;

@@ -1,4 +1,5 @@
 #include "Rows/Lookup.h"
+#include "Rows/Moments.h"
 
 using namespace mlir;
 
@@ -52,32 +53,42 @@ void Lookup::prefetch(std::optional<Index> id, Index column) const {
     table.prefetch(*id, column);
 }
 
-Real Lookup::lpNorm(const Row &row) const {
+std::pair<Real, Real> Lookup::scaledNorm(const Row &row) const {
   double p = normType;
-  Real total = sumColumns(b, row.width(), wideType(), [&](Index column, Real partial) {
-    Real x = row.realAt(column);
-    if (p == 2)
-      return fma(x, x, partial);
-    if (std::isinf(p))
-      return maximum(partial, abs(x));
-    return partial + (p == 1 ? abs(x) : pow(abs(x), p));
+  Type type = wideType();
+  if (p == 2) {
+    // Far below `maxNorm`, the norm need not be exact.
+    Moments squares = findSquares(b, row, type, {type, *maxNorm * *maxNorm * 0x1p-24});
+    return {sqrt(squares.spread), squares.scale};
+  }
+  Real largest = sumColumns(b, row.width(), type, [&](Index column, Real so) {
+    return maximum(so, abs(row.realAt(column)));
   });
-  if (p == 2)
-    return sqrt(total);
-  return p == 1 || std::isinf(p) ? total : pow(total, 1 / p);
+  Real scale = Rescaling(type, 1).scaleFor(largest * largest);
+  if (std::isinf(p))
+    return {largest * scale, scale};
+  // No power of a share of the largest element can overflow.
+  Real unit = select((largest > 0) & (largest < infinity), largest, 1);
+  Real total = sumColumns(b, row.width(), type, [&](Index column, Real partial) {
+    Real size = abs(row.realAt(column));
+    return partial + (p == 1 ? size * scale : pow(size / unit, p));
+  });
+  return {p == 1 ? total : pow(total, 1 / p) * (unit * scale), scale};
 }
 
 Row Lookup::readWideRow(Index id) const {
-  Row stored = maxNorm ? table.keptRow(id) : table.row(id);
-  Value factor;
-  if (maxNorm) {
-    Real norm = lpNorm(stored);
-    factor = select(norm > *maxNorm, *maxNorm / (norm + 1e-7), 1);
-  }
-  return {b, table.width(), [&b = b, stored, factor, type = wideType()](Index column) -> Value {
-            Value value = convertFloat(b, stored.at(column), type);
-            return factor ? arith::MulFOp::create(b, value, factor) : value;
-          }};
+  Type type = wideType();
+  if (!maxNorm)
+    return {b, table.width(), [&b = b, stored = table.row(id), type](Index column) {
+              return convertFloat(b, stored.at(column), type);
+            }};
+  Row stored = table.keptRow(id);
+  auto [norm, scale] = scaledNorm(stored);
+  Condition isAbove = norm > scale * *maxNorm;
+  // As one number, the two factors could underflow.
+  Real first = select(isAbove, scale, 1);
+  Real second = select(isAbove, *maxNorm / (norm + scale * 1e-7), 1);
+  return {b, table.width(), [=](Index column) { return stored.realAt(column) * first * second; }};
 }
 
 } // namespace sluice

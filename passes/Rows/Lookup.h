@@ -49,7 +49,8 @@ public:
   std::optional<Index> maxLookahead;
 
 private:
-  Real lpNorm(const Row &row) const;
+  /// The norm of the row times a scale, and that scale; see `Rescaling`.
+  std::pair<Real, Real> scaledNorm(const Row &row) const;
 
   BadIds badIds;
 };

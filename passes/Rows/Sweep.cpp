@@ -179,6 +179,10 @@ void runByColumns(Emitter &b, const StoredRow &target, Index start, Index length
   });
 }
 
+Reals toReals(Emitter &b, ValueRange values) {
+  return llvm::map_to_vector<3>(values, [&](Value value) { return Real(b, value); });
+}
+
 Reals reduceColumns(Emitter &b, Index length, ArrayRef<Real> initial,
                     function_ref<Reals(Index, ArrayRef<Real>)> step) {
   if (length.is(0))
@@ -190,11 +194,24 @@ Reals reduceColumns(Emitter &b, Index length, ArrayRef<Real> initial,
   }
   SweepBuilder(b, totals, length)
       .build([&](Index column, ValueRange partials) {
-        auto asReal = [&](Value partial) { return Real(b, partial); };
-        return llvm::to_vector_of<Value>(step(column, llvm::map_to_vector(partials, asReal)));
+        return llvm::to_vector_of<Value>(step(column, toReals(b, partials)));
       })
       .raiseLoads();
   return llvm::map_to_vector<3>(totals, [&](Value total) { return Buffer(b, total).loadReal({}); });
+}
+
+Reals redoUnless(Emitter &b, Condition isGood, ArrayRef<Real> found, function_ref<Reals()> redo) {
+  auto redoSeldom = [&] {
+    Values again = llvm::to_vector_of<Value>(redo());
+    if (!isGood.constant())
+      b.getInsertionBlock()->walk([&](Operation *op) {
+        if (isa<linalg::GenericOp, scf::ForOp>(op))
+          op->setAttr(seldomAttrName, b.getUnitAttr());
+      });
+    return again;
+  };
+  return toReals(
+      b, emitIf(b, isGood, [&] { return llvm::to_vector_of<Value>(found); }, redoSeldom));
 }
 
 Real sumColumns(Emitter &b, Index length, Type type, function_ref<Real(Index, Real)> step) {

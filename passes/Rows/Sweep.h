@@ -11,7 +11,7 @@ namespace sluice {
 /// On a loop that only copies rows into scratch, end to end: along how many axes it takes them.
 constexpr llvm::StringLiteral joinedAxesAttrName = "sluice.joined_axes";
 
-/// On a sweep that repeats an earlier one, for the few rows that need it.
+/// On a sweep or a loop that repeats earlier work, for the few rows that need it.
 constexpr llvm::StringLiteral seldomAttrName = "sluice.seldom";
 
 /// One row of a buffer. A bool is a byte there, and an i1 everywhere else.
@@ -67,10 +67,16 @@ void runByColumns(Emitter &b, const StoredRow &target, Index start, Index length
 
 using Reals = llvm::SmallVector<Real, 3>;
 
+Reals toReals(Emitter &b, mlir::ValueRange values);
+
 /// Folds `length` columns of rows that are in memory into several totals at once. Each step must be
 /// a sum or a `maximum` with its total, or an `fma` onto it: the schedule decides the order.
 Reals reduceColumns(Emitter &b, Index length, llvm::ArrayRef<Real> initial,
                     llvm::function_ref<Reals(Index column, llvm::ArrayRef<Real> totals)> step);
+/// `found` if it `isGood`, and else what `redo` gives. The schedules take its sweeps to run seldom.
+Reals redoUnless(Emitter &b, Condition isGood, llvm::ArrayRef<Real> found,
+                 llvm::function_ref<Reals()> redo);
+
 /// One total of this type, from zero.
 Real sumColumns(Emitter &b, Index length, mlir::Type type,
                 llvm::function_ref<Real(Index column, Real total)> step);

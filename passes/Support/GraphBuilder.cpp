@@ -141,13 +141,18 @@ Value GraphBuilder::fit(Value tensor, Type type) {
 }
 
 Value GraphBuilder::reduce(Reduction kind, ValueRange inputs, ArrayRef<int64_t> axes) {
+  if (axes.empty() && kind == Reduction::Squares)
+    return map({inputs[0]}, [&](const Elements &at) {
+      Real element = at[0].to(b.getF64Type());
+      return element * element;
+    });
   if (axes.empty() && kind != Reduction::Dot)
     return widen(inputs[0]);
   if (axes.empty())
     return map({inputs[0], inputs[1]}, [](const Elements &at) { return at[0] * at[1]; });
   if (axes.size() == 1 || axes.back() != rankOf(inputs[0]) - 1)
     return ReduceOp::create(b, kind, inputs, axes);
-  return reduce(kind == Reduction::Dot ? Reduction::Sum : kind, reduce(kind, inputs, axes.back()),
+  return reduce(kind == Reduction::Max ? kind : Reduction::Sum, reduce(kind, inputs, axes.back()),
                 axes.drop_back());
 }
 

@@ -95,8 +95,7 @@ def transpose(graph, name, x):
 
 @arithmetic
 def reduce(graph, name, x):
-    """A half type would round at each step."""
-    if x.ndim and graph.dtype in (f32, f64):
+    if x.ndim:
         axis = graph.between(0, x.ndim - 1)
         start = graph.like(x.sum(axis).shape)
         operands = f"ins(%{name} : {graph.type(x)}) outs(%{start} : {{}})"
@@ -105,9 +104,7 @@ def reduce(graph, name, x):
             largest(x) + largest(graph.values[start]),
         )
         text = f"linalg.reduce {{ arith.addf }} {operands} dimensions = [{axis}]"
-        # It adds in order, so the error of a long sum grows with the square of its length.
-        terms = x.shape[axis] + 1
-        graph.emit(text, y, scale * terms * max(1, terms / 128))
+        graph.emit(text, y, scale * (x.shape[axis] + 1))
 
 
 @move

@@ -59,7 +59,8 @@ def test_corners(target):
     check_norm(target, np.array(-3, f32), 2)
     check_norm(target, np.zeros((0, 3), f32), 2, [0])
     check_norm(target, np.zeros((3, 0), f32), 1, [1])
-    target.check(vector_norm(2), {"x": np.full(2, 1e30, f32)}, {"y": np.array(inf, f32)})
+    check_norm(target, np.full(2, 1e30, f32), 2)
+    target.check(vector_norm(2), {"x": np.full(2, 3e38, f32)}, {"y": np.array(inf, f32)})
 
 
 def test_an_infinite_order_needs_an_element(native):

@@ -1,5 +1,6 @@
 // Ops that rescale a row or a group by its own statistics.
 #include "Compose/LpNorms.h"
+#include "Compose/Softmax.h"
 #include "Gradient/Backward.h"
 
 using namespace mlir;
@@ -49,21 +50,24 @@ void differentiateVectorNorm(Backward &backward, VectorNormOp op) {
   Value grad = backward.gradOf(op);
   for (int64_t axis : op.getKeepdim() ? Axes() : axes)
     grad = graph.join(grad, axis, axis);
-  Value norm = buildNorm(graph, op.getInput(), op.getP(), axes);
-  backward.add(op.getInput(), buildNormGradient(graph, op.getInput(), op.getP(), axes, norm, grad));
+  backward.add(op.getInput(), buildNormGradient(graph, op.getInput(), op.getP(), axes, grad));
 }
 
 void differentiateNormalize(Backward &backward, NormalizeOp op) {
+  Value x = op.getInput();
+  backward.add(x, buildNormalizeGradient(backward.graph, x, op.getP(),
+                                         fromEndIfNegative(op.getAxis(), rankOf(x)), op.getEps(),
+                                         backward.gradOf(op)));
+}
+
+void differentiateSoftmax(Backward &backward, SoftmaxOp op) {
   GraphBuilder &graph = backward.graph;
-  Value x = op.getInput(), grad = backward.gradOf(op);
-  int64_t axis = fromEndIfNegative(op.getAxis(), rankOf(x));
-  Value norm = buildNorm(graph, x, op.getP(), axis);
-  Value along =
-      graph.map({graph.reduce(Reduction::Dot, {grad, x}, axis), norm},
-                [&](const Elements &at) { return select(at[1] > op.getEps(), at[0] / at[1], 0); });
-  Value parallel = buildNormGradient(graph, x, op.getP(), axis, norm, along);
-  backward.add(x, graph.map({grad, parallel, Read::spread(norm, axis)}, [&](const Elements &at) {
-    return divideByNorm(at[0] - at[1], at[2], op.getEps());
+  int64_t axis = op.getAxis();
+  Value y = buildSoftmax(graph, op.getInput(), axis), grad = backward.gradOf(op);
+  Read level = Read::spread(graph.reduce(Reduction::Dot, {y, grad}, axis), axis);
+  backward.add(op.getInput(), graph.map({y, grad, level}, [](const Elements &at) {
+    Real difference = at[1] - at[2];
+    return at[0] * difference;
   }));
 }
 
@@ -77,7 +81,7 @@ void differentiateCausalSoftmax(Backward &backward, CausalSoftmaxOp op) {
 void registerNormRules(DialectRegistry &registry) {
   attachRules<SluiceDialect, differentiateRowNorm<LayerNormOp>, differentiateRowNorm<RmsNormOp>,
               differentiateGroupNorm<GroupNormOp>, differentiateGroupNorm<InstanceNormOp>,
-              differentiateVectorNorm, differentiateNormalize, differentiateCausalSoftmax>(
+              differentiateVectorNorm, differentiateNormalize, differentiateSoftmax, differentiateCausalSoftmax>(
       registry);
 }
 

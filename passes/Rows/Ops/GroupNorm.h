@@ -41,7 +41,11 @@ private:
   using Recipe = llvm::function_ref<Real(Index)>;
 
   struct Coefficients {
-    Row centre, slope, offset, gradSlope;
+    Row scale, centre, slope, offset, gradSlope;
+  };
+  /// A group's mean is `origin + mean`.
+  struct Merged {
+    Real origin, mean, variance;
   };
 
   Buffer allocateTable() { return kernels.temporary({samples, channels}, type); }
@@ -53,7 +57,8 @@ private:
   /// As the one row `x`, where its channels are too short to pay for a reduction each.
   void measureGroup(Index sample, Index group, const Row &x) const;
   /// Of the forward op. `centreOffset` is how far a channel's centre is from the group's mean.
-  void finishGroup(Index sample, Index group, Real mean, Real variance, Recipe centreOffset) const;
+  void finishGroup(Index sample, Index group, Real mean, Real variance, Real dataScale,
+                   Recipe centreOffset) const;
   void handOverChannel(Index sample, Index channel) const;
   /// All of `count` channels from `at` on, as one row in memory.
   Row flatten(mlir::Value tensor, llvm::ArrayRef<Index> at, Index count) const;
@@ -86,6 +91,11 @@ private:
   void measureTile(llvm::ArrayRef<Buffer> ofTiles, llvm::ArrayRef<Index> place, Index block) const;
   /// In f64, since a large image has too many tiles for one chain of f32 sums.
   void mergeTiles(llvm::ArrayRef<Buffer> ofTiles, Index sample, Index block, Index tiles) const;
+  /// The mean of `term` over a group's channels.
+  Real meanOver(Index group, Recipe term) const;
+  Merged mergeChannels(Index sample, Index group) const;
+  /// For a group whose squares left the range of floats. It is slow, but little code.
+  void measureScaledChannel(Index sample, Index channel, Real dataScale) const;
   void mergeGroup(Index sample, Index group) const;
   void handOver(llvm::ArrayRef<Index> position, const Coefficients &own) const;
   KernelBuilder &kernels;
@@ -93,13 +103,15 @@ private:
   Emitter &b;
   const Norm &norm;
   mlir::Type type;
+  Rescaling rescaling;
   Indices shape;
   bool hasChannelsLast;
   Index samples, channels;
   Indices space;
   Index area, groups, groupSize;
-  /// All are `[samples, channels]`. A result is `(x - centre) * slope + offset + grad * gradSlope`.
-  Buffer centres, slopes, offsets, gradSlopes;
+  /// All are `[samples, channels]`. A result is `(x * scale - centre) * slope + offset`, and a
+  /// gradient is that plus `grad * gradSlope`, times `scale`. The scale is that of a `Rescaling`.
+  Buffer dataScales, centres, slopes, offsets, gradSlopes;
   llvm::SmallVector<Buffer, 4> measures, sides;
 };
 

@@ -34,7 +34,7 @@ void GroupNormEmitter::emitChannelsFirst() {
 void GroupNormEmitter::handOverChannel(Index sample, Index channel) const {
   Indices at{sample, channel};
   auto constantOf = [&](const Buffer &table) { return Row::splat(b, 1, table.loadReal(at)); };
-  Coefficients own{constantOf(centres), constantOf(slopes), constantOf(offsets),
+  Coefficients own{constantOf(dataScales), constantOf(centres), constantOf(slopes), constantOf(offsets),
                    norm.grad ? constantOf(gradSlopes) : Row()};
   ArrayRef<Index> outer = ArrayRef(space).drop_back();
   emitFor(b, 0, select(area > 0, saturatingProduct(outer), 0), [&](Index number) {
@@ -55,7 +55,8 @@ void GroupNormEmitter::measureChannel(Index sample, Index channel) const {
   Indices at{sample, channel};
   Row x = flatten(norm.input, at, 1), grad = norm.grad ? flatten(norm.grad, at, 1) : Row();
   auto gradAt = [&](Index element) { return grad.realAt(element); };
-  Moments found = findMoments(b, x, type, grad ? Recipe(gradAt) : nullptr);
+  // The channels of a group need the same scale, so `mergeGroup` chooses it.
+  Moments found = findMoments(b, x, type, std::nullopt, grad ? Recipe(gradAt) : nullptr);
   centres.store(at, found.rounded);
   Reals values{found.residual, found.spread, found.weight, found.weightedDistance};
   for (auto [table, value] : llvm::zip_first(measures, values))

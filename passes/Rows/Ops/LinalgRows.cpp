@@ -1,5 +1,6 @@
 // Every `linalg.generic`: elementwise ops and broadcasts, and as plain loops everything else.
 #include "Rows/RowLowering.h"
+#include "Support/Sums.h"
 
 #include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -39,10 +40,8 @@ private:
       return mapping.map(extract.getResult(), rows.checkedElement(extract.getTensor(), position));
     }
     emitDivisionGuard(b, &op, mapped(op.getOperands()));
-    if (auto loop = dyn_cast<scf::ForOp>(op)) {
-      Index step = integerToIndex(b, mapping.lookupOrDefault(loop.getStep()));
-      emitRequire(b, step > 0, "the step of a loop is {}, but must be above 0", step);
-    }
+    if (auto loop = dyn_cast<scf::ForOp>(op))
+      return cloneLoop(loop);
     Operation *copy = b.cloneWithoutRegions(op, mapping);
     OpBuilder::InsertionGuard guard(b);
     for (auto [region, copiedRegion] : llvm::zip(op.getRegions(), copy->getRegions()))
@@ -53,6 +52,25 @@ private:
         for (Operation &nested : block)
           clone(nested);
       }
+  }
+
+  void cloneLoop(scf::ForOp loop) {
+    Values bounds = mapped({loop.getLowerBound(), loop.getUpperBound(), loop.getStep()});
+    Index step = integerToIndex(b, bounds[2]);
+    emitRequire(b, step > 0, "the step of a loop is {}, but must be above 0", step);
+    LoopSums sums(b, *loop.getBody(), loop.getNumResults());
+    auto copy = scf::ForOp::create(
+        b, bounds[0], bounds[1], bounds[2], sums.startState(mapped(loop.getInitArgs())),
+        [](OpBuilder &, Location, Value, ValueRange) {}, loop.getUnsignedCmp());
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(copy.getBody());
+    Values next = sums.advance(copy.getRegionIterArgs(), [&](ValueRange carried) {
+      Values arguments{copy.getInductionVar()};
+      llvm::append_range(arguments, carried);
+      return run(*loop.getBody(), arguments);
+    });
+    scf::YieldOp::create(b, next);
+    mapping.map(loop.getResults(), sums.resultsOf(copy.getResults()));
   }
 
   RowBuilder &rows;
@@ -180,15 +198,41 @@ struct GenericLowering : RowLowering<GenericLowering, linalg::GenericOp> {
     return operands;
   }
 
-  /// Runs the loops that are still unknown, then the body. `results` are the present values of the
-  /// destinations.
-  Values evaluate(const Rows &operands, Index column, Indices loops, ValueRange results) const {
-    if (auto *open = llvm::find_if(loops, std::mem_fn(&Index::isUnknown)); open != loops.end())
-      return emitFor(b, 0, loopLength(open - loops.begin()), 1, results,
-                     [&](Index step, ValueRange partial) {
-                       *open = step;
-                       return evaluate(operands, column, loops, partial);
-                     });
+  /// Runs the loops that are still unknown, the innermost in chunks if it has sums.
+  Values runLoops(const Rows &operands, Index column, Indices loops, const LoopSums &sums,
+                  ValueRange state) const {
+    auto isOpen = std::mem_fn(&Index::isUnknown);
+    Index *open = llvm::find_if(loops, isOpen);
+    Index length = loopLength(open - loops.begin());
+    bool isInnermost = llvm::count_if(loops, isOpen) == 1;
+    auto runSteps = [&](Index begin, Index end, ValueRange initial) {
+      return emitFor(b, begin, end, 1, initial, [&](Index step, ValueRange carried) {
+        *open = step;
+        return isInnermost ? runBody(operands, column, loops, carried)
+                           : runLoops(operands, column, loops, sums, carried);
+      });
+    };
+    if (!isInnermost || sums.empty())
+      return runSteps(0, length, state);
+    return emitFor(b, 0, length, maxChainLength, state, [&](Index first, ValueRange before) {
+      return sums.advance(before, [&](ValueRange zeros) {
+        return runSteps(first, min(first + maxChainLength, length), zeros);
+      });
+    });
+  }
+
+  /// One element of each result. `initial` are those of the destinations.
+  Values evaluate(const Rows &operands, Index column, ArrayRef<Index> loops,
+                  ValueRange initial) const {
+    if (!reduces(op))
+      return runBody(operands, column, loops, initial);
+    LoopSums sums(b, *op.getBody(), initial.size());
+    return sums.resultsOf(
+        runLoops(operands, column, Indices(loops), sums, sums.startState(initial)));
+  }
+
+  Values runBody(const Rows &operands, Index column, ArrayRef<Index> loops,
+                 ValueRange results) const {
     Values arguments;
     for (auto [operand, row] : llvm::zip(op.getDpsInputOperands(), operands))
       arguments.push_back(row                    ? row.at(column)

@@ -24,6 +24,7 @@ struct NormLowering : RowLowering<Self, Op> {
   Type resultType() const { return elementTypeOf(op.getResult()); }
   Type wideType() const { return accumulationType(resultType()); }
 
+  Rescaling rescaling() const { return {wideType(), op.getEps()}; }
   Real share() const { return shareOf(b, wideType(), width()); }
 
   Row parameterRow(Value parameter) const { return parameter ? rows.row(parameter, {}) : Row(); }
@@ -52,15 +53,18 @@ struct LayerNormLowering : NormLowering<LayerNormLowering, LayerNormOp> {
 
   Rows emitRows(ArrayRef<Index> position) {
     Row x = rows.keptRow(op.getInput(), position);
-    Moments moments = findMoments(b, x, wideType());
+    Moments moments = findMoments(b, x, wideType(), rescaling());
     Real variance = moments.spread * share();
-    Real rstd = inverseRoot(variance, op.getEps()), correction = -moments.residual * rstd;
+    Real rstd = rescaling().inverseRoot(variance, moments.scale);
+    Real correction = -moments.residual * rstd;
     Row scale = parameterRow(op.getScale()), bias = parameterRow(op.getBias());
     Row result(b, width(), [=, *this](Index column) {
-      return applyAffine(fma(x.realAt(column) - moments.rounded, rstd, correction), scale, bias,
+      return applyAffine(fma(moments.distanceOf(x.realAt(column)), rstd, correction), scale, bias,
                          column);
     });
-    return withStatistics(result, {moments.rounded, op.getVariance() ? variance : rstd});
+    Real spread =
+        op.getVariance() ? variance / moments.scale / moments.scale : rstd * moments.scale;
+    return withStatistics(result, {moments.rounded / moments.scale, spread});
   }
 };
 
@@ -69,18 +73,16 @@ struct RmsNormLowering : NormLowering<RmsNormLowering, RmsNormOp> {
 
   Rows emitRows(ArrayRef<Index> position) {
     Row x = rows.keptRow(op.getInput(), position);
-    Real squares = sumColumns(b, width(), wideType(), [&](Index column, Real total) {
-      return fma(x.realAt(column), x.realAt(column), total);
-    });
-    Real rstd = inverseRoot(squares * share(), op.getEps());
+    Moments squares = findSquares(b, x, wideType(), rescaling());
+    Real rstd = rescaling().inverseRoot(squares.spread * share(), squares.scale);
     Row scale = parameterRow(op.getScale());
     Row result(b, width(), [=, *this](Index column) {
-      Real value = x.realAt(column) * rstd;
+      Real value = rescaling().timesInverseRoot(x.realAt(column), rstd, squares.scale);
       if (op.getCastBeforeScale())
         value = value.to(resultType()).to(wideType());
       return applyAffine(value, scale, Row(), column);
     });
-    return withStatistics(result, rstd);
+    return withStatistics(result, rstd * squares.scale);
   }
 };
 
@@ -94,15 +96,6 @@ struct NormGradLowering : NormLowering<NormGradLowering, NormGradOp> {
                                             : NormLowering::access(op, operand);
   }
 
-  Moments measureFromZero(const Row &x, function_ref<Real(Index)> weightAt) const {
-    Real zero = Real::emptySum(b, wideType());
-    Reals sums = reduceColumns(b, width(), {zero, zero}, [&](Index column, ArrayRef<Real> totals) {
-      Real value = x.realAt(column);
-      return Reals{fma(value, value, totals[0]), fma(weightAt(column), value, totals[1])};
-    });
-    return {zero, zero, sums[0], zero, sums[1]};
-  }
-
   /// The input's gradient, then this row's terms of the totals.
   Rows differentiate(ArrayRef<Index> position) const {
     Row x = rows.keptRow(op.getInput(), position), grad = rows.keptRow(op.getGrad(), position);
@@ -111,19 +104,21 @@ struct NormGradLowering : NormLowering<NormGradLowering, NormGradOp> {
       return scale ? grad.realAt(column) * scale.realAt(column) : grad.realAt(column);
     };
     bool isCentred = op.getCentred();
-    Moments moments =
-        isCentred ? findMoments(b, x, wideType(), scaledAt) : measureFromZero(x, scaledAt);
-    auto deviationAt = [=](Index column) {
-      return isCentred ? x.realAt(column) - moments.rounded : x.realAt(column);
-    };
-    Real rstd = inverseRoot(moments.spread * share(), op.getEps());
+    Moments moments = isCentred ? findMoments(b, x, wideType(), rescaling(), scaledAt)
+                                : findSquares(b, x, wideType(), rescaling(), scaledAt);
+    Real rstd = rescaling().inverseRoot(moments.spread * share(), moments.scale);
     Real correction = -moments.residual * rstd, level = isCentred ? moments.weight * share() : 0;
     Real slope = -(moments.weightedDistance * share() * rstd);
-    auto normalizedAt = [=](Index column) { return fma(deviationAt(column), rstd, correction); };
+    auto normalizedAt = [=, *this](Index column) {
+      Real element = x.realAt(column);
+      return isCentred ? fma(moments.distanceOf(element), rstd, correction)
+                       : rescaling().timesInverseRoot(element, rstd, moments.scale);
+    };
 
-    Rows all{Row(b, width(), [=](Index column) {
+    Rows all{Row(b, width(), [=, *this](Index column) {
       Real normalized = normalizedAt(column);
-      return fma(normalized, slope, scaledAt(column) - level) * rstd;
+      Real projected = fma(normalized, slope, scaledAt(column) - level);
+      return rescaling().timesInverseRoot(projected, rstd, moments.scale);
     })};
     if (op.getOfScale())
       all.emplace_back(b, width(), [=](Index column) {

@@ -1,10 +1,14 @@
 #include "Rows/ColumnTotals.h"
 #include "Rows/RowLowering.h"
+#include "Support/Rescaling.h"
 
 using namespace mlir;
 
 namespace sluice {
 namespace {
+
+/// Below this, to sum in f64 costs less than to find out whether f32 would do.
+constexpr int64_t minSingleColumns = 8;
 
 struct ReduceLowering : RowLowering<ReduceLowering, ReduceOp> {
   using RowLowering::RowLowering;
@@ -16,10 +20,29 @@ struct ReduceLowering : RowLowering<ReduceLowering, ReduceOp> {
     return isAlongRows(op) ? sameRowAccess(operand.get()) : RowAccess{Reach::Rows};
   }
 
+  /// In f32 if that holds the squares, and else again in f64.
+  Real sumSquares(const Row &x) const {
+    Type single = b.getF32Type(), wide = b.getF64Type();
+    auto sumIn = [&](Type type) {
+      return sumColumns(b, x.width(), type, [&](Index column, Real total) {
+        Real element = x.realAt(column).to(type);
+        return fma(element, element, total);
+      });
+    };
+    Condition isLong = x.width() >= minSingleColumns;
+    if (isLong.is(false))
+      return sumIn(wide);
+    Real quick = sumIn(single);
+    return redoUnless(b, isLong & Rescaling(single, 0).isInRange(quick), quick.to(wide),
+                      [&] { return Reals{sumIn(wide)}; })[0];
+  }
+
   Rows emitRows(ArrayRef<Index> position) {
     Rows inputs;
     for (Value input : op.getInputs())
       inputs.push_back(rows.keptRow(input, position));
+    if (op.getKind() == Reduction::Squares)
+      return {Row::splat(b, 1, sumSquares(inputs[0]))};
     bool isMax = op.getKind() == Reduction::Max;
     Real total = reduceColumns(b, rows.widthOf(op.getInputs()[0]),
                                Real::constant(b, elementTypeOf(op), isMax ? -infinity : 0),
@@ -34,7 +57,12 @@ struct ReduceLowering : RowLowering<ReduceLowering, ReduceOp> {
 
   Row termAt(ArrayRef<Index> position) const {
     Row first = rows.row(op.getInputs().front(), position);
-    if (op.getInputs().size() == 1)
+    if (op.getKind() == Reduction::Squares)
+      return {b, width(), [first, wide = b.getF64Type()](Index column) {
+                Real x = first.realAt(column).to(wide);
+                return x * x;
+              }};
+    if (op.getKind() != Reduction::Dot)
       return first;
     Row second = rows.row(op.getInputs().back(), position);
     return {b, width(), [first, second](Index column) {
