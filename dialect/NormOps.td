@@ -131,8 +131,9 @@ def Sluice_VectorNormOp : Sluice_GraphOp<"vector_norm"> {
   let summary = "The p-norm over some axes";
   let description = [{
     `(sum |input|^p)^(1/p)` over `axes`, or over all if there are none. An infinite `p` gives the
-    largest or the smallest magnitude, and 0 counts the elements that are not zero. Nothing is
-    rescaled, so large values overflow. With `keepdim`, the axes stay, with extent 1.
+    largest or the smallest magnitude, and 0 counts the elements that are not zero. The powers may
+    leave the range of floats, as long as the norm does not. With `keepdim`, the axes stay, with
+    extent 1.
 
     The gradient is zero where an element or the norm is. Elements that tie share it equally.
 

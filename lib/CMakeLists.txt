@@ -13,8 +13,8 @@ function(sluice_runtime_object object symbol)
 endfunction()
 set(cpu_runtime ${CMAKE_CURRENT_BINARY_DIR}/cpu_runtime.o)
 set(cuda_runtime ${CMAKE_CURRENT_BINARY_DIR}/cuda_runtime.o)
-sluice_runtime_object(${cpu_runtime} sluice_runtime3_call)
-sluice_runtime_object(${cuda_runtime} sluice_runtime3_cuda_call)
+sluice_runtime_object(${cpu_runtime} sluice_runtime4_call)
+sluice_runtime_object(${cuda_runtime} sluice_runtime4_cuda_call)
 set(abi_header ${PROJECT_SOURCE_DIR}/include/sluice/abi.h)
 set(device_header ${PROJECT_SOURCE_DIR}/include/sluice/device.h)
 set(sparse_header ${PROJECT_SOURCE_DIR}/include/sluice/sparse.h)
@@ -36,6 +36,7 @@ sluice_add_library(sluice_compiler
   Aot/Header.cpp
   Aot/Link.cpp
   Aot/Package.cpp
+  Aot/SystemNames.cpp
 
   Compile/Artifact.cpp
   Compile/Backend.cpp
@@ -51,15 +52,16 @@ sluice_add_library(sluice_compiler
   Compile/Parse.cpp
   Compile/Report.cpp
   Compile/Session.cpp
+  Compile/TypedCall.cpp
 
   Files/Archive.cpp
   Files/MappedFile.cpp
+  Files/MemoryFile.cpp
   Files/Npy.cpp
   Files/Npz.cpp
   Files/Safetensors.cpp
   Files/Shards.cpp
   Files/StagedFiles.cpp
-  Files/TemporaryFolder.cpp
   Files/Tensor.cpp
   Files/TensorText.cpp
   Files/Zip.cpp

@@ -122,6 +122,17 @@ SluiceStatus bindInputShape(const Errors &errors, const SluiceArgument &argument
   return SLUICE_OK;
 }
 
+SluiceStatus checkPacking(const Errors &errors, const SluiceArgument &argument,
+                          const DLTensor *tensor, int64_t readBits) {
+  if (!tensor || tensor->device.device_type != kDLCPU)
+    return SLUICE_OK;
+  for (int bits : {8, 4})
+    if (tensor->device.device_id == SLUICE_PACKED_TAG(bits) && (readBits & ~bits) != 0)
+      return errors.fail(SLUICE_BAD_TYPE, "'%s' is a %d-bit table, but is read with %d bits",
+                         argument.name, bits, static_cast<int>(readBits & ~bits));
+  return SLUICE_OK;
+}
+
 SluiceStatus checkOutputShape(const Errors &errors, const SluiceArgument &argument,
                               const DLTensor *tensor, const int64_t *words) {
   return checkTypeAndShape(errors, argument, tensor, words + extentsSlot(0, argument.rank));

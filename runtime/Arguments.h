@@ -10,6 +10,10 @@ namespace sluice::runtime {
 SluiceStatus bindInputShape(const Errors &errors, const SluiceArgument &argument,
                             const DLTensor *tensor, int64_t *words);
 
+/// Refuses a table whose `SLUICE_PACKED_TAG` is not of these bits; see `Program::packedBits`.
+SluiceStatus checkPacking(const Errors &errors, const SluiceArgument &argument,
+                          const DLTensor *tensor, int64_t readBits);
+
 /// Checks an output against the extents that the plan stored.
 SluiceStatus checkOutputShape(const Errors &errors, const SluiceArgument &argument,
                               const DLTensor *tensor, const int64_t *words);

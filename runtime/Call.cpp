@@ -35,6 +35,12 @@ SluiceStatus endContext(SluiceContext &context, SluiceStatus status) {
 }
 
 [[gnu::flatten]] SluiceStatus Call::plan(const DLTensor *const *inputs) const {
+  // Before the shapes, since other bits are the likely cause of another width.
+  if (const int64_t *bits = static_cast<const Program *>(entry.program)->packedBits)
+    for (int32_t index = 0; index < entry.num_inputs; ++index)
+      if (SluiceStatus status =
+              checkPacking(errors, entry.arguments[index], inputs[index], bits[index]))
+        return status;
   for (int32_t index = 0; index < entry.num_inputs; ++index)
     if (SluiceStatus status =
             bindInputShape(errors, entry.arguments[index], inputs[index], wordsOf(index)))

@@ -55,4 +55,4 @@ static SluiceStatus run(const Call &call, const DLTensor *const *arguments) {
   return SLUICE_OK;
 }
 
-SLUICE_DEFINE_ENTRY_FUNCTIONS(sluice_runtime3_, sizeWorkspace, run)
+SLUICE_DEFINE_ENTRY_FUNCTIONS(sluice_runtime4_, sizeWorkspace, run)

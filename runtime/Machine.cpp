@@ -1,5 +1,6 @@
 #include "Machine.h"
 
+#include "CpuQuota.h"
 #include "sluice/abi.h"
 
 #include <atomic>
@@ -30,6 +31,11 @@ int detectCpuLevel() {
   return hasAll(savedState, zmmState) && hasAll(ebx, avx512) ? 4 : 3;
 }
 
+int detectThreadLimit() {
+  int quota = readCpuQuota();
+  return quota > 0 && quota < SLUICE_MAX_THREADS ? quota : SLUICE_MAX_THREADS;
+}
+
 int detectThreadCount() {
   const char *setting = getenv("SLUICE_NUM_THREADS");
   long count = setting ? strtol(setting, nullptr, 10) : 0;
@@ -37,6 +43,7 @@ int detectThreadCount() {
     cpu_set_t allowed;
     count = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
                                                                 : sysconf(_SC_NPROCESSORS_ONLN);
+    count = count < threadLimit() ? count : threadLimit();
   }
   return count < 1 ? 1 : count > SLUICE_MAX_THREADS ? SLUICE_MAX_THREADS : static_cast<int>(count);
 }
@@ -56,6 +63,7 @@ int detectOnce() {
 } // namespace
 
 int cpuLevel() { return detectOnce<detectCpuLevel>(); }
+int threadLimit() { return detectOnce<detectThreadLimit>(); }
 int defaultThreadCount() { return detectOnce<detectThreadCount>(); }
 
 } // namespace sluice::runtime

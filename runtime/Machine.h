@@ -6,7 +6,10 @@ namespace sluice::runtime {
 /// 4 for x86-64-v4, 3 for x86-64-v3, and 1 for anything older.
 int cpuLevel();
 
-/// $SLUICE_NUM_THREADS, else the number of cores that this process may use.
+/// The most threads that a default may have: fewer than SLUICE_MAX_THREADS under a CPU quota.
+int threadLimit();
+
+/// $SLUICE_NUM_THREADS, else the number of cores that this process may use, up to that limit.
 int defaultThreadCount();
 
 } // namespace sluice::runtime

@@ -61,20 +61,23 @@ struct Program {
   int64_t defaultThreads;
   int64_t numVariants;
   const Variant *variants; ///< Best first.
+  /// For each input that is read as a packed table 8 or 4, or 12 if it is read both ways, and
+  /// otherwise 0. Null if all would be 0.
+  const int64_t *packedBits;
 };
 
 } // namespace sluice::runtime
 
 extern "C" {
-SluiceStatus sluice_runtime3_call(const SluiceEntry *entry, SluiceContext *context,
+SluiceStatus sluice_runtime4_call(const SluiceEntry *entry, SluiceContext *context,
                                   const DLTensor *const *arguments, int32_t count);
-SluiceStatus sluice_runtime3_output_shapes(const SluiceEntry *entry, SluiceContext *context,
+SluiceStatus sluice_runtime4_output_shapes(const SluiceEntry *entry, SluiceContext *context,
                                            const DLTensor *const *inputs, int32_t count,
                                            int64_t *const *shapes);
-SluiceStatus sluice_runtime3_workspace_size(const SluiceEntry *entry, SluiceContext *context,
+SluiceStatus sluice_runtime4_workspace_size(const SluiceEntry *entry, SluiceContext *context,
                                             const DLTensor *const *inputs, int32_t count,
                                             size_t *bytes);
-SluiceStatus sluice_runtime3_bytes_moved(const SluiceEntry *entry, SluiceContext *context,
+SluiceStatus sluice_runtime4_bytes_moved(const SluiceEntry *entry, SluiceContext *context,
                                          const DLTensor *const *inputs, int32_t count,
                                          size_t *bytes);
 }

@@ -1,6 +1,6 @@
 find_package(GTest REQUIRED)
-add_executable(sluice-unit-tests unit/CompilerTest.cpp unit/OpsTest.cpp unit/RuntimeTest.cpp
-  unit/TablesTest.cpp)
+add_executable(sluice-unit-tests unit/CompilerTest.cpp unit/CpuQuotaTest.cpp unit/OpsTest.cpp
+  unit/RuntimeTest.cpp unit/TablesTest.cpp)
 target_link_libraries(sluice-unit-tests PRIVATE sluice_compiler sluice_runtime GTest::gtest_main)
 add_test(NAME unit COMMAND sluice-unit-tests)
 

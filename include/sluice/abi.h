@@ -18,6 +18,9 @@ extern "C" {
 #define SLUICE_DYNAMIC (-1)
 /* kDLBool, which DLPack headers before 0.8 lack. A bool has 8 bits. */
 #define SLUICE_DL_BOOL 6
+/* Host memory has no use for `device.device_id`, so a packed table may put this there. A call then
+   refuses the table if the graph reads it with other bits. */
+#define SLUICE_PACKED_TAG(bits) (0x51000000 + (bits))
 
 typedef enum SluiceStatus {
   SLUICE_OK = 0,
@@ -41,7 +44,8 @@ typedef void (*SluiceParallelFor)(void *user, int32_t count, SluiceTask task, vo
 /* The state of a caller. Start from SLUICE_CONTEXT_INIT or all zero bytes, and end with
    sluice_context_release. It serves any library, one call at a time. */
 typedef struct SluiceContext {
-  /* 0 picks the default: `sluice compile --threads`, else $SLUICE_NUM_THREADS, else all cores. */
+  /* 0 picks the default: `sluice compile --threads`, else $SLUICE_NUM_THREADS, else all cores
+     that the process's CPU quota allows. */
   int32_t num_threads;
   /* Replaces the built-in thread pool when set. */
   SluiceParallelFor parallel_for;

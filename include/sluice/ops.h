@@ -53,13 +53,17 @@ private:
 };
 using OptionalInput = std::optional<Input>;
 
-/// It is converted to the type that the op needs. An integer type wraps.
+/// It is converted to the type that the op needs, and is an error if it is outside that type's
+/// range.
 struct Number {
   template <std::integral Integer>
-  Number(Integer number) : value(static_cast<int64_t>(number)) {}
+  Number(Integer number)
+      : value(
+            static_cast<std::conditional_t<std::is_signed_v<Integer>, int64_t, uint64_t>>(number)) {
+  }
   Number(double number) : value(number) {}
 
-  std::variant<int64_t, double> value;
+  std::variant<int64_t, double, uint64_t> value;
 };
 
 /// One number, or a tensor of them.

@@ -38,7 +38,8 @@ public:
   bool contains(const std::string &name) const;
   const std::map<std::string, std::string> &metadata() const;
 
-  /// A tensor that is not aligned for its type is copied, whatever the placement.
+  /// A tensor that is not aligned for its type is copied, whatever the placement. A packed
+  /// table has its `SLUICE_PACKED_TAG`, so a call refuses to read it with other bits.
   SharedTensor open(const std::string &name, Placement placement = Placement::Mapped) const;
 
 private:

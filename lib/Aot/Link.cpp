@@ -1,14 +1,18 @@
 #include "Aot/Link.h"
 #include "Fail.h"
-#include "Files/TemporaryFolder.h"
+#include "Files/MemoryFile.h"
 
 #include "lld/Common/Driver.h"
 #include "llvm/Object/ArchiveWriter.h"
+#include "llvm/Support/FileSystem.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <future>
 #include <gnu/lib-names.h>
 #include <link.h>
 #include <mutex>
+#include <unistd.h>
 
 LLD_HAS_DRIVER(elf)
 
@@ -27,15 +31,30 @@ static std::string findSystemLibrary(const char *name) {
   return path;
 }
 
-static void runLinker(ArrayRef<std::string> arguments) {
+/// Gives the linker's output. That comes through a pipe, since for a file lld wants a folder.
+static std::string runLinker(std::vector<std::string> arguments) {
   // lld keeps its state in globals.
   static std::mutex mutex;
   std::scoped_lock lock(mutex);
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0)
+    orFail(errnoAsErrorCode(), "link the shared library");
+  auto reader = std::async(std::launch::async, [source = ends[0]] {
+    SmallString<0> bytes;
+    consumeError(sys::fs::readNativeFileToEOF(source, bytes));
+    close(source);
+    return std::string(bytes);
+  });
+  append_values(arguments, "-o", pathOfDescriptor(ends[1]));
   std::string log;
   raw_string_ostream stream(log);
   auto pointers = map_to_vector(arguments, std::mem_fn(&std::string::c_str));
-  if (lld::lldMain(pointers, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode != 0)
+  int status = lld::lldMain(pointers, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode;
+  close(ends[1]);
+  std::string output = reader.get();
+  if (status != 0)
     fail("cannot link the shared library: " + StringRef(log).split('\n').first);
+  return output;
 }
 
 std::string linkStaticLibrary(StringRef object, StringRef runtime) {
@@ -50,36 +69,13 @@ std::string linkStaticLibrary(StringRef object, StringRef runtime) {
 }
 
 std::string linkSharedLibrary(StringRef object, StringRef runtime, StringRef fileName) {
-  TemporaryFolder folder;
-  std::string graphPath = folder.write("graph.o", object);
-  std::string runtimePath = folder.write("runtime.o", runtime);
-  // lld ends the process if its write fails, so the room is tried first.
-  constexpr size_t linkersOwnBytes = 16 << 10;
-  std::string libraryPath = folder.write(
-      "library.so", std::string(object.size() + runtime.size() + linkersOwnBytes, '\0'));
+  MemoryFile graphFile(object), runtimeFile(runtime);
   // `nodelete`: the pool's threads outlive a dlclose.
-  runLinker({"ld.lld",
-             "-shared",
-             "-Bsymbolic",
-             "--gc-sections",
-             "--eh-frame-hdr",
-             "--no-undefined",
-             "--threads=1",
-             "--no-mmap-output-file",
-             "-z",
-             "nodelete",
-             "-z",
-             "now",
-             ("--soname=" + fileName).str(),
-             "-o",
-             libraryPath,
-             graphPath,
-             runtimePath,
-             findSystemLibrary(LIBC_SO),
-             "--as-needed",
-             findSystemLibrary(LIBM_SO),
-             findSystemLibrary(LIBDL_SO)});
-  return folder.read("library.so");
+  return runLinker({"ld.lld", "-shared", "-Bsymbolic", "--gc-sections", "--eh-frame-hdr",
+                    "--no-undefined", "--threads=1", "--no-mmap-output-file", "-z", "nodelete",
+                    "-z", "now", ("--soname=" + fileName).str(), graphFile.path(),
+                    runtimeFile.path(), findSystemLibrary(LIBC_SO), "--as-needed",
+                    findSystemLibrary(LIBM_SO), findSystemLibrary(LIBDL_SO)});
 }
 
 } // namespace sluice

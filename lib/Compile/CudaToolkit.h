@@ -13,7 +13,7 @@ namespace sluice {
 /// The bitcode of math functions that have no instruction.
 std::optional<std::string> findLibdevice();
 
-/// PTX as machine code for one architecture. Nothing if there is no `ptxas`.
+/// PTX as machine code for one architecture. Nothing if there is no `ptxas` that knows it.
 std::optional<std::string> assemblePtx(llvm::StringRef ptx, int capability);
 
 } // namespace sluice

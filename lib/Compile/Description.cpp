@@ -1,4 +1,5 @@
 #include "Compile/Description.h"
+#include "Compile/TypedCall.h"
 #include "Cuda/Program.h"
 #include "Gpu/Kernels.h"
 
@@ -13,11 +14,11 @@ namespace {
 static_assert(sizeof(SluiceArgument) == 32 && sizeof(SluiceEntry) == 72 &&
               sizeof(SluiceLibrary) == 16);
 static_assert(sizeof(runtime::Kernel) == 16 && sizeof(runtime::Variant) == 88 &&
-              sizeof(runtime::Program) == 24);
+              sizeof(runtime::Program) == 32);
 static_assert(runtime::sizeLimit == sizeLimit && runtime::stridesSlot(0) == 1 &&
               runtime::extentsSlot(0, 2) == 3);
 static_assert(sizeof(runtime::cuda::Image) == 32 && sizeof(runtime::cuda::Module) == 32 &&
-              sizeof(runtime::cuda::Program) == 40);
+              sizeof(runtime::cuda::Program) == 48);
 using runtime::cuda::ErrorRecord;
 static_assert(runtime::cuda::maxFrameWords == gpu_kernel::maxFrameWords &&
               offsetof(ErrorRecord, flag) / 8 == gpu_kernel::Flag &&
@@ -42,7 +43,8 @@ public:
       Constant *code = array(seq(variants.size()), [&, number = number](size_t index) {
         return describeVariant(variants[index], variants[index].plans[number], messages[index]);
       });
-      SmallVector<Constant *> program{word(defaultThreads), word(std::ssize(variants)), code};
+      SmallVector<Constant *> program{word(defaultThreads), word(std::ssize(variants)), code,
+                                      packedBitsOf(entry)};
       if (deviceModule)
         append_values(program, deviceModule,
                       placesOfKernels(variants.front().plans[number].layout));
@@ -84,6 +86,12 @@ private:
 
   Constant *words(ArrayRef<int64_t> values) {
     return array(values, [&](int64_t value) { return word(value); });
+  }
+
+  Constant *packedBitsOf(const EntryInfo &entry) {
+    auto bits = map_to_vector(ArrayRef(entry.arguments).take_front(entry.numInputs),
+                              std::mem_fn(&ArgumentInfo::packedBits));
+    return any_of(bits, std::identity()) ? words(bits) : null();
   }
 
   Constant *internalFunction(const Twine &name) {
@@ -167,6 +175,7 @@ private:
     description->setLinkage(GlobalValue::ExternalLinkage);
     for (auto [function, definition] : zip(entryFunctions(target), exported))
       forwardToRuntime(*definition, function.runtimeSymbol, description);
+    addTypedCall(module, entry, *exported.front());
     return description;
   }
 
@@ -201,8 +210,8 @@ ArrayRef<EntryFunction> entryFunctions(Target target) {
         SLUICE_FUNCTION(prefix, workspace_size, "size_t *bytes"),                                  \
         SLUICE_FUNCTION(prefix, bytes_moved, "size_t *bytes")                                      \
   }
-  static const EntryFunction cpu[] = SLUICE_FUNCTIONS(sluice_runtime3_);
-  static const EntryFunction cuda[] = SLUICE_FUNCTIONS(sluice_runtime3_cuda_);
+  static const EntryFunction cpu[] = SLUICE_FUNCTIONS(sluice_runtime4_);
+  static const EntryFunction cuda[] = SLUICE_FUNCTIONS(sluice_runtime4_cuda_);
   return target == Target::Cuda ? cuda : cpu;
 }
 

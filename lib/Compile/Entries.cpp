@@ -33,7 +33,8 @@ EntryInfo EntryInfo::of(Operation *function, StringRef name) {
                           !tensor             ? SLUICE_SCALAR
                           : isShapeOnly(type) ? SLUICE_SHAPE
                                               : SLUICE_TENSOR,
-                          signature.isInOut(entry.arguments.size())};
+                          signature.isInOut(entry.arguments.size()),
+                          signature.packedBits.lookup(argumentName)};
     if (tensor)
       for (int64_t extent : tensor.getShape())
         argument.shape.push_back(ShapedType::isDynamic(extent) ? SLUICE_DYNAMIC : extent);

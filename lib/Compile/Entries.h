@@ -22,6 +22,8 @@ struct ArgumentInfo {
   std::vector<int64_t> shape; ///< With SLUICE_DYNAMIC for `?`.
   SluiceArgumentKind kind;
   bool isInOut;
+  /// See `Signature::packedBits`. 0 if it is not known.
+  int64_t packedBits = 0;
 };
 
 struct EntryInfo {

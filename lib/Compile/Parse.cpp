@@ -5,6 +5,7 @@
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/AsmParser/AsmParserState.h"
 #include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/SourceMgr.h"
@@ -54,6 +55,28 @@ void keepNames(func::FuncOp function, const AsmParserState &state) {
   }
 }
 
+bool holdsInfinity(Attribute constant) {
+  auto isInfinite = std::mem_fn(&APFloat::isInfinity);
+  if (auto scalar = dyn_cast<FloatAttr>(constant))
+    return isInfinite(scalar.getValue());
+  auto dense = dyn_cast<DenseFPElementsAttr>(constant);
+  return dense && (dense.isSplat() ? isInfinite(*dense.begin()) : llvm::any_of(dense, isInfinite));
+}
+
+/// MLIR's parser turns a decimal that is too large for its type into an infinity. A real one can be
+/// written only in hexadecimal, here or in an alias.
+LogicalResult checkRange(arith::ConstantOp constant, const AsmParserState &state) {
+  const auto *definition = state.getOpDef(constant);
+  if (!definition || !holdsInfinity(constant.getValue()))
+    return success();
+  SMRange range = definition->scopeLoc;
+  StringRef text(range.Start.getPointer(), range.End.getPointer() - range.Start.getPointer());
+  if (text.contains("0x") || text.contains('#'))
+    return success();
+  return constant.emitError("a number does not fit in ")
+         << getElementTypeOrSelf(constant.getType());
+}
+
 OwningOpRef<ModuleOp> parseSource(const Graph &graph, MLIRContext &context) {
   StringRef source = graph.source;
   source.consume_front("\xEF\xBB\xBF");
@@ -72,6 +95,9 @@ OwningOpRef<ModuleOp> parseSource(const Graph &graph, MLIRContext &context) {
   AsmParserState state;
   if (failed(checkTextLimits(source, graph.path, context)) ||
       failed(parseAsmSourceFile(sources, &top, config, &state)))
+    return nullptr;
+  if (top.walk([&](arith::ConstantOp op) { return WalkResult(checkRange(op, state)); })
+          .wasInterrupted())
     return nullptr;
   top.walk([&](func::FuncOp function) { keepNames(function, state); });
   return detail::constructContainerOpForParserIfNecessary<ModuleOp>(&top, &context, start);

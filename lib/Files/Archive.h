@@ -17,6 +17,8 @@ public:
   virtual std::vector<std::string> keys() const = 0;
   virtual bool contains(const std::string &key) const = 0;
   virtual Tensor read(const std::string &key) const = 0;
+  /// The paths of the other files that belong to it.
+  virtual std::vector<std::string> parts() const { return {}; }
 };
 
 } // namespace sluice

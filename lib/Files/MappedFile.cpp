@@ -29,8 +29,7 @@ Tensor MappedFile::tensorAt(StringRef bytes, DLDataType dtype, std::vector<int64
   if (bytes.size() != *size)
     reject(type + " takes " + Twine(*size) + " bytes, but the file holds " + Twine(bytes.size()) +
            " for it");
-  Tensor mapped{dtype, std::move(shape), const_cast<char *>(bytes.data()), owner};
-  return reinterpret_cast<uintptr_t>(mapped.data) % (dtype.bits / 8) == 0 ? mapped : mapped.copy();
+  return {dtype, std::move(shape), const_cast<char *>(bytes.data()), owner};
 }
 
 } // namespace sluice

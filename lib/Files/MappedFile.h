@@ -23,8 +23,7 @@ public:
   /// Throws an error that names the file.
   [[noreturn]] void reject(const llvm::Twine &reason) const;
 
-  /// The tensor that `bytes`, a part of this file, must hold exactly. It is copied only if it is
-  /// not aligned for its type, which the first compiled libraries require.
+  /// The tensor that `bytes`, a part of this file, must hold exactly. It may not be aligned.
   Tensor tensorAt(llvm::StringRef bytes, DLDataType dtype, std::vector<int64_t> shape) const;
 
 private:

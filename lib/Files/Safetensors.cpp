@@ -9,8 +9,10 @@ namespace sluice {
 
 Tensor Safetensors::read(const std::string &key) const {
   SafetensorsIndex::Entry entry = index.find(key);
-  return file.tensorAt(file.bytes().substr(entry.offset, entry.size), index.typeOf(key),
-                       entry.shape);
+  Tensor tensor =
+      file.tensorAt(file.bytes().substr(entry.offset, entry.size), index.typeOf(key), entry.shape);
+  tensor.packedBits = index.packedBitsOf(key);
+  return tensor;
 }
 
 /// Sizes that are multiples of more come first, up to that of a cache line.
@@ -47,10 +49,14 @@ std::string Safetensors::header(std::vector<NamedTensor> &tensors) {
   });
   std::vector<Planned> planned;
   planned.reserve(tensors.size());
-  for (const auto &[name, tensor] : tensors)
+  std::map<std::string, std::string> metadata;
+  for (const auto &[name, tensor] : tensors) {
     planned.push_back(
         {name, {SafetensorsIndex::nameOf(tensor.dtype), tensor.shape, 0, tensor.byteSize()}});
-  return header(planned, {});
+    if (tensor.packedBits != 0)
+      metadata[SafetensorsIndex::bitsFieldOf(name)] = std::to_string(tensor.packedBits);
+  }
+  return header(planned, metadata);
 }
 
 } // namespace sluice

@@ -6,6 +6,8 @@
 #include "llvm/ADT/SmallString.h"
 #include "llvm/Support/Path.h"
 
+#include <set>
+
 using namespace llvm;
 
 namespace sluice {
@@ -34,9 +36,20 @@ Tensor Shards::read(const std::string &key) const {
   if (shard.empty() || shard.contains('\0') || sys::path::is_absolute(shard) ||
       is_contained(make_range(sys::path::begin(shard), sys::path::end(shard)), ".."))
     file.reject("the shard '" + printable(found->second) + "' is not in the folder of the index");
+  return Safetensors(MappedFile(pathOf(shard))).read(key);
+}
+
+std::vector<std::string> Shards::parts() const {
+  std::set<std::string> paths;
+  for (const std::string &shard : make_second_range(shardOf))
+    paths.insert(pathOf(shard));
+  return {paths.begin(), paths.end()};
+}
+
+std::string Shards::pathOf(StringRef shard) const {
   SmallString<128> path(sys::path::parent_path(file.name()));
   sys::path::append(path, shard);
-  return Safetensors(MappedFile(std::string(path))).read(key);
+  return std::string(path);
 }
 
 } // namespace sluice

@@ -15,8 +15,11 @@ public:
   std::vector<std::string> keys() const override;
   bool contains(const std::string &key) const override { return shardOf.contains(key); }
   Tensor read(const std::string &key) const override;
+  std::vector<std::string> parts() const override;
 
 private:
+  std::string pathOf(llvm::StringRef shard) const;
+
   MappedFile file;
   std::map<std::string, std::string> shardOf;
 };

@@ -1,10 +1,13 @@
 #include "Files/StagedFiles.h"
 #include "Fail.h"
+#include "Files/MemoryFile.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/raw_ostream.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 using namespace llvm;
@@ -12,8 +15,6 @@ using namespace llvm;
 namespace sluice {
 
 constexpr StringLiteral temporaryPattern = ".sluice-%%%%%%%%";
-/// Through which a file without a name gets one.
-constexpr const char *descriptorsFolder = "/proc/self/fd/";
 
 static void writeParts(raw_fd_ostream &out, function_ref<void(StagedFiles::Sink)> produce,
                        StringRef path) {
@@ -32,6 +33,33 @@ static void checkCall(int result, StringRef path) {
     orFail(errnoAsErrorCode(), "write " + path);
 }
 
+/// A pipe, a device or a folder.
+static bool isSpecial(const std::string &path) {
+  return sys::fs::exists(path) && !sys::fs::is_regular_file(path);
+}
+
+void requireNoInput(const std::string &output, ArrayRef<std::string> inputs) {
+  for (const std::string &input : inputs)
+    if (!isSpecial(output) && sys::fs::equivalent(output, input == "-" ? "/dev/stdin" : input))
+      fail(output + " is an input, and would be lost; write to another file");
+}
+
+void requireFormat(const std::string &output, ArrayRef<StringRef> formats) {
+  std::string suffix = sys::path::extension(output).lower();
+  if (!suffix.empty() && !is_contained(formats, suffix) && !isSpecial(output))
+    fail("cannot write " + output + ": the format is " + join(formats, " or ") + ", not " + suffix);
+}
+
+static void copyPermissions(const std::string &path, int descriptor) {
+  struct stat earlier;
+  if (stat(path.c_str(), &earlier) != 0)
+    return;
+  // Only root may give a file away, but its members may keep the group.
+  if (fchown(descriptor, earlier.st_uid, earlier.st_gid) != 0)
+    std::ignore = fchown(descriptor, -1, earlier.st_gid);
+  checkCall(fchmod(descriptor, earlier.st_mode & ALLPERMS), path);
+}
+
 StagedFiles::~StagedFiles() {
   for (File &file : files) {
     if (file.named)
@@ -43,7 +71,8 @@ StagedFiles::~StagedFiles() {
 
 StagedFiles::File StagedFiles::createTemporary(const std::string &target, const std::string &path) {
   SmallString<128> folder(sys::path::parent_path(target));
-  if (access(descriptorsFolder, X_OK) == 0)
+  // A file without a name gets one through `pathOfDescriptor`.
+  if (sys::fs::exists(sys::path::parent_path(pathOfDescriptor(0))))
     if (int unnamed = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666); unnamed >= 0)
       return {target, unnamed, std::nullopt};
   // `TempFile` fills in every '%' of its pattern, those of a folder's name included.
@@ -65,7 +94,7 @@ void StagedFiles::addInParts(const std::string &path, function_ref<void(Sink)> p
 
 int StagedFiles::stage(const std::string &path, function_ref<void(Sink)> produce) {
   // A pipe or a device must not be replaced. A folder fails here too, with the reason.
-  if (sys::fs::exists(path) && !sys::fs::is_regular_file(path)) {
+  if (isSpecial(path)) {
     std::error_code error;
     raw_fd_ostream out(path, error);
     orFail(error, "write " + path);
@@ -81,6 +110,7 @@ int StagedFiles::stage(const std::string &path, function_ref<void(Sink)> produce
   if (any_of(files, [&](const File &file) { return file.path == target; }))
     fail(path + " is named as an output twice");
   files.push_back(createTemporary(std::string(target), path));
+  copyPermissions(path, files.back().descriptor);
   raw_fd_ostream out(files.back().descriptor, /*shouldClose=*/false);
   writeParts(out, produce, path);
   return files.back().descriptor;
@@ -90,7 +120,7 @@ int StagedFiles::stage(const std::string &path, function_ref<void(Sink)> produce
 static void giveName(int descriptor, const std::string &path) {
   SmallString<32> unique;
   sys::fs::createUniquePath(temporaryPattern, unique, /*MakeAbsolute=*/false);
-  std::string source = descriptorsFolder + std::to_string(descriptor);
+  std::string source = pathOfDescriptor(descriptor);
   std::string link = (sys::path::parent_path(path) + "/" + unique).str();
   checkCall(linkat(AT_FDCWD, source.c_str(), AT_FDCWD, link.c_str(), AT_SYMLINK_FOLLOW), path);
   std::error_code error = sys::fs::rename(link, path);

@@ -9,8 +9,15 @@
 
 namespace sluice {
 
+/// Refuses an `output` that is one of the `inputs`, under whatever name. `-` is standard input.
+void requireNoInput(const std::string &output, llvm::ArrayRef<std::string> inputs);
+
+/// Refuses a file whose suffix is none of those of its `formats`. One with no suffix passes, and so
+/// does a pipe or a device.
+void requireFormat(const std::string &output, llvm::ArrayRef<llvm::StringRef> formats);
+
 /// Files that appear only once all of them are written whole. Until `commit`, whatever was at their
-/// paths is untouched.
+/// paths is untouched. A file that is replaced keeps its mode.
 class StagedFiles {
 public:
   StagedFiles() = default;

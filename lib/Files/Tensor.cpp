@@ -1,6 +1,7 @@
 #include "Files/Tensor.h"
 #include "Fail.h"
 
+#include "llvm/ADT/APSInt.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace llvm;
@@ -32,6 +33,30 @@ const TypeNames &namesOf(DLDataType dtype) {
        " bits is not supported");
 }
 
+const fltSemantics *floatFormatOf(DLDataType dtype) {
+  if (dtype.code == kDLBfloat)
+    return &APFloat::BFloat();
+  if (dtype.code != kDLFloat)
+    return nullptr;
+  if (dtype.bits == 16)
+    return &APFloat::IEEEhalf();
+  return dtype.bits == 32 ? &APFloat::IEEEsingle() : &APFloat::IEEEdouble();
+}
+
+std::optional<uint64_t> bitsInType(APFloat value, DLDataType dtype) {
+  bool exactness = false;
+  if (const fltSemantics *format = floatFormatOf(dtype)) {
+    if ((value.convert(*format, APFloat::rmNearestTiesToEven, &exactness) & APFloat::opOverflow) !=
+        0)
+      return std::nullopt;
+    return value.bitcastToAPInt().getZExtValue();
+  }
+  APSInt integer(dtype.code == SLUICE_DL_BOOL ? 1 : dtype.bits, dtype.code != kDLInt);
+  if (value.convertToInteger(integer, APFloat::rmTowardZero, &exactness) == APFloat::opInvalidOp)
+    return std::nullopt;
+  return integer.getZExtValue();
+}
+
 std::string shapeText(ArrayRef<int64_t> shape) {
   auto text = [](int64_t extent) {
     return extent == SLUICE_DYNAMIC ? "?" : std::to_string(extent);
@@ -50,14 +75,18 @@ Tensor Tensor::allocate(DLDataType dtype, std::vector<int64_t> shape) {
 Tensor Tensor::copy() const {
   Tensor own = allocate(dtype, shape);
   std::copy_n(data, byteSize(), own.data);
+  own.packedBits = packedBits;
   return own;
 }
 
 size_t Tensor::byteSize() const { return checkedByteSize(dtype, shape).value_or(0); }
 
 DLTensor Tensor::view() const {
-  return sluice_tensor(data, dtype.code, dtype.bits, static_cast<int32_t>(shape.size()),
-                       shape.data());
+  DLTensor tensor =
+      sluice_tensor(data, dtype.code, dtype.bits, static_cast<int32_t>(shape.size()), shape.data());
+  if (packedBits != 0)
+    tensor.device.device_id = SLUICE_PACKED_TAG(packedBits);
+  return tensor;
 }
 
 } // namespace sluice

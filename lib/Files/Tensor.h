@@ -2,6 +2,7 @@
 
 #include "Loader/Memory.h"
 
+#include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/StringRef.h"
 
@@ -30,6 +31,8 @@ struct Tensor {
   /// Read-only if it is mapped.
   char *data;
   std::shared_ptr<void> owner;
+  /// 8 or 4 if it is known to be a packed table.
+  int packedBits = 0;
 };
 
 struct NamedTensor {
@@ -46,6 +49,13 @@ llvm::ArrayRef<TypeNames> allTypeNames();
 const TypeNames &namesOf(DLDataType dtype);
 inline llvm::StringRef typeName(DLDataType dtype) { return namesOf(dtype).own; }
 bool isSameType(DLDataType lhs, DLDataType rhs);
+
+/// Null for an integer or a bool.
+const llvm::fltSemantics *floatFormatOf(DLDataType dtype);
+
+/// A float type rounds `value` to nearest, and an integer type drops its fraction. Nothing if it is
+/// outside the type's range.
+std::optional<uint64_t> bitsInType(llvm::APFloat value, DLDataType dtype);
 
 /// Such as `[?, 128]`.
 std::string shapeText(llvm::ArrayRef<int64_t> shape);

@@ -12,34 +12,52 @@ using namespace llvm;
 namespace sluice {
 namespace {
 
-/// Null for an integer or a bool.
-const fltSemantics *floatFormatOf(DLDataType dtype) {
-  if (dtype.code == kDLBfloat)
-    return &APFloat::BFloat();
-  if (dtype.code != kDLFloat)
-    return nullptr;
-  if (dtype.bits == 16)
-    return &APFloat::IEEEhalf();
-  return dtype.bits == 32 ? &APFloat::IEEEsingle() : &APFloat::IEEEdouble();
+/// Keyboards and documents give these for a minus sign and a space.
+std::string inAscii(StringRef text) {
+  std::string plain;
+  while (!text.empty()) {
+    if (text.consume_front("\u2212"))
+      plain += '-';
+    else if (text.consume_front("\u00a0"))
+      plain += ' ';
+    else
+      plain += std::exchange(text, text.drop_front()).front();
+  }
+  return plain;
 }
 
-std::optional<uint64_t> parseElement(StringRef text, DLDataType dtype) {
-  if (const fltSemantics *format = floatFormatOf(dtype)) {
-    APFloat value(*format);
-    if (errorToBool(value.convertFromString(text, APFloat::rmNearestTiesToEven).takeError()))
-      return std::nullopt;
-    return value.bitcastToAPInt().getZExtValue();
-  }
-  bool isBool = dtype.code == SLUICE_DL_BOOL;
-  if (isBool && (text == "true" || text == "false"))
-    return text == "true";
-  if (int64_t value = 0;
-      dtype.code == kDLInt && !text.getAsInteger(10, value) && isIntN(dtype.bits, value))
-    return value;
-  if (uint64_t value = 0; dtype.code != kDLInt && !text.getAsInteger(10, value) &&
-                          isUIntN(isBool ? 1 : dtype.bits, value))
-    return value;
-  return std::nullopt;
+/// Of NumPy's `array([1, 2])` and PyTorch's `tensor([1, 2])`.
+bool consumeWrapper(StringRef &text) {
+  return text.consume_front("array(") || text.consume_front("tensor(");
+}
+
+[[noreturn]] void refuseElement(StringRef text, StringRef problem, DLDataType dtype) {
+  fail("'" + text.take_front(40) + "' " + problem + " " + typeName(dtype));
+}
+
+uint64_t parseElement(StringRef text, DLDataType dtype) {
+  std::string word = text.lower();
+  if (dtype.code == SLUICE_DL_BOOL && (word == "true" || word == "false"))
+    return word == "true";
+  // Quadruple precision holds every 64-bit integer, also one that is written as `1.` or `1e3`.
+  const fltSemantics *format = floatFormatOf(dtype);
+  APFloat value(format ? *format : APFloat::IEEEquad());
+  StringRef digits = word;
+  bool isNegative = digits.consume_front("-");
+  if (!isNegative)
+    digits.consume_front("+");
+  if (digits.empty() || !(isAlnum(digits.front()) || digits.front() == '.'))
+    refuseElement(text, "is not a value of type", dtype);
+  Expected<APFloat::opStatus> status =
+      value.convertFromString(digits == "infinity" ? "inf" : digits, APFloat::rmNearestTiesToEven);
+  if (errorToBool(status.takeError()) || (!format && !value.isInteger()))
+    refuseElement(text, "is not a value of type", dtype);
+  if (isNegative)
+    value.changeSign();
+  std::optional<uint64_t> bits = bitsInType(value, dtype);
+  if (!bits || (*status & APFloat::opOverflow) != 0)
+    refuseElement(text, "does not fit in", dtype);
+  return *bits;
 }
 
 class Parser {
@@ -47,7 +65,14 @@ public:
   Parser(StringRef text, DLDataType dtype) : rest(text), dtype(dtype) {}
 
   Tensor parse() {
+    rest = rest.trim();
+    bool isWrapped = consumeWrapper(rest);
     std::vector<int64_t> shape = parseValue(0);
+    // What follows a comma there, such as `dtype=float32`, says nothing of the values.
+    if (isWrapped && take(",") && !rest.ltrim().empty() && isAlpha(rest.ltrim().front()))
+      rest = rest.take_back();
+    if (isWrapped && !take(")"))
+      fail("the value lacks its ')'");
     if (!rest.trim().empty())
       fail("unexpected '" + rest.take_front(20) + "' after the value");
     Tensor tensor = Tensor::allocate(dtype, shape);
@@ -63,23 +88,31 @@ private:
 
   /// Returns the shape of the value.
   std::vector<int64_t> parseValue(int depth) {
-    if (!take("[")) {
-      StringRef word = rest.take_front(rest.find_first_of(",] "));
+    StringRef end = take("[") ? "]" : take("(") ? ")" : "";
+    if (end.empty()) {
+      StringRef word = rest.take_front(rest.find_first_of(",[]() \t\r\n"));
       rest = rest.drop_front(word.size());
-      std::optional<uint64_t> bits = parseElement(word, dtype);
-      if (!bits)
-        fail("'" + word.take_front(40) + "' is not a value of type " + typeName(dtype));
-      bytes.append(reinterpret_cast<const char *>(&*bits), dtype.bits / 8);
+      if (word == "...")
+        fail("'...' stands for elements that were left out; save the tensor as a file");
+      uint64_t bits = parseElement(word, dtype);
+      bytes.append(reinterpret_cast<const char *>(&bits), dtype.bits / 8);
       return {};
     }
     if (depth == SLUICE_MAX_RANK)
       fail("the lists nest more than " + Twine(SLUICE_MAX_RANK) + " deep");
     std::vector<int64_t> inner;
     int64_t count = 0;
-    for (; !take("]"); ++count) {
-      if (count > 0 && !take(","))
-        fail("a list lacks a ',' or its ']'");
+    std::optional<bool> usesCommas;
+    for (bool isClosed = take(end); !isClosed; ++count) {
+      if (rest.empty())
+        fail("a list lacks its '" + end + "'");
       std::vector<int64_t> shape = parseValue(depth + 1);
+      bool hasComma = take(",");
+      isClosed = take(end);
+      // `[1,5 2,5]` may be two numbers with decimal commas.
+      if (!isClosed && !rest.empty() && usesCommas.value_or(hasComma) != hasComma)
+        fail("a list has commas between some of its items, and only spaces between others");
+      usesCommas = hasComma;
       if (count > 0 && shape != inner)
         fail("a list mixes items of shapes " + shapeText(inner) + " and " + shapeText(shape));
       inner = shape;
@@ -140,12 +173,16 @@ void printAxis(raw_ostream &out, const Tensor &tensor, size_t axis, const char *
 } // namespace
 
 bool looksLikeTensorText(StringRef text) {
+  std::string plain = StringRef(inAscii(text)).trim().lower();
+  StringRef start = plain;
   double number = 0;
-  return text.starts_with("[") || text == "true" || text == "false" ||
-         (!text.empty() && to_float(text, number));
+  return consumeWrapper(start) || start.starts_with("[") || start.starts_with("(") ||
+         start == "true" || start == "false" || (!start.empty() && to_float(start, number));
 }
 
-Tensor parseTensorText(StringRef text, DLDataType dtype) { return Parser(text, dtype).parse(); }
+Tensor parseTensorText(StringRef text, DLDataType dtype) {
+  return Parser(inAscii(text), dtype).parse();
+}
 
 std::string toText(const Tensor &tensor) {
   std::string text;

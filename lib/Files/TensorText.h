@@ -1,4 +1,5 @@
-// Small tensors as text, such as `[[1, 2], [3, nan]]`.
+// Small tensors as text, such as `[[1, 2], [3, nan]]`. JSON and what Python, NumPy and PyTorch
+// print are read too.
 #pragma once
 
 #include "Files/Tensor.h"

@@ -125,8 +125,13 @@ MappedFile openZipMember(const MappedFile &file, const ZipMember &member, const 
   MappedFile packed = file.part(name, header.bytes(member.packedSize));
   if ((member.flags & 1) != 0)
     packed.reject("it is encrypted");
+  auto checked = [&](const MappedFile &contents) {
+    if (crc32_z(0, contents.bytes().bytes_begin(), contents.bytes().size()) != member.checksum)
+      contents.reject("it is damaged: its checksum does not match");
+    return contents;
+  };
   if (member.method == 0)
-    return packed;
+    return checked(packed);
   if (member.method != Z_DEFLATED)
     packed.reject("it is compressed, but not by deflate as NumPy does it");
 
@@ -135,9 +140,8 @@ MappedFile openZipMember(const MappedFile &file, const ZipMember &member, const 
   if (!inflateInto(packed.bytes(), {start.data(), start.size()}) || start != magic)
     return file.part(name, {});
   Tensor whole = Tensor::allocate({kDLUInt, 8, 1}, {static_cast<int64_t>(member.size)});
-  require(file, inflateInto(packed.bytes(), {whole.data, member.size}) &&
-                    crc32_z(0, whole.bytes().bytes_begin(), member.size) == member.checksum);
-  return {name, whole.bytes(), whole.owner};
+  require(file, inflateInto(packed.bytes(), {whole.data, member.size}));
+  return checked({name, whole.bytes(), whole.owner});
 }
 
 } // namespace sluice

@@ -16,8 +16,8 @@ struct ZipMember {
 bool isZip(const MappedFile &file);
 std::vector<ZipMember> listZip(const MappedFile &file);
 
-/// The bytes of a member, as a file with this name. A stored one is mapped, and is not compared
-/// with its checksum. A deflated one that does not start with `magic` takes no memory, and comes
+/// The bytes of a member, as a file with this name. They are compared with their checksum, and a
+/// stored one is mapped. A deflated one that does not start with `magic` takes no memory, and comes
 /// back empty.
 MappedFile openZipMember(const MappedFile &file, const ZipMember &member, const std::string &name,
                          llvm::StringRef magic);

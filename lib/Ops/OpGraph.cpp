@@ -5,9 +5,9 @@
 #include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
+#include "llvm/Support/Format.h"
 #include "llvm/Support/FormatVariadic.h"
 
-#include <cmath>
 #include <mutex>
 
 using namespace llvm;
@@ -36,22 +36,19 @@ uint64_t bitsOf(Number number, DLDataType dtype, StringRef name) {
   double real = std::visit([](auto value) { return static_cast<double>(value); }, number.value);
   if (dtype.code == SLUICE_DL_BOOL)
     return real != 0;
-  if (dtype.code == kDLFloat || dtype.code == kDLBfloat) {
-    APFloat value(real);
-    bool isInexact = false;
-    value.convert(dtype.code == kDLBfloat ? APFloat::BFloat()
-                  : dtype.bits == 16      ? APFloat::IEEEhalf()
-                  : dtype.bits == 32      ? APFloat::IEEEsingle()
-                                          : APFloat::IEEEdouble(),
-                  APFloat::rmNearestTiesToEven, &isInexact);
-    return value.bitcastToAPInt().getZExtValue();
-  }
+  // Quadruple precision holds every double and every 64-bit integer.
+  APFloat exact(real);
+  bool isInexact = false;
+  exact.convert(APFloat::IEEEquad(), APFloat::rmNearestTiesToEven, &isInexact);
   if (const auto *integer = std::get_if<int64_t>(&number.value))
-    return *integer;
-  if (!std::isfinite(real))
-    fail(formatv("'{0}' is {1}, which is no {2}", name, real, typeName(dtype)));
-  auto magnitude = static_cast<uint64_t>(std::fmod(std::abs(real), 0x1p64));
-  return real < 0 ? -magnitude : magnitude;
+    exact.convertFromAPInt(APInt(64, *integer), /*IsSigned=*/true, APFloat::rmTowardZero);
+  if (const auto *large = std::get_if<uint64_t>(&number.value))
+    exact.convertFromAPInt(APInt(64, *large), /*IsSigned=*/false, APFloat::rmTowardZero);
+  std::optional<uint64_t> bits = bitsInType(exact, dtype);
+  if (!bits)
+    fail(formatv("'{0}' is {1}, which does not fit in {2}", name, format("%g", real),
+                 typeName(dtype)));
+  return *bits;
 }
 
 } // namespace

@@ -137,8 +137,8 @@ void addAll(RewritePatternSet &patterns) {
 
 void populateDecompositions(RewritePatternSet &patterns) {
   addAll<joinNormalizedAxes<LayerNormOp>, joinNormalizedAxes<RmsNormOp>, decomposeVectorNorm,
-         decomposeNormalize, decomposeSoftmax, decomposeRowSum, decomposeScaledEmbedding, decomposeHSigmoidLoss,
-         gatherBags, decomposeUpdate>(patterns);
+         decomposeNormalize, decomposeSoftmax, decomposeRowSum, decomposeScaledEmbedding,
+         decomposeHSigmoidLoss, gatherBags, decomposeUpdate>(patterns);
   patterns.add(ZeroPad1dOp::canonicalize).add(ZeroPad2dOp::canonicalize);
   patterns.add(ZeroPad3dOp::canonicalize);
 }

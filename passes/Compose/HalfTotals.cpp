@@ -71,8 +71,7 @@ void computeInF32(Emitter &b, Block &body, ValueRange carried) {
     operand->set(convertFloat(b, operand->get(), type));
   }
   body.walk([](Operation *op) {
-    if (isa<arith::ExtFOp, arith::TruncFOp>(op) &&
-        op->getOperandTypes() == op->getResultTypes()) {
+    if (isa<arith::ExtFOp, arith::TruncFOp>(op) && op->getOperandTypes() == op->getResultTypes()) {
       op->replaceAllUsesWith(op->getOperands());
       op->erase();
     }

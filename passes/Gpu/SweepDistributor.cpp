@@ -1,6 +1,6 @@
 #include "Gpu/SweepDistributor.h"
-#include "Support/Sums.h"
 #include "Rows/Row.h"
+#include "Support/Sums.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"

@@ -33,7 +33,8 @@ struct TeamState {
 /// and one edge column, whose loads are all in flight together.
 ///
 /// A thread adds up its vectors in order, in chains of a fixed length, and its edge columns apart
-/// from them. So the bits of a reduction depend on the team and the lanes, but not on steps or alignment.
+/// from them. So the bits of a reduction depend on the team and the lanes, but not on steps or
+/// alignment.
 class SweepDistributor {
 public:
   SweepDistributor(TeamState &state, mlir::linalg::GenericOp sweep, const LaneAnalysis &analysis,

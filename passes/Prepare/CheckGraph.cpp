@@ -101,6 +101,39 @@ void wrapScalarResults(func::FuncOp function) {
   function.setType(b.getFunctionType(function.getArgumentTypes(), exit->getOperandTypes()));
 }
 
+/// The tensors whose bytes an op only moves into its result, as a slice or a lookup does.
+SmallVector<Value> movedInto(Operation *op) {
+  if (isa<linalg::LinalgOp, QuantizeOp>(op) || OpTrait::hasElementwiseMappableTraits(op))
+    return {};
+  return llvm::filter_to_vector(op->getOperands(), [](Value operand) {
+    return isTensor(operand) && elementTypeOf(operand).isInteger(8);
+  });
+}
+
+void findPackedTables(func::FuncOp function, Signature &signature) {
+  DenseMap<Value, int64_t> readAs, madeAs;
+  for (Operation &op : llvm::reverse(function.front().without_terminator())) {
+    auto unpacking = dyn_cast<DequantizeOp>(op);
+    if (int64_t bits = unpacking ? unpacking.getBits() : readAs.lookup(op.getResult(0)))
+      for (Value source : movedInto(&op))
+        readAs[source] |= bits;
+  }
+  for (Operation &op : function.front().without_terminator()) {
+    auto packing = dyn_cast<QuantizeOp>(op);
+    int64_t bits = packing ? packing.getBits() : 0;
+    for (Value source : movedInto(&op))
+      bits |= madeAs.lookup(source);
+    if (bits != 0 && getElementTypeOrSelf(op.getResult(0)).isInteger(8))
+      madeAs[op.getResult(0)] = bits;
+  }
+  Operation *exit = function.front().getTerminator();
+  for (auto [position, name] : llvm::enumerate(signature.names))
+    if (int64_t bits = position < signature.numInputs
+                           ? readAs.lookup(function.getArgument(position))
+                           : madeAs.lookup(exit->getOperand(position - signature.numInputs)))
+      signature.packedBits[name] = bits;
+}
+
 LogicalResult recordSignature(func::FuncOp function) {
   Signature signature;
   signature.numInputs = function.getNumArguments();
@@ -125,6 +158,7 @@ LogicalResult recordSignature(func::FuncOp function) {
       name += isInput ? "_" : "_out";
     signature.names.push_back(StringAttr::get(function.getContext(), name).getValue());
   }
+  findPackedTables(function, signature);
   signature.recordOn(function);
   function.removeArgAttrsAttr();
   function.removeResAttrsAttr();

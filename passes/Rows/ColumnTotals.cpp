@@ -28,18 +28,19 @@ Index ColumnTotals::bytesOf(Index chunks) const {
 
 Row ColumnTotals::mergeChunks(const Buffer &partials, Index position, Index begin,
                               Index end) const {
-  return {b, shape.width, [=, this](Index column) {
-            auto partialOf = [&](Index chunk) { return partials.loadReal({position, chunk, column}); };
-            if (isMax)
-              return emitFold(begin, end, identity(), [&](Index chunk, Real largest) {
-                return maximum(largest, partialOf(chunk));
-              });
-            // There may be any number of chunks.
-            Type wide = b.getF64Type();
-            return emitFold(begin, end, Real::constant(b, wide, 0), [&](Index chunk, Real total) {
-                     return total + partialOf(chunk).to(wide);
-                   }).to(type);
-          }};
+  return {
+      b, shape.width, [=, this](Index column) {
+        auto partialOf = [&](Index chunk) { return partials.loadReal({position, chunk, column}); };
+        if (isMax)
+          return emitFold(begin, end, identity(), [&](Index chunk, Real largest) {
+            return maximum(largest, partialOf(chunk));
+          });
+        // There may be any number of chunks.
+        Type wide = b.getF64Type();
+        return emitFold(begin, end, Real::constant(b, wide, 0),
+                        [&](Index chunk, Real total) { return total + partialOf(chunk).to(wide); })
+            .to(type);
+      }};
 }
 
 void ColumnTotals::emit(Terms terms, Sink sink) {

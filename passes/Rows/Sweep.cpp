@@ -210,8 +210,8 @@ Reals redoUnless(Emitter &b, Condition isGood, ArrayRef<Real> found, function_re
       });
     return again;
   };
-  return toReals(
-      b, emitIf(b, isGood, [&] { return llvm::to_vector_of<Value>(found); }, redoSeldom));
+  return toReals(b,
+                 emitIf(b, isGood, [&] { return llvm::to_vector_of<Value>(found); }, redoSeldom));
 }
 
 Real sumColumns(Emitter &b, Index length, Type type, function_ref<Real(Index, Real)> step) {

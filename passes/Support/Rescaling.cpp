@@ -40,7 +40,8 @@ Real Rescaling::inverseRoot(Real variance, Real scale) const {
     return 1 / sqrt(variance + scale * eps * scale);
   // Such an `eps` may be too small for the type, but must still keep 0 from being divided by 0.
   double least = eps > 0 && type.isF32() ? std::numeric_limits<float>::denorm_min() : 0;
-  Real grown = Real::constant(scale.builder(), type, eps * powerOfTwo(growing) * powerOfTwo(growing));
+  Real grown =
+      Real::constant(scale.builder(), type, eps * powerOfTwo(growing) * powerOfTwo(growing));
   return 1 / sqrt(variance + select(scale > 1, grown, scale * std::max(eps, least) * scale));
 }
 

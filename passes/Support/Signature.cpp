@@ -10,6 +10,7 @@ namespace sluice {
 
 constexpr StringLiteral namesAttrName = "sluice.names";
 constexpr StringLiteral typesAttrName = "sluice.types";
+constexpr StringLiteral packedBitsAttrName = "sluice.packed_bits";
 
 Signature Signature::of(Operation *function) {
   Signature signature;
@@ -25,6 +26,10 @@ Signature Signature::of(Operation *function) {
   signature.numInputs = type.getNumInputs();
   if (auto positions = function->getAttrOfType<DenseI64ArrayAttr>(inOutAttrName))
     llvm::append_range(signature.inOut, positions.asArrayRef());
+  if (auto tables = function->getAttrOfType<DictionaryAttr>(packedBitsAttrName))
+    for (NamedAttribute table : tables)
+      if (std::optional<int64_t> bits = getConstantIntValue(table.getValue()))
+        signature.packedBits[table.getName()] = *bits;
   return signature;
 }
 
@@ -38,6 +43,11 @@ void Signature::recordOn(Operation *function) const {
     function->removeAttr(inOutAttrName);
   else
     function->setAttr(inOutAttrName, builder.getDenseI64ArrayAttr(inOut));
+  SmallVector<NamedAttribute> tables;
+  for (auto [name, bits] : packedBits)
+    tables.emplace_back(name, builder.getI64IntegerAttr(bits));
+  if (!tables.empty())
+    function->setAttr(packedBitsAttrName, builder.getDictionaryAttr(tables));
 }
 
 void Signature::refineShape(size_t position, ArrayRef<int64_t> shape) {

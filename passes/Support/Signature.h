@@ -31,6 +31,9 @@ struct Signature {
   size_t numInputs = 0;
   /// The rising positions of the inputs that are written over.
   llvm::SmallVector<int64_t> inOut;
+  /// By name, the bits of the inputs that are read as packed tables, and of the outputs that are
+  /// such. One that has both 8 and 4 gets 12.
+  llvm::SmallDenseMap<llvm::StringRef, int64_t> packedBits;
 };
 
 /// True for a sparse tensor, of which a caller passes only the shape.

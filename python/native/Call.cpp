@@ -55,6 +55,8 @@ public:
     }
     if (!out.is_none())
       readPlaces(out);
+    refuseTracers(tensors);
+    refuseTracers(places);
     bindOutputs();
     launch();
     collectBadIds(*context);
@@ -109,6 +111,18 @@ private:
       operand = readPlainTensor(copy, name);
     }
     return operand.tensor();
+  }
+
+  /// A tracer sees no kernel, and would record the result as a constant.
+  void refuseTracers(const Operands &operands) const {
+    const Framework *unwatched = nullptr;
+    for (const Operand &operand : operands) {
+      if (operand.framework == unwatched || !operand.framework->isWatched())
+        unwatched = operand.framework;
+      else
+        attempt("run", entry.name,
+                [&] { operand.framework->description.attr("check_watched")(operand.object); });
+    }
   }
 
   void readPlaces(nb::handle out) {

@@ -28,14 +28,15 @@ int chosenThreads = 0;
 uint64_t badIds = 0;
 nb::handle hostThreads;
 
-void openMpParallelFor(void *context, int32_t count, SluiceTask task, void *closure) {
+/// `team` points to the number of threads to start.
+void openMpParallelFor(void *team, int32_t count, SluiceTask task, void *closure) {
   auto share = [&] {
     for (int index = openMp.threadNumber(); index < count; index += openMp.teamSize())
       task(closure, index);
   };
   // The whole team, since GNU's runtime ends the threads that a smaller one leaves out.
   openMp.parallel([](void *own) { (*static_cast<decltype(share) *>(own))(); }, &share,
-                  static_cast<SluiceContext *>(context)->num_threads, 0);
+                  *static_cast<int *>(team), 0);
 }
 
 /// Never destroyed, since the driver may be gone by then.
@@ -45,12 +46,18 @@ auto &cudaContexts = *new std::map<std::pair<int, void *>, SluiceContext>;
 
 void setThreadCount(int count) { chosenThreads = count; }
 
-int threadCount() {
-  if (chosenThreads > 0)
-    return chosenThreads;
-  return hostThreads ? std::min(nb::cast<int>(hostThreads()), SLUICE_MAX_THREADS)
-                     : runtime::defaultThreadCount();
+/// How many threads to start, and how many of them get work. PyTorch takes no notice of a CPU
+/// quota.
+static std::pair<int, int> teamAndWorkers() {
+  if (chosenThreads > 0 || !hostThreads) {
+    int count = chosenThreads > 0 ? chosenThreads : runtime::defaultThreadCount();
+    return {count, count};
+  }
+  int team = nb::cast<int>(hostThreads());
+  return {team, std::min(team, runtime::threadLimit())};
 }
+
+int threadCount() { return teamAndWorkers().second; }
 
 void shareThreads(const char *library, nb::object count) {
   hostThreads = count.is_none() ? nb::handle() : count.release();
@@ -76,6 +83,8 @@ void orThrow(SluiceStatus status, const SluiceContext &context) {
   message = message.substr(0, message.rfind(" (-:"));
   if (status == SLUICE_BAD_SHAPE)
     throw ShapeError(message);
+  if (status == SLUICE_OUT_OF_RANGE)
+    throw OutOfRangeError(message);
   throw Error(message);
 }
 
@@ -93,11 +102,12 @@ SluiceContext &cpuContext() {
   thread_local struct Owner {
     ~Owner() { sluice_context_release(&context); }
     SluiceContext context = SLUICE_CONTEXT_INIT;
+    int team = 0;
   } own;
-  own.context.num_threads = threadCount();
+  std::tie(own.team, own.context.num_threads) = teamAndWorkers();
   // Each compiled library has a pool of its own, which must not start.
   own.context.parallel_for = openMp.parallel ? openMpParallelFor : runtime::poolParallelFor;
-  own.context.parallel_for_user = &own.context;
+  own.context.parallel_for_user = &own.team;
   return own.context;
 }
 

@@ -19,6 +19,10 @@ void shareThreads(const char *library, nanobind::object count);
 struct ShapeError : Error {
   using Error::Error;
 };
+/// For a bad id, offset or other value in a tensor.
+struct OutOfRangeError : Error {
+  using Error::Error;
+};
 void orThrow(SluiceStatus status, const SluiceContext &context);
 
 /// Lets other threads run Python for one scope.

@@ -79,7 +79,8 @@ Framework::Framework(nb::handle description)
     : description(nb::borrow(description)), isNumPy(isTrue(description.attr("is_numpy"))),
       isOpaque(isTrue(description.attr("is_opaque"))),
       tracksGradient(description.attr("tracks_gradient")),
-      isRecording(description.attr("is_recording")), isEncoded(description.attr("is_encoded")) {
+      isRecording(description.attr("is_recording")), isEncoded(description.attr("is_encoded")),
+      hasWatcher(description.attr("is_watched")) {
   if (isNumPy)
     numpy::load();
   if (nb::object table = description.attr("exchange"); nb::isinstance<nb::capsule>(table))
@@ -92,6 +93,8 @@ bool Framework::needsItsFrontEnd(nb::handle tensor) const {
   return isOpaque ||
          (!tracksGradient.is_none() && isTrue(tracksGradient(tensor)) && isTrue(isRecording()));
 }
+
+bool Framework::isWatched() const { return !hasWatcher.is_none() && isTrue(hasWatcher()); }
 
 void Framework::readCapsule(Operand &operand) const {
   // A capsule that keeps its name releases its tensor itself.

@@ -45,6 +45,8 @@ public:
 
   /// True if a plain call would lose something: a gradient, or what a subclass does.
   bool needsItsFrontEnd(nb::handle tensor) const;
+  /// True if a tracer may be at work, so that each tensor needs the description's `check_watched`.
+  bool isWatched() const;
   void read(Operand &operand) const;
   /// Uninitialised. `finish` makes the framework's own object of it, once it is written.
   Operand allocate(DLDevice device, DLDataType dtype, std::span<int64_t> shape) const;
@@ -62,7 +64,7 @@ private:
 
   const dlpack::Exchange *exchange = nullptr;
   bool isNumPy, isOpaque;
-  nb::object tracksGradient, isRecording, isEncoded;
+  nb::object tracksGradient, isRecording, isEncoded, hasWatcher;
 };
 
 } // namespace sluice::python

@@ -80,6 +80,9 @@ NB_MODULE(_native, module) {
   error.attr("__doc__") = "Bad input, or a graph that cannot be compiled or run.";
 
   nb::exception<ShapeError>(module, "ShapeError", error).attr("__module__") = "sluice._native";
+  nb::exception<OutOfRangeError>(module, "OutOfRangeError",
+                                 nb::make_tuple(error, nb::handle(PyExc_IndexError)))
+      .attr("__module__") = "sluice._native";
 
   nb::class_<Kernel>(module, "Kernel")
       .def_prop_ro("name", [](const Kernel &kernel) { return kernel.entry->name; })

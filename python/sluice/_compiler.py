@@ -7,6 +7,7 @@ with another package's, a fork inherits no lock, and a start from the cache load
 import functools
 import hashlib
 import os
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -23,6 +24,10 @@ UNSEEN = "-"
 
 _by_key: dict[str, Kernels] = {}
 _by_image: dict[bytes, Kernels] = {}
+_compiling: dict[str, threading.Lock] = {}
+"""By key. Threads that need the same kernels wait for one compiler."""
+# A child has none of the threads that may hold these.
+os.register_at_fork(after_in_child=_compiling.clear)
 
 
 @functools.cache
@@ -38,19 +43,17 @@ def _toolchain() -> bytes:
 
 
 def _run_compiler(source: bytes, name: str, flags: Sequence[str]) -> bytes:
-    # They take as long to import as all the rest of a start from the cache.
+    # It takes as long to import as all the rest of a start from the cache.
     import subprocess
-    import tempfile
 
+    # The graph and the library go through pipes, so a process that is killed leaves no file.
+    command = [str(TOOLS / "sluice"), "compile", "--for-parent", *flags, "--", name]
     try:
-        with tempfile.TemporaryDirectory(prefix="sluice-") as folder:
-            Path(folder, name).write_bytes(source)
-            command = [str(TOOLS / "sluice"), "compile", "-o", f"{name}.out", *flags, "--", name]
-            done = subprocess.run(command, input=source, capture_output=True, cwd=folder)
-            if done.returncode == 0:
-                return next(Path(folder, f"{name}.out").glob("*.so")).read_bytes()
+        done = subprocess.run(command, input=source, capture_output=True)
     except (OSError, ValueError) as error:
         raise Error(f"cannot run the compiler: {error}") from None
+    if done.returncode == 0:
+        return done.stdout
     message = done.stderr.decode(errors="replace").partition("\n")[0].removeprefix("error: ")
     if done.returncode < 0:
         raise Error(f"the compiler was ended by signal {-done.returncode}. {message}".strip())
@@ -72,10 +75,11 @@ def compile_source(source: bytes, name: str, flags: Sequence[str]) -> Kernels:
     ):
         flags = [*flags, f"--arch={arch}"]
     key = hashlib.sha256(_toolchain() + repr((name, flags, source)).encode()).hexdigest()
-    if key not in _by_key:
-        image = _cache.fetch(key)
-        if image is None:
-            image = _run_compiler(source, name, flags)
-            _cache.store(key, image)
-        _by_key[key] = load_image(image, name)
+    with _compiling.setdefault(key, threading.Lock()):
+        if key not in _by_key:
+            image = _cache.fetch(key)
+            if image is None:
+                image = _run_compiler(source, name, flags)
+                _cache.store(key, image)
+            _by_key[key] = load_image(image, name)
     return _by_key[key]

@@ -23,6 +23,8 @@ class Plain:
     is_recording: Callable[[], bool] | None = None
     is_encoded: Callable[[Any], bool] | None = None
     """Its memory does not hold its values as they are. It raises if there is no memory."""
+    is_watched: Callable[[], bool] | None = None
+    """A quick test, once for each call, of whether `check_watched` may have something to say."""
     refusal = ""
     assign: Callable[[Any, Any], object] | None = staticmethod(
         lambda place, values: operator.setitem(place, ..., values)
@@ -58,6 +60,9 @@ class Plain:
 
         return numpy.from_dlpack(tensor).copy()
 
+    def check_watched(self, tensor: Any) -> None:
+        """Raises if the framework would take the result of a call on this tensor for a constant."""
+
     def mark_written(self, tensor: Any) -> None:
         """Called on an `out` that a kernel has filled."""
 
@@ -74,6 +79,13 @@ class _NumPy(Plain):
 
 class _Jax(Plain):
     assign = None
+
+
+class _JaxTracer(_Jax):
+    is_opaque = True
+    refusal = (
+        "is a JAX tracer: call Sluice outside jit, grad and vmap, or through jax.pure_callback"
+    )
 
 
 def _has_pending_sign(tensor: Any) -> bool:
@@ -97,6 +109,12 @@ class _Torch(Plain):
     def __init__(self, kind: Any, package: Any) -> None:
         super().__init__(kind, package)
         self.is_recording = package.is_grad_enabled
+        is_tracing, forward_mode = package._C._is_tracing, package.autograd.forward_ad
+        dispatch_modes = package._C._len_torch_dispatch_stack
+        function_modes = package._C._len_torch_function_stack
+        self.is_watched = lambda: bool(
+            is_tracing() or dispatch_modes() or function_modes() or forward_mode._current_level >= 0
+        )
         if kind.__torch_dispatch__ is not package.Tensor.__torch_dispatch__:
             self.is_opaque = True
             self.refusal = f"is a {kind.__name__}, which only sluice.torch can take"
@@ -106,6 +124,15 @@ class _Torch(Plain):
 
     def copy(self, tensor: Any) -> Any:
         return tensor.detach().clone(memory_format=self.package.contiguous_format)
+
+    def check_watched(self, tensor: Any) -> None:
+        torch = self.package
+        # `make_fx` has imported this, if it is at work.
+        proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
+        if torch._C._is_tracing() or (proxies and proxies.get_proxy_mode() is not None):
+            raise Error("PyTorch is tracing, and can record only the functions of sluice.torch")
+        if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+            raise Error("there are no forward-mode gradients")
 
     def mark_written(self, tensor: Any) -> None:
         self.package.autograd.graph.increment_version(tensor)
@@ -125,6 +152,8 @@ class _Paddle(Plain):
 
 def describe(kind: type) -> Plain | None:
     """None if it is no type of tensor."""
+    if (jax := sys.modules.get("jax")) and issubclass(kind, jax.core.Tracer):
+        return _JaxTracer(kind, jax.numpy)
     if not hasattr(kind, "__dlpack__"):
         return None
     _runtime.follow_torch()

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from ._compiler import BAD_ID_POLICIES, Kernels, compile_source, load_image
 from ._native import Error, Kernel
-from ._types import BOOL, BY_CODE, BY_NAME, bits_of, one_of, whole
+from ._types import BOOL, BY_CODE, BY_NAME, bits_of, fitting, one_of, whole
 
 _KINDS: tuple[Literal["tensor", "scalar", "shape"], ...] = ("tensor", "scalar", "shape")
 BACKWARD_SUFFIX = "_backward"
@@ -37,13 +37,9 @@ def _convert(argument: Argument, value: Any) -> Any:
     if argument.kind == "shape":
         extents = value if isinstance(value, list | tuple) else shape_of(name, value)
         return [whole(name, extent) for extent in extents]
-    if not dtype.is_float and dtype != BOOL:
-        least = -(1 << dtype.bits - 1) * (not dtype.is_unsigned)
-        number = value if isinstance(value, int) else whole(name, value)
-        if not least <= number < least + (1 << dtype.bits):
-            raise Error(f"'{name}' does not fit in {dtype.name}")
-        value = number
-    return bits_of(name, value, dtype)
+    if not dtype.is_float and dtype != BOOL and not isinstance(value, int):
+        value = whole(name, value)
+    return bits_of(name, fitting(name, value, dtype), dtype)
 
 
 class Function:

@@ -6,6 +6,9 @@ class Error(RuntimeError): ...
 class ShapeError(Error):
     """A call's extents break a rule."""
 
+class OutOfRangeError(Error, IndexError):
+    """An id, an offset or another value in a tensor is not allowed."""
+
 class Kernel:
     """One entry of a loaded library."""
 

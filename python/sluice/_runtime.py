@@ -13,7 +13,7 @@ _follows_torch = False
 
 def set_num_threads(count: int) -> None:
     """Sets the threads of every later call. 0 goes back to the default: `$SLUICE_NUM_THREADS`,
-    else PyTorch's count if it is imported, else all cores."""
+    else PyTorch's count if it is imported, else all cores; both within the CPU quota."""
     if not 0 <= whole("count", count) <= _MAX_THREADS:
         raise Error(f"the thread count must be in [0, {_MAX_THREADS}], but is {count}")
     _native.set_thread_count(int(count))

@@ -22,8 +22,8 @@ def quantize(weight: TensorT, bits: int = 8, *, out: Tensor | None = None) -> Te
 
 
 @traced
-def dequantize(weight: TensorT, bits: int = 8, *, out: Tensor | None = None) -> TensorT:
-    """The float32 table that packed rows stand for."""
+def dequantize(weight: TensorT, bits: int, *, out: Tensor | None = None) -> TensorT:
+    """The float32 table that packed rows stand for. The bytes do not tell their `bits`."""
     return table_ops.dequantize(weight, bits)
 
 

@@ -110,6 +110,22 @@ def real(name: str, value: Any) -> float:
         raise Error(f"'{name}' must be a number, but is {value!r:.60}") from None
 
 
+def fitting(name: str, value: Any, dtype: DType) -> Any:
+    """`value`, which must be within the type's range once it is rounded or loses its fraction."""
+    if dtype.is_float:
+        number = real(name, value)
+        fits = math.isinf(number) or bits_of(name, abs(number), dtype) != bits_of(
+            name, math.inf, dtype
+        )
+    else:
+        number = operator.index(value) if hasattr(value, "__index__") else real(name, value)
+        least = 0 if dtype.is_unsigned else -(1 << dtype.bits - 1)
+        fits = dtype == BOOL or least - 1 < number < least + (1 << dtype.bits)
+    if not fits:
+        raise Error(f"'{name}' is {value!s:.60}, which does not fit in {dtype.name}")
+    return value
+
+
 def bits_of(name: str, value: Any, dtype: DType) -> int:
     """Floats round to nearest. Integers drop the fraction, and wrap."""
     if not dtype.is_float and dtype != BOOL and hasattr(value, "__index__"):

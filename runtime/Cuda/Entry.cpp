@@ -125,4 +125,4 @@ SluiceStatus run(const Call &call, const DLTensor *const *arguments) {
 using sluice::runtime::Call;
 namespace cuda = sluice::runtime::cuda;
 
-SLUICE_DEFINE_ENTRY_FUNCTIONS(sluice_runtime3_cuda_, cuda::sizeWorkspace, cuda::run)
+SLUICE_DEFINE_ENTRY_FUNCTIONS(sluice_runtime4_cuda_, cuda::sizeWorkspace, cuda::run)

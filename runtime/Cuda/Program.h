@@ -63,15 +63,15 @@ struct Program {
 } // namespace sluice::runtime::cuda
 
 extern "C" {
-SluiceStatus sluice_runtime3_cuda_call(const SluiceEntry *entry, SluiceContext *context,
+SluiceStatus sluice_runtime4_cuda_call(const SluiceEntry *entry, SluiceContext *context,
                                        const DLTensor *const *arguments, int32_t count);
-SluiceStatus sluice_runtime3_cuda_output_shapes(const SluiceEntry *entry, SluiceContext *context,
+SluiceStatus sluice_runtime4_cuda_output_shapes(const SluiceEntry *entry, SluiceContext *context,
                                                 const DLTensor *const *inputs, int32_t count,
                                                 int64_t *const *shapes);
-SluiceStatus sluice_runtime3_cuda_workspace_size(const SluiceEntry *entry, SluiceContext *context,
+SluiceStatus sluice_runtime4_cuda_workspace_size(const SluiceEntry *entry, SluiceContext *context,
                                                  const DLTensor *const *inputs, int32_t count,
                                                  size_t *bytes);
-SluiceStatus sluice_runtime3_cuda_bytes_moved(const SluiceEntry *entry, SluiceContext *context,
+SluiceStatus sluice_runtime4_cuda_bytes_moved(const SluiceEntry *entry, SluiceContext *context,
                                               const DLTensor *const *inputs, int32_t count,
                                               size_t *bytes);
 }

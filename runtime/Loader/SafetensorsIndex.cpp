@@ -117,6 +117,17 @@ DLDataType SafetensorsIndex::typeOf(const std::string &key) const {
   return *dtype;
 }
 
+int SafetensorsIndex::packedBitsOf(const std::string &key) const {
+  auto field = metadata.find(bitsFieldOf(key));
+  // Tools keep the metadata when they put other tensors into a file.
+  if (field == metadata.end() || find(key).type != "U8")
+    return 0;
+  if (field->second != "8" && field->second != "4")
+    reject("'" + printable(field->first) + "' in the metadata must be 8 or 4, but is '" +
+           printable(field->second) + "'");
+  return std::stoi(field->second);
+}
+
 std::optional<DLDataType> SafetensorsIndex::typeNamed(std::string_view name) {
   for (auto [own, dtype] : typeNames)
     if (own == name)

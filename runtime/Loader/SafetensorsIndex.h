@@ -34,6 +34,11 @@ public:
   /// It is an error if that is none of ours.
   DLDataType typeOf(const std::string &key) const;
 
+  /// 8 or 4 for a table that the metadata calls packed, and otherwise 0.
+  int packedBitsOf(const std::string &key) const;
+  /// The field of the metadata that says so.
+  static std::string bitsFieldOf(const std::string &key) { return "sluice.bits." + key; }
+
   static std::optional<DLDataType> typeNamed(std::string_view name);
   static std::string nameOf(DLDataType dtype);
 

@@ -35,6 +35,8 @@ SharedTensor TensorFile::open(const std::string &name, Placement placement) cons
   }
   owner->tensor = sluice_tensor(owner->memory.get(), dtype.code, dtype.bits,
                                 static_cast<int32_t>(entry.shape.size()), owner->shape.data());
+  if (int bits = file->index.packedBitsOf(name))
+    owner->tensor.device.device_id = SLUICE_PACKED_TAG(bits);
   return {owner, &owner->tensor};
 }
 

@@ -147,7 +147,7 @@ def test_a_failed_compile_writes_nothing(tmp_path):
     "stem",
     [
         "int",
-        "sluice_runtime3",
+        "sluice_runtime4",
         'a"b #c ${d} $<e>',
         "x;y\\z",
         "-lm --o @f",
@@ -158,7 +158,7 @@ def test_a_failed_compile_writes_nothing(tmp_path):
 )
 def test_a_name_stays_a_name_in_c_and_cmake(tmp_path, stem):
     stem = stem.replace("/", "")
-    entry = "sluice_runtime3" if stem == "sluice_runtime3" else r"*/ \"while\" // \0A#error"
+    entry = "sluice_runtime4" if stem == "sluice_runtime4" else r"*/ \"while\" // \0A#error"
     (graph := tmp_path / f"{stem}.mlir").write_text(f"""
         func.func @"{entry}"(%return: f32, %x-1: tensor<2xf32>) -> tensor<2xf32> {{
           %struct = tensor.splat %return : tensor<2xf32>

@@ -193,3 +193,23 @@ def test_examples_assemble_with_no_local_memory(example, arch, tmp_path):
     assert f".target {arch}" in ptx.read_text()
     flags = ["--warn-on-spills", "--warn-on-local-memory-usage", "-Werror", "-arch", arch]
     subprocess.run([toolkit() / "bin/ptxas", *flags, ptx, "-o", tmp_path / "out"], check=True)
+
+
+@pytest.mark.parametrize(
+    ("refused", "images"), [(".version", 0), ("sm_90", 1), (".entry", None)], ids=str
+)
+def test_a_toolkit_gives_machine_code_for_what_it_knows(tmp_path, refused, images):
+    """This `ptxas` fails if a word is in its flags or its input. Only a kernel is a reason."""
+    strict_toolkit()
+    (ptxas := tmp_path / "bin/ptxas").parent.mkdir()
+    ptxas.write_text(f"""#!/bin/sh
+        if echo "$2" | cat - "$3" | grep -qF {refused}; then echo refused; exit 255; fi
+        exec {toolkit()}/bin/ptxas "$@"
+    """)
+    ptxas.chmod(0o755)
+    command = ("compile", ROOT / "examples/tril.mlir", "--target", "cuda", "-o", tmp_path)
+    result = sluice(*command, check=images is not None, env={"CUDA_HOME": str(tmp_path)})
+    if images is None:
+        assert "cannot assemble the kernels for sm_90: refused" in result.stderr
+    else:
+        assert (tmp_path / "libtril.so").read_bytes().count(b"\x7fELF") == 1 + images

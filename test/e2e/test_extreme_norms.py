@@ -60,7 +60,10 @@ def check_gradient(target, graph, data, others, function, power):
     grad = random(function(**unit).shape, dtype, 7)
     slack = DIFFERENCE_SLACK if dtype == f64 else 4.0
     found = [reference.gradient(function, unit, name, [grad]) for name in unit]
-    expected = [data.near(found[0], power, slack=slack), *(Near(y, dtype, slack) for y in found[1:])]
+    expected = [
+        data.near(found[0], power, slack=slack),
+        *(Near(y, dtype, slack) for y in found[1:]),
+    ]
     inputs = {"x": data.x, **others}
     functions = target.backward(graph, inputs, {"y": grad}, list(inputs))
     check_functions(functions, [*inputs.values(), grad], expected)

@@ -118,12 +118,13 @@ def test_npz(monkeypatch, save, limit):
     assert "all of it.npz:pickled: it holds pickled Python objects" in error
 
 
-def test_a_damaged_member_of_an_npz(tmp_path):
-    np.savez_compressed("x.npz", x=X)
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_a_damaged_member_of_an_npz(tmp_path, save):
+    save("x.npz", x=X)
     contents = bytearray((tmp_path / "x.npz").read_bytes())
     contents[contents.index(b"PK\x01\x02") - 10] ^= 1
     (tmp_path / "x.npz").write_bytes(contents)
-    assert "the zip archive is damaged" in error_of("run", TRIL, "--input", "x.npz")
+    assert "is damaged" in error_of("run", TRIL, "--input", "x.npz")
 
 
 def test_an_index_of_shards(tmp_path):
@@ -192,8 +193,8 @@ def test_several_results_are_written_together_or_not_at_all(tmp_path):
     assert "named as an output twice" in error_of(*run, "a.npy", "--output", "./a.npy")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["g.mlir", "x.npy"]
     sluice(*run, "both.safetensors")
-    sluice(*run, "high=x.npy")
-    assert_same_bits(np.load("x.npy"), np.triu(X))
+    sluice(*run, "high=a.npy")
+    assert_same_bits(np.load("a.npy"), np.triu(X))
     assert_same_bits(safetensors.load_file("both.safetensors")["low"], np.tril(X))
 
 

@@ -139,3 +139,27 @@ def test_run_writes_updated_tables_and_counts_bad_ids():
     flags = ["ids=[0,7,8]", "offsets=[0]", "table=[[1,2]]"]
     command = ["run", ROOT / "examples/mean_bags.mlir", *(f"--input={each}" for each in flags)]
     assert sluice(*command, "--bad-ids=skip").stderr == "bad ids skipped: 2\n"
+
+
+UNPACK = """func.func @unpack(%table: tensor<?x?xui8>, %ids: tensor<?xi64>) -> tensor<?x?xf32> {
+  %rows = sluice.embedding %table[%ids] : (tensor<?x?xui8>, tensor<?xi64>) -> tensor<?x?xui8>
+  %y = sluice.dequantize %rows bits 8 : tensor<?x?xui8> -> tensor<?x?xf32>
+  return %y : tensor<?x?xf32>
+}"""
+PACK = """func.func @pack(%x: tensor<1x10xf32>) -> tensor<1x9xui8> {
+  %table = sluice.quantize %x bits 4 : tensor<1x10xf32> -> tensor<1x9xui8>
+  return %table : tensor<1x9xui8>
+}"""
+
+
+def test_a_table_is_never_read_with_other_bits(tmp_path):
+    for name, text in (("unpack", UNPACK), ("pack", PACK)):
+        (tmp_path / f"{name}.mlir").write_text(text)
+    (tmp_path / "index.json").write_text('{"weight_map": {"table": "four.safetensors"}}')
+    pack = ("run", "pack.mlir", "--input", f"x=[{list(range(10))}]", "--output", "four.safetensors")
+    sluice(*pack, cwd=tmp_path)
+    sluice("compile", "unpack.mlir", "-o", ".", cwd=tmp_path)
+    for graph in ("unpack.mlir", "libunpack.so"):
+        for source in ("four.safetensors", "table=four.safetensors:table", "index.json"):
+            error = error_of("run", graph, "--input=ids=[0]", "--input", source, cwd=tmp_path)
+            assert "'table' is a 4-bit table, but is read with 8 bits" in error

@@ -1,10 +1,14 @@
 """The cache on disk, across processes."""
 
+import contextlib
 import os
 import random
 import re
+import signal
 import stat
 import subprocess
+import time
+from pathlib import Path
 
 import pytest
 
@@ -86,7 +90,7 @@ def test_a_start_from_the_cache_imports_little(python):
         assert "numpy" not in sys.modules
         import numpy as np
         sluice.tril(np.ones((2, 2)))
-        print("tempfile" in sys.modules, "LLVM" in open("/proc/self/maps").read())
+        print("subprocess" in sys.modules, "LLVM" in open("/proc/self/maps").read())
     """
     assert [python(script) for _ in range(2)] == ["True False", "False False"]
 
@@ -121,3 +125,48 @@ os.utime = refuse
     output = python(read_only + SCRIPT.format([3, 4]))
     assert "Read-only file system" in output and output.endswith("1")
     assert {each: each.read_bytes() for each in python.cache.iterdir()} == earlier
+
+
+def test_threads_that_need_one_kernel_start_one_compiler(python):
+    in_threads = """
+from concurrent.futures import ThreadPoolExecutor
+list(ThreadPoolExecutor(16).map(lambda _: sluice.triu(np.ones((2, 2))), range(16)))
+print(len(runs))
+"""
+    assert python(SCRIPT.format([]) + in_threads).split() == ["0", "1"]
+
+
+def children_of(process):
+    found = Path(f"/proc/{process}/task").glob("*/children")
+    return [int(child) for each in found for child in each.read_text().split()]
+
+
+def is_running(process):
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{process}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    return False
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return result
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_a_terminated_python_leaves_no_compiler_and_no_folder(python, tmp_path, ending):
+    """The compiler is waiting for an assembler that would take ten minutes."""
+    (scratch := tmp_path / "scratch").mkdir()
+    (ptxas := tmp_path / "bin/ptxas").parent.mkdir()
+    ptxas.write_text("#!/bin/sh\nexec sleep 600\n")
+    ptxas.chmod(0o755)
+    script = 'import sluice; sluice.compile("examples/tril.mlir", target="cuda")'
+    process = python.start(script, TMPDIR=str(scratch), CUDA_HOME=str(tmp_path))
+    (compiler,) = wait_for(lambda: children_of(process.pid))
+    (assembler,) = wait_for(lambda: children_of(compiler))
+    process.send_signal(ending)
+    process.communicate()
+    wait_for(lambda: not is_running(compiler) and not is_running(assembler))
+    assert not list(scratch.iterdir())

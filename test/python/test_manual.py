@@ -32,8 +32,7 @@ def test_page(python, monkeypatch, page):
         if not importlib.util.find_spec(peer):
             pytest.skip(f"{peer} is missing")
     monkeypatch.chdir(ROOT)
-    # Only an installed package has the entry point that gives the backend its name.
-    output = python(script.replace('backend="sluice"', "backend=sluice.torch.backend"))
+    output = python(script)
     assert all(shown in output for shown in blocks(page, "text"))
 
 

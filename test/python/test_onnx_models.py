@@ -232,3 +232,30 @@ def test_a_damaged_file_is_an_error(tmp_path, keep):
     (tmp_path / "model.onnx").write_bytes(data[: int(keep * len(data))])
     with pytest.raises(sluice.Error, match=r"no outputs|cut short"):
         sluice.onnx.prepare(tmp_path / "model.onnx")
+
+
+def test_a_conversion_replaces_only_its_own_files(tmp_path):
+    safetensors = pytest.importorskip("safetensors.numpy")
+    onnx.save(without_the_product(), model := tmp_path / "model.onnx")
+    graph, weights = sluice.onnx.convert(model, tmp_path)
+    weights.chmod(0o600)
+    sluice.onnx.convert(model, tmp_path, outputs=["sum"])
+    assert sorted(own := safetensors.load_file(weights)) == ["positions", "words"]
+    assert weights.stat().st_mode & 0o777 == 0o600
+
+    safetensors.save_file({name: 2 * x for name, x in own.items()}, weights)
+    tuned = weights.read_bytes()
+    with pytest.raises(sluice.Error, match=r"model\.safetensors would be replaced"):
+        sluice.onnx.convert(model, tmp_path)
+    assert weights.read_bytes() == tuned
+    weights.unlink()
+    graph.write_text("// Mine.")
+    with pytest.raises(sluice.Error, match=r"model\.mlir would be replaced"):
+        sluice.onnx.convert(model, tmp_path)
+
+
+def test_a_conversion_keeps_the_models_external_data(tmp_path):
+    external = {"save_as_external_data": True, "location": "model.safetensors"}
+    onnx.save(without_the_product(), tmp_path / "model.onnx", size_threshold=100, **external)
+    with pytest.raises(sluice.Error, match="is an input"):
+        sluice.onnx.convert(tmp_path / "model.onnx", tmp_path)

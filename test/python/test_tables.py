@@ -46,7 +46,7 @@ def test_packed_tables_through_autograd_and_the_compiler():
         real(6, 3).half(),
         sluice.quantize(real(6, 5), 8),
     ]
-    plain = [sluice.dequantize(tables[0], 4), tables[1].float(), sluice.dequantize(tables[2])]
+    plain = [sluice.dequantize(tables[0], 4), tables[1].float(), sluice.dequantize(tables[2], 8)]
     offsets, weights = torch.tensor([0, 1, 4, 6]), real(6).float().requires_grad_()
 
     def ours(weights):
@@ -54,7 +54,7 @@ def test_packed_tables_through_autograd_and_the_compiler():
             IDS, tables, offsets, ["sum"] * 3, weights, bits=[4, 0, 8]
         )
         bags = st.embedding_bag(IDS, tables[0], offsets, mode="max", bits=4)
-        return pooled.square().sum() + bags.sum() + st.dequantize(tables[2]).sum()
+        return pooled.square().sum() + bags.sum() + st.dequantize(tables[2], 8).sum()
 
     expected = embedding_bag_collection(IDS, plain, offsets, "sum", weights).square().sum()
     expected += torch.nn.functional.embedding_bag(IDS, plain[0], offsets, mode="max").sum()

@@ -132,6 +132,16 @@ def test_a_jax_array_is_never_written():
         sluice.tril(BASE, out=jax.numpy.zeros((6, 8)))
 
 
+def test_a_jax_tracer_is_told_what_to_do():
+    jax = pytest.importorskip("jax")
+    x = jax.numpy.ones((2, 3, 3))
+    for transform in (jax.jit, jax.vmap, jax.jacobian):
+        with pytest.raises(sluice.Error, match="is a JAX tracer: call Sluice outside jit"):
+            transform(lambda x: sluice.tril(x))(x)
+    through_callback = jax.jit(lambda x: jax.pure_callback(sluice.tril, x, x))
+    np.testing.assert_array_equal(through_callback(x), np.tril(x))
+
+
 def test_calls_keep_no_reference():
     torch = pytest.importorskip("torch")
     array = BASE.copy()

@@ -41,8 +41,11 @@ expected = torch.tensor(x).tril()
 before = threads()
 assert sluice.tril(torch.tensor(x)).equal(expected) and (sluice.tril(x) == expected.numpy()).all()
 print(threads() - before, sluice.get_num_threads())
+torch.set_num_threads(256)
+print(sluice.get_num_threads())
 """
-    assert python(PRELUDE + script).split() == ["0", "3"]
+    started, count, quota = map(int, python(PRELUDE + script).split())
+    assert (started, count) == (0, min(3, quota))
 
 
 def test_a_forked_child_calls_and_compiles(python):

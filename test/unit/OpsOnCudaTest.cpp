@@ -1,4 +1,4 @@
-#include "Files/TemporaryFolder.h"
+#include "Files/MemoryFile.h"
 #include "Ops/Builders.h"
 #include "Run/Device.h"
 
@@ -7,7 +7,6 @@
 #include <gtest/gtest.h>
 
 #include <dlfcn.h>
-#include <fstream>
 
 namespace {
 
@@ -23,11 +22,9 @@ TEST(OpsOnCuda, AllocatesResultsOnTheDevice) {
   DLTensor table = sluice_cuda_tensor(memory, kDLInt, 64, 2, column, 0);
 
   // The simulator runs IR, and not PTX.
-  sluice::TemporaryFolder folder;
-  std::string ir = folder.pathOf("graph.ll");
-  std::ofstream(ir) << sluice::emit(sluice::build::embedding(ids, table, {}).graph(),
-                                    sluice::Stage::Llvm, {.target = "cuda"});
-  setenv("SLUICE_SIM_IR", ir.c_str(), 1);
+  sluice::MemoryFile ir(sluice::emit(sluice::build::embedding(ids, table, {}).graph(),
+                                     sluice::Stage::Llvm, {.target = "cuda"}));
+  setenv("SLUICE_SIM_IR", ir.path().c_str(), 1);
 
   sluice::Results rows = sluice::embedding(ids, table);
   ASSERT_EQ(rows[0].device.device_type, kDLCUDA);

@@ -154,6 +154,9 @@ TEST(Ops, ManyThreadsAndBatchSizes) {
 
 TEST(Ops, ErrorsNameTheCause) {
   EXPECT_ERROR(sluice::embedding(Integers({1}, {4}), table), "ids[0] is 4, but 'table' has 4 rows");
+  EXPECT_ERROR(sluice::pad(ids, {.low = {1}, .high = {0}, .fill = UINT64_MAX}), "not fit in i64");
+  EXPECT_ERROR(sluice::pad(Floats({1}, {0}), {.low = {1}, .high = {0}, .fill = 1e39}),
+               "not fit in f32");
   EXPECT_ERROR(sluice::tril(ids), "expects 'input' to have rank 2 or more");
   EXPECT_ERROR(sluice::layer_norm(square, {.scale = Floats({1}, {1})}),
                "dimension 0 of 'scale' is 1");

@@ -1,4 +1,5 @@
 #include "sluice/tables.h"
+#include "sluice/compiler.h"
 
 #include <gtest/gtest.h>
 
@@ -86,6 +87,29 @@ TEST_F(Tables, SayWhatIsWrong) {
   expectError("claims bytes 0 to 8, but the file has 4", open);
   std::filesystem::resize_file(path, 0);
   expectError("the file is empty", open);
+}
+
+TEST_F(Tables, APackedOneIsReadOnlyWithItsOwnBits) {
+  auto statusFor = [&](const std::string &stored, const std::string &read) {
+    std::string header = R"({"__metadata__": {"sluice.bits.t": ")" + stored +
+                         R"("}, "t": {"dtype": "U8", "shape": [1, 12], "data_offsets": [0, 12]}})";
+    uint64_t size = header.size();
+    std::ofstream(path, std::ios::binary).write(reinterpret_cast<char *>(&size), sizeof size)
+        << header << std::string(12, '\0');
+    Library library = compile({"func.func @f(%t: tensor<?x?xui8>) -> tensor<?x?xf32> {\n"
+                               "%y = sluice.dequantize %t bits " +
+                               read +
+                               " : tensor<?x?xui8> -> tensor<?x?xf32>\n"
+                               "return %y : tensor<?x?xf32> }"});
+    SharedTensor table = TensorFile(path).open("t");
+    const DLTensor *inputs[] = {table.get()};
+    size_t bytes = 0;
+    return library.entry().bytes_moved(nullptr, inputs, 1, &bytes);
+  };
+  EXPECT_EQ(statusFor("4", "4"), SLUICE_OK);
+  EXPECT_EQ(statusFor("4", "8"), SLUICE_BAD_TYPE);
+  EXPECT_EQ(statusFor("8", "4"), SLUICE_BAD_TYPE);
+  expectError("must be 8 or 4, but is '2'", [&] { statusFor("2", "4"); });
 }
 
 } // namespace

@@ -99,11 +99,10 @@ def measure_model(name: str, backend: str) -> dict[str, Any]:
     import torch
     from transformers import AutoModel
 
-    import sluice.torch
+    import sluice.torch  # noqa: F401 (it registers the backend)
 
     model = AutoModel.from_pretrained(name).eval()
-    chosen = sluice.torch.backend if backend == "sluice" else backend
-    compiled = torch.compile(model, backend=chosen, dynamic=False)
+    compiled = torch.compile(model, backend=backend, dynamic=False)
     found: dict[str, Any] = {"ratios": [], "error": 0.0}
     with torch.no_grad():
         for shape in BATCHES:

@@ -2,6 +2,7 @@
 #include "Inputs.h"
 #include "Outputs.h"
 
+#include "Aot/Package.h"
 #include "Compile/Artifact.h"
 #include "Fail.h"
 #include "Gradient/GradientOpInterface.h"
@@ -12,6 +13,11 @@
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 
+#include <csignal>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
 using namespace llvm;
 
 namespace sluice {
@@ -21,12 +27,13 @@ bool isCompiled(const Graph &file) {
   return identify_magic(file.source) == file_magic::elf_shared_object;
 }
 
-Graph readGraph(const std::string &path) {
-  Graph graph = Graph::fromFile(path);
-  if (isCompiled(graph))
-    fail(path + " is a compiled library, which only 'run' and 'bench' take");
-  return graph;
+Graph graphOnly(Graph file) {
+  if (isCompiled(file))
+    fail(file.path + " is a compiled library, which only 'run' and 'bench' take");
+  return file;
 }
+
+Graph readGraph(const std::string &path) { return graphOnly(Graph::fromFile(path)); }
 
 /// `NAME=DIMS` for each input whose row width is `?`. Other sizes gain little from being fixed.
 std::vector<std::string> rowWidthsOf(const EntryInfo &entry, ArrayRef<Tensor> inputs) {
@@ -50,7 +57,10 @@ std::vector<std::string> rowWidthsOf(const EntryInfo &entry, ArrayRef<Tensor> in
 struct Job {
   Library library;
   const SluiceEntry &entry;
+  EntryInfo signature;
   std::vector<Tensor> inputs;
+  /// The paths of all that was read.
+  std::vector<std::string> files;
 };
 
 Job prepareJob(const Request &request) {
@@ -70,8 +80,9 @@ Job prepareJob(const Request &request) {
     StringRef built = library.entry(options.entry).device_type == kDLCUDA ? "cuda" : "cpu";
     if (request.namesTarget && options.target != built)
       fail(request.file + " is compiled for '" + built + "', not '" + options.target + "'");
-    return {library, library.entry(options.entry),
-            flags.bind(EntryInfo::of(library.entry(options.entry)))};
+    EntryInfo signature = EntryInfo::of(library.entry(options.entry));
+    std::vector<Tensor> inputs = flags.bind(signature);
+    return {library, library.entry(options.entry), signature, inputs, flags.files()};
   }
   std::vector<EntryInfo> entries = readEntries(file, options);
   if (!options.gradients.empty())
@@ -85,7 +96,7 @@ Job prepareJob(const Request &request) {
   append_range(options.shapes, rowWidthsOf(entries.front(), inputs));
   options.entry = entries.front().name;
   Library library = compile(file, options);
-  return {library, library.entry(options.entry), inputs};
+  return {library, library.entry(options.entry), entries.front(), inputs, flags.files()};
 }
 
 void printTiming(const SluiceEntry &entry, int threads, const Timing &timing, bool asJson) {
@@ -123,11 +134,16 @@ void checkCommand(const Request &request) {
 void runCommand(const Request &request) {
   Job job = prepareJob(request);
   const SluiceEntry &entry = job.entry;
-  Outputs outputs(request.outputs, entry);
+  job.files.push_back(request.file);
+  Outputs outputs(request.outputs, entry, job.files);
   Invocation invocation(entry, job.inputs, request.options.threads);
   invocation.start();
   invocation.finish();
-  outputs.write(invocation.outputs());
+  std::vector<NamedTensor> results = invocation.outputs();
+  for (auto [result, position] : zip_equal(results, writtenArguments(entry)))
+    if (int64_t bits = job.signature.arguments[position].packedBits; bits == 8 || bits == 4)
+      result.tensor.packedBits = static_cast<int>(bits);
+  outputs.write(results);
   if (invocation.badIds() > 0)
     errs() << "bad ids skipped: " << invocation.badIds() << "\n";
 }
@@ -140,6 +156,16 @@ void benchCommand(const Request &request) {
   int threads = request.options.threads ? request.options.threads : machineThreads();
   Invocation invocation(entry, job.inputs, threads);
   printTiming(entry, threads, measure(invocation, threads, request.seconds), request.json);
+}
+
+void compileForParentCommand(const Request &request) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // If the parent has ended already, nothing reads its pipe.
+  if (pollfd pipe{STDOUT_FILENO, 0, 0}; poll(&pipe, 1, /*timeout=*/0) > 0)
+    return;
+  Graph graph = Graph::fromFile("-");
+  graph.path = request.file;
+  outs() << compileToSharedLibrary(graphOnly(std::move(graph)), request.options);
 }
 
 void compileCommand(const Request &request) {

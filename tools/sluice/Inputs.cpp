@@ -40,7 +40,34 @@ std::optional<std::vector<int64_t>> parseExtents(StringRef text) {
   return shape;
 }
 
-Tensor readSource(StringRef source, const ArgumentInfo &argument) {
+} // namespace
+
+Inputs::Inputs(ArrayRef<std::string> flags) {
+  for (StringRef flag : flags) {
+    auto [name, source] = flag.split('=');
+    // No name has a '/', but a path may have a '='.
+    if (!flag.contains('=') || name.contains('/') || sys::fs::is_regular_file(flag)) {
+      if (!namesArchive(flag))
+        fail("--input takes NAME=FILE, NAME=VALUE, or a .safetensors or .npz file, but got '" +
+             flag + "'");
+      open(MappedFile(sharedFiles.emplace_back(flag)));
+    } else if (!sources.try_emplace(name.trim().ltrim('%'), source).second) {
+      fail("input '" + name + "' is given twice");
+    }
+  }
+}
+
+const Archive &Inputs::open(const MappedFile &file, StringRef otherFormats) {
+  std::unique_ptr<Archive> &archive = archives[file.name()];
+  if (!archive) {
+    archive = openArchive(file, otherFormats);
+    paths.push_back(file.name());
+    append_range(paths, archive->parts());
+  }
+  return *archive;
+}
+
+Tensor Inputs::readSource(StringRef source, const ArgumentInfo &argument) {
   if (!sys::fs::exists(source)) {
     if (auto shape = argument.kind == SLUICE_SHAPE ? parseExtents(source) : std::nullopt)
       return {argument.dtype, *shape, nullptr, nullptr};
@@ -51,40 +78,24 @@ Tensor readSource(StringRef source, const ArgumentInfo &argument) {
          colon = source.find(':', colon + 1))
       if (StringRef path = source.take_front(colon);
           sys::fs::is_regular_file(path) || namesArchive(path))
-        return openArchive(MappedFile(path.str()))->read(source.drop_front(colon + 1).str());
+        return open(MappedFile(path.str())).read(source.drop_front(colon + 1).str());
   }
   MappedFile file(source.str());
-  if (isNpy(file))
+  if (isNpy(file)) {
+    paths.push_back(file.name());
     return readNpy(file);
-  std::unique_ptr<Archive> archive = openArchive(file, ".npy, ");
-  std::vector<std::string> keys = archive->keys();
-  return archive->read(keys.size() == 1 ? keys.front() : argument.name);
-}
-
-} // namespace
-
-Inputs::Inputs(ArrayRef<std::string> flags) {
-  for (StringRef flag : flags) {
-    auto [name, source] = flag.split('=');
-    if (!flag.contains('=') || sys::fs::is_regular_file(flag)) {
-      if (!namesArchive(flag))
-        fail("--input takes NAME=FILE, NAME=VALUE, or a .safetensors or .npz file, but got '" +
-             flag + "'");
-      sharedFiles.push_back(flag.str());
-    } else if (!sources.try_emplace(name.ltrim('%'), source).second) {
-      fail("input '" + name + "' is given twice");
-    }
   }
+  const Archive &archive = open(file, ".npy, ");
+  std::vector<std::string> keys = archive.keys();
+  return archive.read(keys.size() == 1 ? keys.front() : argument.name);
 }
 
-Tensor Inputs::read(const ArgumentInfo &argument) const {
+Tensor Inputs::read(const ArgumentInfo &argument) {
   if (auto source = sources.find(argument.name); source != sources.end())
     return readSource(source->second, argument);
   std::optional<Tensor> found;
   for (const std::string &path : sharedFiles) {
-    std::unique_ptr<Archive> &archive = archives[path];
-    if (!archive)
-      archive = openArchive(MappedFile(path));
+    const std::unique_ptr<Archive> &archive = archives[path];
     if (!archive->contains(argument.name))
       continue;
     if (found)
@@ -97,7 +108,7 @@ Tensor Inputs::read(const ArgumentInfo &argument) const {
   return *found;
 }
 
-std::vector<Tensor> Inputs::bind(const EntryInfo &entry) const {
+std::vector<Tensor> Inputs::bind(const EntryInfo &entry) {
   auto arguments = ArrayRef(entry.arguments).take_front(entry.numInputs);
   auto names =
       map_to_vector(arguments, [](const ArgumentInfo &each) { return StringRef(each.name); });

@@ -14,15 +14,20 @@ public:
   explicit Inputs(llvm::ArrayRef<std::string> flags);
 
   /// One tensor for each input of `entry`.
-  std::vector<Tensor> bind(const EntryInfo &entry) const;
+  std::vector<Tensor> bind(const EntryInfo &entry);
+  /// The paths of all files that the flags name, and of their shards. They are known after `bind`.
+  const std::vector<std::string> &files() const { return paths; }
 
 private:
-  Tensor read(const ArgumentInfo &argument) const;
+  Tensor read(const ArgumentInfo &argument);
+  Tensor readSource(llvm::StringRef source, const ArgumentInfo &argument);
+  const Archive &open(const MappedFile &file, llvm::StringRef otherFormats = "");
 
   llvm::StringMap<std::string> sources;
   std::vector<std::string> sharedFiles;
-  /// Those of them that have been opened.
-  mutable llvm::StringMap<std::unique_ptr<Archive>> archives;
+  std::vector<std::string> paths;
+  /// By path.
+  llvm::StringMap<std::unique_ptr<Archive>> archives;
 };
 
 } // namespace sluice

@@ -44,8 +44,10 @@ cl::list<std::string> archs(
     cl::desc("native (the default), x86-64-v3, x86-64-v4, or sm_80, sm_90 and so on; with several, "
              "the best one that the machine has runs"),
     cl::value_desc("LIST"), ours, everywhere);
-cl::opt<int> threads("threads", cl::desc("Threads to use, or a library's default (0: all cores)"),
-                     cl::value_desc("N"), ours, everywhere);
+cl::opt<int>
+    threads("threads",
+            cl::desc("Threads to use, or a library's default (0: all cores in the CPU quota)"),
+            cl::value_desc("N"), ours, everywhere);
 cl::opt<int> vectorBits("vector-bits", cl::desc("Schedule for this width, not the architecture's"),
                         cl::value_desc("256|512"), ours, everywhere);
 cl::list<std::string>
@@ -82,6 +84,7 @@ cl::opt<bool>
     explains("explain",
              cl::desc("Print each fused group, its schedule and its traffic; needs no -o"), ours,
              cl::sub(compile));
+cl::opt<bool> forParent("for-parent", cl::ReallyHidden, ours, cl::sub(compile));
 
 cl::opt<std::string> source(cl::Positional, cl::Required, cl::desc("<tables.safetensors>"), ours,
                             cl::sub(quantize));
@@ -126,6 +129,8 @@ void dispatch() {
     sluice::runCommand(readRequest());
   else if (bench)
     sluice::benchCommand(readRequest());
+  else if (compile && forParent)
+    sluice::compileForParentCommand(readRequest());
   else if (compile)
     sluice::compileCommand(readRequest());
   else if (quantize)

@@ -10,6 +10,7 @@
 #include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Path.h"
 
 using namespace llvm;
 
@@ -17,22 +18,40 @@ namespace sluice {
 
 static bool holdsMany(StringRef path) { return path.ends_with_insensitive(".safetensors"); }
 
-Outputs::Outputs(ArrayRef<std::string> flags, const SluiceEntry &entry) {
+static bool isInFolder(StringRef path) {
+  return sys::fs::is_directory(sys::path::parent_path(path));
+}
+
+/// `NAME=FILE`, or a lone file and no name. A folder may have a '=' too, as `lr=0.1/y.npy` does.
+static std::pair<std::optional<StringRef>, StringRef> splitFlag(StringRef flag,
+                                                                ArrayRef<StringRef> names) {
+  auto [name, path] = flag.split('=');
+  if (!flag.contains('=') || name.contains('/'))
+    return {std::nullopt, flag};
+  bool isName = is_contained(names, name.ltrim('%'));
+  if (isInFolder(flag) && isName && isInFolder(path))
+    fail("--output " + flag + " may be a path, or give '" + name + "' a file; write ./" + flag +
+         " or " + name + "=./" + path);
+  if (isInFolder(flag))
+    return {std::nullopt, flag};
+  return {name.ltrim('%'), path};
+}
+
+Outputs::Outputs(ArrayRef<std::string> flags, const SluiceEntry &entry,
+                 ArrayRef<std::string> inputs) {
   auto names = map_to_vector(writtenArguments(entry),
                              [&](size_t each) { return StringRef(entry.arguments[each].name); });
   std::string listed = join(names, ", ");
   size_t unnamed = 0;
   for (StringRef flag : flags) {
-    auto [name, path] = flag.split('=');
-    size_t position = find(names, name.ltrim('%')) - names.begin();
-    if (!flag.contains('=') || name.contains('/')) {
-      path = flag;
-      position = unnamed++;
-    } else if (position == names.size()) {
-      fail(Twine(entry.name) + " has no output '" + name + "'; it has: " + listed);
-    }
+    auto [name, path] = splitFlag(flag, names);
+    size_t position = name ? find(names, *name) - names.begin() : unnamed++;
+    if (name && position == names.size())
+      fail(Twine(entry.name) + " has no output '" + *name + "'; it has: " + listed);
     if (path.empty())
       fail("--output needs a file name");
+    requireNoInput(path.str(), inputs);
+    requireFormat(path.str(), {".npy", ".safetensors"});
     std::vector<size_t> &positions = files[path.str()];
     if (!positions.empty() && (!holdsMany(path) || is_contained(positions, position)))
       fail(path + " is named as an output twice");

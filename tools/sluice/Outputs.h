@@ -10,8 +10,10 @@ namespace sluice {
 /// file takes all results. With no flags, the results are printed.
 class Outputs {
 public:
-  /// Refuses flags that do not fit the entry, before anything runs.
-  Outputs(llvm::ArrayRef<std::string> flags, const SluiceEntry &entry);
+  /// Before anything runs, refuses flags that do not fit the entry or that name one of the
+  /// `inputs`.
+  Outputs(llvm::ArrayRef<std::string> flags, const SluiceEntry &entry,
+          llvm::ArrayRef<std::string> inputs);
 
   /// Writes every file, or none.
   void write(llvm::ArrayRef<NamedTensor> results) const;

@@ -36,7 +36,7 @@ public:
       plan.push_back({name, tables.contains(name) ? packedEntry(name, entry) : entry});
     }
     for (const std::string &name : tables)
-      metadata["sluice.bits." + name] = std::to_string(request.bits);
+      metadata[SafetensorsIndex::bitsFieldOf(name)] = std::to_string(request.bits);
 
     Progress progress(total);
     StagedFiles staged;
@@ -144,8 +144,8 @@ private:
 void quantizeCommand(const QuantizeRequest &request) {
   if (request.bits != 8 && request.bits != 4)
     fail("--bits must be 8 or 4, but is " + Twine(request.bits));
-  if (sys::fs::equivalent(request.source, request.destination))
-    fail(request.destination + " is the input, whose exact values would be lost");
+  requireNoInput(request.destination, request.source);
+  requireFormat(request.destination, {".safetensors"});
   if (sys::fs::equivalent(request.destination, "/dev/stdout") && request.destination != "/dev/null")
     fail(request.destination + " is the standard output, which the tables' errors go to");
   Quantizer(request).run();

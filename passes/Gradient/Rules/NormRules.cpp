@@ -81,8 +81,8 @@ void differentiateCausalSoftmax(Backward &backward, CausalSoftmaxOp op) {
 void registerNormRules(DialectRegistry &registry) {
   attachRules<SluiceDialect, differentiateRowNorm<LayerNormOp>, differentiateRowNorm<RmsNormOp>,
               differentiateGroupNorm<GroupNormOp>, differentiateGroupNorm<InstanceNormOp>,
-              differentiateVectorNorm, differentiateNormalize, differentiateSoftmax, differentiateCausalSoftmax>(
-      registry);
+              differentiateVectorNorm, differentiateNormalize, differentiateSoftmax,
+              differentiateCausalSoftmax>(registry);
 }
 
 } // namespace sluice

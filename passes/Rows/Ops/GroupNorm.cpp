@@ -7,13 +7,14 @@ namespace sluice::groupnorm {
 
 GroupNormEmitter::GroupNormEmitter(KernelBuilder &kernels, const Norm &norm)
     : kernels(kernels), rows(kernels.rows), b(rows.emitter()), norm(norm),
-      type(accumulationType(norm.resultType)), rescaling(type, norm.eps), shape(rows.shapeOf(norm.input)),
-      hasChannelsLast(norm.channelsLast || shape.size() == 2), samples(shape.front()),
-      channels(hasChannelsLast ? shape.back() : shape[1]),
+      type(accumulationType(norm.resultType)), rescaling(type, norm.eps),
+      shape(rows.shapeOf(norm.input)), hasChannelsLast(norm.channelsLast || shape.size() == 2),
+      samples(shape.front()), channels(hasChannelsLast ? shape.back() : shape[1]),
       space(ArrayRef(shape).slice(hasChannelsLast ? 1 : 2, shape.size() - 2)),
       area(saturatingProduct(space)), groups(norm.groups ? Index(*norm.groups) : channels),
-      groupSize(norm.groups ? channels / groups : 1), dataScales(allocateTable()), centres(allocateTable()),
-      slopes(allocateTable()), offsets(allocateTable()), gradSlopes(allocateTable()) {
+      groupSize(norm.groups ? channels / groups : 1), dataScales(allocateTable()),
+      centres(allocateTable()), slopes(allocateTable()), offsets(allocateTable()),
+      gradSlopes(allocateTable()) {
   while (measures.size() < (norm.grad ? 4U : 2U))
     measures.push_back(allocateTable());
   for (Value side : norm.sides)
@@ -54,7 +55,8 @@ void GroupNormEmitter::finishGroup(Index sample, Index group, Real mean, Real va
   if (sides.empty())
     return;
   sides[0].store({sample, group}, mean / dataScale);
-  sides[1].store({sample, group}, norm.givesVariance ? variance / dataScale / dataScale : rstd * dataScale);
+  sides[1].store({sample, group},
+                 norm.givesVariance ? variance / dataScale / dataScale : rstd * dataScale);
 }
 
 Real GroupNormEmitter::meanOver(Index group, Recipe term) const {

@@ -34,8 +34,8 @@ void GroupNormEmitter::emitChannelsFirst() {
 void GroupNormEmitter::handOverChannel(Index sample, Index channel) const {
   Indices at{sample, channel};
   auto constantOf = [&](const Buffer &table) { return Row::splat(b, 1, table.loadReal(at)); };
-  Coefficients own{constantOf(dataScales), constantOf(centres), constantOf(slopes), constantOf(offsets),
-                   norm.grad ? constantOf(gradSlopes) : Row()};
+  Coefficients own{constantOf(dataScales), constantOf(centres), constantOf(slopes),
+                   constantOf(offsets), norm.grad ? constantOf(gradSlopes) : Row()};
   ArrayRef<Index> outer = ArrayRef(space).drop_back();
   emitFor(b, 0, select(area > 0, saturatingProduct(outer), 0), [&](Index number) {
     Indices position(at);

@@ -77,7 +77,8 @@ void GroupNormEmitter::emitChannelsLast() {
     measureByTiles(!hasFew);
   kernels.launch(ArrayRef(shape).drop_back(), kernels.groupBytes(), [&](ArrayRef<Index> position) {
     auto rowOf = [&](const Buffer &table) { return table.row(position[0]).asRow(b, channels); };
-    handOver(position, {rowOf(dataScales), rowOf(centres), rowOf(slopes), rowOf(offsets), rowOf(gradSlopes)});
+    handOver(position,
+             {rowOf(dataScales), rowOf(centres), rowOf(slopes), rowOf(offsets), rowOf(gradSlopes)});
   });
 }
 

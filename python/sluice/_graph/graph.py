@@ -9,7 +9,7 @@ from typing import Any
 
 from .._compiler import UNSEEN, Kernels, compile_source
 from .._native import Error
-from .._types import BOOL, F64, INDEX, DType, bits_of
+from .._types import BOOL, F64, INDEX, DType, bits_of, fitting
 from .sizes import Extent, Shape, Size
 
 
@@ -110,6 +110,7 @@ class Graph:
 
     def number(self, name: str, number: Any, dtype: DType) -> Value:
         """A scalar operand, such as a fill."""
+        number = fitting(name, number, dtype)
         dtype = dtype._replace(text=dtype.signless)
         if self._passes_numbers:
             value = self.scalar_argument(name, dtype)

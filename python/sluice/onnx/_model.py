@@ -52,6 +52,13 @@ def _read(path: str | os.PathLike[str]) -> onnx.ModelProto:
         raise Error(f"{path} is no ONNX model, or is cut short") from None
 
 
+def _files_of(path: Path, graph: onnx.GraphProto) -> list[Path]:
+    """The model's own, and those of its external data."""
+    tensors = [*graph.initializer, *(each.t for node in graph.node for each in node.attribute)]
+    names = {x.value for tensor in tensors for x in tensor.external_data if x.key == "location"}
+    return [path, *(path.parent / name for name in names)]
+
+
 class Part:
     """The nodes that give `outputs` from `inputs` and from the model's own inputs and weights."""
 
@@ -61,6 +68,7 @@ class Part:
         model = source if isinstance(source, onnx.ModelProto) else _read(source)
         self._folder = None if isinstance(source, onnx.ModelProto) else Path(source).parent
         graph = model.graph
+        self.files = _files_of(Path(source), graph) if isinstance(source, str | os.PathLike) else []
         self.opset = next((x.version for x in model.opset_import if x.domain in DEFAULT_DOMAINS), 1)
         self.weights = {each.name: each for each in graph.initializer if each.name not in inputs}
         self.outputs = list(outputs or (each.name for each in graph.output))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import torch
+from torch._dynamo.backends import registry
 
 from .._native import Error
 from ._report import Report
@@ -78,3 +79,9 @@ def explain(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
 
     torch.compile(model, backend=listening)(*args, **kwargs)
     return whole
+
+
+# Where the package is installed, PyTorch may have found its entry point and be importing it to
+# register the backend itself. It takes a second registration for an error.
+if "sluice" not in registry._BACKENDS:
+    registry.register_backend(backend, name="sluice")

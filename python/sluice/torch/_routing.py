@@ -7,7 +7,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from .._native import Error
+from .._native import Error, OutOfRangeError
 from ._batches import Batch, join_samples
 from ._tables import TableConfig
 
@@ -99,7 +99,9 @@ class Router:
                 "sample and the last offset"
             )
         if offsets[0] != 0 or offsets[-1] != len(ids) or (offsets[1:] < offsets[:-1]).any():
-            raise Error(f"'offsets' must rise from 0 to the size of 'ids', which is {len(ids)}")
+            raise OutOfRangeError(
+                f"'offsets' must rise from 0 to the size of 'ids', which is {len(ids)}"
+            )
 
     def _address(self, batch: Batch, skips: bool) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The process and the row there of each id, then its bag and whether it is in its table."""
@@ -110,7 +112,7 @@ class Router:
         is_good = (ids >= 0) & (ids < heights)
         if not skips and not is_good.all():
             at = int((~is_good).nonzero()[0])
-            raise Error(
+            raise OutOfRangeError(
                 f"ids[{at}] is {int(ids[at])}, but '{self._names[int(features[at])]}' has "
                 f"{int(heights[at])} rows"
             )
@@ -127,21 +129,25 @@ class Router:
         )
         return columns
 
-    def share_failure(self, problem: str | None, device: torch.device) -> Error:
+    def share_failure(self, error: Exception | None, device: torch.device) -> Error:
         """Every process must raise, or the others would wait for ever."""
-        if problem is not None:
+        problem = None
+        if error is not None:
             self._agree([[-1, 0, 0]] * self.size, device)
+            problem = OutOfRangeError if isinstance(error, OutOfRangeError) else Error, str(error)
         problems: list[Any] = [None] * self.size
         dist.all_gather_object(problems, problem, self.processes.group)
         rank = next(rank for rank, each in enumerate(problems) if each is not None)
-        return Error(f"on process {rank}: {problems[rank]}")
+        kind, message = problems[rank]
+        shared: Error = kind(f"on process {rank}: {message}")
+        return shared
 
     def route(self, batch: Batch, dtype: torch.dtype, skips: bool, device: torch.device) -> Routed:
         try:
             self._check_layout(batch)
             targets, rows, bags, is_good = self._address(batch, skips)
         except Exception as error:
-            raise self.share_failure(str(error), device) from error
+            raise self.share_failure(error, device) from error
         num_bags, num_features = len(batch.offsets) - 1, len(self._names)
         own_samples = num_bags // num_features
         lengths = torch.bincount(targets * num_bags + bags, minlength=self.size * num_bags)

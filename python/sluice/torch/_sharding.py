@@ -132,7 +132,7 @@ class ShardedEmbeddingBagCollection(FusedTables):
             if batch.weights is not None and any(self._are_means):
                 raise Error("expects mode sum with 'per_sample_weights', but got mean")
         except Exception as error:
-            raise self._router.share_failure(str(error), self.anchor.device) from error
+            raise self._router.share_failure(error, self.anchor.device) from error
         return batch
 
     def _pool_own(self, routed: Routed, dtype: torch.dtype) -> Tensor:

@@ -62,7 +62,7 @@ def _quantize(weight: Tensor, bits: int) -> Tensor:
     return weight.new_empty(shape, dtype=torch.uint8)
 
 
-@_op("dequantize", "Tensor weight, int bits=8")
+@_op("dequantize", "Tensor weight, int bits")
 def _dequantize(weight: Tensor, bits: int) -> Tensor:
     shape = weight.shape[0], unpacked_width(weight.shape[1], bits)
     return weight.new_empty(shape, dtype=torch.float32)
@@ -99,10 +99,11 @@ def _embedding_bag_collection(
     bits: Sequence[int] | None,
     **_: Any,
 ) -> Tensor:
-    tables = [
-        table if table.is_floating_point() else _dequantize(table, number)
-        for table, number in zip(tables, cycle(bits or [8]))
-    ]
+    if bits:
+        tables = [
+            table if table.is_floating_point() else _dequantize(table, number)
+            for table, number in zip(tables, cycle(bits))
+        ]
     widths = [tables[number].shape[1] for number in feature_tables or range(len(tables))]
     dtype = torch.float64 if any(t.dtype == torch.float64 for t in tables) else torch.float32
     return tables[0].new_empty(((offsets.shape[0] - 1) // len(widths), sum(widths)), dtype=dtype)

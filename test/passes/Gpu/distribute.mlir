@@ -1,13 +1,16 @@
 // RUN: sluice-opt %s --sluice-linalg-pipeline --sluice-gpu-schedule=vectors=4 --sluice-gpu-distribute --canonicalize \
 // RUN:   | FileCheck %s --implicit-check-not=linalg.generic --implicit-check-not=gpu.barrier
 
-// The sum stays in registers, and eight lanes merge it in three shuffles.
+// The sum stays in registers, and eight lanes merge it in three shuffles. Only a row of extreme
+// magnitude is measured again.
 // CHECK-LABEL: @row_in_registers
 // CHECK-NOT: memref<32xf32>
 // CHECK-COUNT-2: vector.load {{.+}} {alignment = 16 : i64} : {{.+}}, vector<4xf32>
 // CHECK-NOT: vector.load
 // CHECK-COUNT-3: nvvm.shfl.sync bfly
 // CHECK-NOT: {{nvvm.shfl|vector.load}}
+// CHECK: scf.if
+// CHECK-NOT: vector.load
 // CHECK: vector.store {{.+}} {alignment = 16 : i64}
 func.func @row_in_registers(%x: tensor<?x32xf32>, %z: tensor<?x32xf32>) -> tensor<?x32xf32> {
   %sum = arith.addf %x, %z : tensor<?x32xf32>
@@ -20,6 +23,8 @@ func.func @row_in_registers(%x: tensor<?x32xf32>, %z: tensor<?x32xf32>) -> tenso
 // CHECK: memref.alloca() : memref<4xf32, #gpu.address_space<workgroup>>
 // CHECK-COUNT-2: gpu.barrier
 // CHECK-COUNT-2: nvvm.shfl.sync bfly
+// CHECK: scf.if
+// CHECK-COUNT-2: gpu.barrier
 func.func @shuffles_then_shared_memory(%x: tensor<?x2048xf32>) -> tensor<?x2048xf32> {
   %y = sluice.rms_norm %x {eps = 1.0e-6} : (tensor<?x2048xf32>) -> tensor<?x2048xf32>
   return %y : tensor<?x2048xf32>

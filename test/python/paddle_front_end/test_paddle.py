@@ -1,5 +1,7 @@
 """`sluice.paddle` against Paddle. Its libraries can hang ONNX's, so it has its own process."""
 
+import weakref
+
 import numpy as np
 import pytest
 
@@ -150,3 +152,54 @@ def test_bad_input_is_an_error():
         sp.pad(x, [1, 1, 1, 1], data_format="NCL")
     with pytest.raises(Error, match="2 amounts for the spatial axes do not suit"):
         sp.ZeroPad1D(1)(x)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_retained_graph_serves_any_number_of_passes(sparse):
+    table = paddle.to_tensor(real(5, 4), stop_gradient=False)
+    loss = sp.layer_norm(sp.embedding_bag(IDS, table, sparse=sparse), 4)[:, 0].sum()
+    (expected,) = paddle.grad(F.layer_norm(pool(IDS, table), 4)[:, 0].sum(), table)
+    before = table.numpy()
+    for _ in range(2):
+        loss.backward(retain_graph=True)
+    if not sparse:
+        np.testing.assert_allclose(paddle.grad(loss, table, retain_graph=True)[0], expected)
+    loss.backward()
+    paddle.optimizer.SGD(1.0, parameters=[table]).step()
+    np.testing.assert_allclose(before - table.numpy(), 3 * expected.numpy(), atol=1e-9)
+    with pytest.raises(Exception, match="retain_graph"):
+        loss.backward()
+
+
+def test_a_result_takes_hooks_and_writes_as_any_tensor_does():
+    x = paddle.to_tensor(real(3, 3), stop_gradient=False)
+    y = sp.tril(x)
+    y.register_hook(lambda grad: 2 * grad)
+    assert paddle.grad((3 * y).sum(), y)[0].shape == [3, 3]
+    y.scale_(5.0).sum().backward()
+    np.testing.assert_array_equal(x.grad, np.tril(np.full((3, 3), 10.0)))
+
+
+def test_a_backward_pass_frees_the_tensors_that_it_kept():
+    hidden = paddle.to_tensor(real(3, 3), stop_gradient=False) * 2
+    kept, loss = weakref.ref(hidden), sp.layer_norm(hidden, 3).sum()
+    del hidden
+    assert kept() is not None
+    loss.backward()
+    assert kept() is None
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (3, 1), (2, 1, 3)])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_gradients_of_any_type_and_layout(shape, dtype):
+    x = paddle.to_tensor(real(*shape).astype(dtype), stop_gradient=False)
+    y = sp.triu(x.transpose([*range(len(shape) - 2), -1, -2]))
+    y.backward(paddle.ones_like(y))
+    np.testing.assert_array_equal(x.grad.numpy(), np.tril(np.ones(shape, dtype)), strict=True)
+
+
+def test_an_empty_result_gives_gradients_of_zero():
+    x = paddle.to_tensor(real(2, 3), stop_gradient=False)
+    y = sp.pad(x, [0, 0, 0, -3])
+    y.backward(paddle.ones_like(y))
+    np.testing.assert_array_equal(x.grad, np.zeros((2, 3)), strict=True)
