@@ -138,7 +138,7 @@ ERRORS = {
     "list of pairs": lambda: sluice.pad(X, (1,)),
     "needs 2 axes, but 'input' has rank 1": lambda: sluice.pad(IDS, (1, 1, 1, 1)),
     "cannot be cropped by more": lambda: sluice.pad(X, (-5, -5)),
-    "'value' is nan, which is no int64": lambda: sluice.pad(IDS, (1, 1), value=torch.nan),
+    "'value' is nan, which does not fit in int64": lambda: sluice.pad(IDS, (1, 1), value=torch.nan),
     "cannot allocate 'result'": lambda: sluice.pad(X, (2**46, 0)),
     "'data_format' must be one of NCL, NLC": lambda: sluice.zero_pad1d(X, 1, "NCHW"),
     "running statistics": lambda: sluice.instance_norm(X, real(4), real(4)),

@@ -90,7 +90,7 @@ ERRORS = {
         X, j=1
     ),
     "'k' must be an integer": lambda: sluice.compile(GRAPH)["halves"](X, 0.5),
-    "'k' does not fit in int64": lambda: sluice.compile(GRAPH)["halves"](X, 2**63),
+    "which does not fit in int64": lambda: sluice.compile(GRAPH)["halves"](X, 2**63),
     "'x' must have type f32, but has type f64": lambda: sluice.compile(GRAPH)["scaled"](
         X.astype(float), 1
     ),

@@ -28,9 +28,13 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.*deprecated")
 def test_a_plain_call_is_never_frozen_into_a_trace(trace):
     library, place = sluice.compile("examples/tril.mlir"), torch.empty(4, 4)
     array = X.numpy()
-    for call in (sluice.tril, library, lambda x: sluice.tril(array, out=place) + x):
+    for call in (
+        lambda x: sluice.tril(x),
+        lambda x: library(x),
+        lambda x: sluice.tril(array, out=place) + x,
+    ):
         with pytest.raises(sluice.Error, match="only the functions of sluice.torch"):
-            trace(lambda x, call=call: call(x))
+            trace(call)
     assert_close(trace(lambda x: st.tril(x))(OTHER), OTHER.tril())
 
 
