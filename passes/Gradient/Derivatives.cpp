@@ -17,7 +17,8 @@ Slope slopeOf(Operation *op, Real x, Real y) {
   using std::numbers::ln2, std::numbers::ln10, std::numbers::inv_sqrtpi;
   return llvm::TypeSwitch<Operation *, Slope>(op)
       .Case([&](arith::NegFOp) { return Real(-1); })
-      .Case([&](AbsFOp) { return sign(x); })
+      // 0 at NaN, as in PyTorch, so that masking the result also masks the gradient.
+      .Case([&](AbsFOp) { return select(equal(x, x), sign(x), 0); })
       .Case([&](ExpOp) { return y; })
       .Case([&](Exp2Op) { return y * ln2; })
       .Case([&](ExpM1Op) { return exp(x); })

@@ -80,7 +80,8 @@ Framework::Framework(nb::handle description)
       isOpaque(isTrue(description.attr("is_opaque"))),
       tracksGradient(description.attr("tracks_gradient")),
       isRecording(description.attr("is_recording")), isEncoded(description.attr("is_encoded")),
-      hasWatcher(description.attr("is_watched")) {
+      lacksMemory(description.attr("lacks_memory")), hasWatcher(description.attr("is_watched")),
+      findAllocator(description.attr("find_allocator")) {
   if (isNumPy)
     numpy::load();
   if (nb::object table = description.attr("exchange"); nb::isinstance<nb::capsule>(table))
@@ -110,13 +111,10 @@ void Framework::readCapsule(Operand &operand) const {
 
 void Framework::read(Operand &operand) const {
   readLayout(operand);
-  // To ask takes a tenth of a small call. A view with a sign still to apply has a stride of 2, and
-  // gets copied anyway if it has columns. One whose storage is freed has its offset for an address.
-  const DLTensor &tensor = operand.tensor();
-  bool isSuspect = tensor.ndim == 0 || tensor.shape[tensor.ndim - 1] == 1 ||
-                   reinterpret_cast<uintptr_t>(tensor.data) >> 36 == 0;
-  if (isSuspect && !isEncoded.is_none())
-    operand.isEncoded = isTrue(isEncoded(operand.object));
+  // A tensor without memory has its offset for an address.
+  bool isSuspect = reinterpret_cast<uintptr_t>(operand.tensor().data) >> 36 == 0;
+  operand.isEncoded = (!isEncoded.is_none() && isTrue(isEncoded(operand.object))) ||
+                      (isSuspect && !lacksMemory.is_none() && isTrue(lacksMemory(operand.object)));
 }
 
 void Framework::readLayout(Operand &operand) const {
@@ -134,7 +132,21 @@ void Framework::readLayout(Operand &operand) const {
   readVersioned(operand, *shared);
 }
 
+Operand Framework::allocateOwn(DLDevice device, DLDataType dtype, std::span<int64_t> shape) const {
+  std::array<int, 4> kind = {dtype.code, dtype.bits, device.device_type, device.device_id};
+  if (!allocators.contains(kind))
+    allocators.emplace(kind, findAllocator(kind[0], kind[1], kind[2], kind[3]));
+  auto extents = nb::steal<nb::tuple>(PyTuple_New(std::ssize(shape)));
+  for (Py_ssize_t axis = 0; int64_t extent : shape)
+    PyTuple_SetItem(extents.ptr(), axis++, PyLong_FromLongLong(extent));
+  Operand result(*this, allocators.at(kind)(extents));
+  readLayout(result);
+  return result;
+}
+
 Operand Framework::allocate(DLDevice device, DLDataType dtype, std::span<int64_t> shape) const {
+  if (!findAllocator.is_none())
+    return allocateOwn(device, dtype, shape);
   DLTensor tensor = sluice_tensor(nullptr, dtype.code, dtype.bits,
                                   static_cast<int32_t>(shape.size()), shape.data());
   tensor.device = device;
@@ -158,7 +170,8 @@ Operand Framework::allocate(DLDevice device, DLDataType dtype, std::span<int64_t
 }
 
 nb::object Framework::finish(const Operand &result) const {
-  return exchange || isNumPy ? result.object : description.attr("adopt")(result.object);
+  bool isItsOwn = exchange || isNumPy || !findAllocator.is_none();
+  return isItsOwn ? result.object : description.attr("adopt")(result.object);
 }
 
 void *Framework::currentStream(DLDevice device) const {

@@ -2,6 +2,8 @@
 
 #include "Exchange.h"
 
+#include <array>
+#include <map>
 #include <nanobind/nanobind.h>
 #include <span>
 
@@ -61,10 +63,13 @@ public:
 private:
   void readLayout(Operand &operand) const;
   void readCapsule(Operand &operand) const;
+  Operand allocateOwn(DLDevice device, DLDataType dtype, std::span<int64_t> shape) const;
 
   const dlpack::Exchange *exchange = nullptr;
   bool isNumPy, isOpaque;
-  nb::object tracksGradient, isRecording, isEncoded, hasWatcher;
+  nb::object tracksGradient, isRecording, isEncoded, lacksMemory, hasWatcher, findAllocator;
+  /// By the arguments of `findAllocator`.
+  mutable std::map<std::array<int, 4>, nb::object> allocators;
 };
 
 } // namespace sluice::python

@@ -1,5 +1,6 @@
 """What the native code needs to know about each type of tensor."""
 
+import functools
 import operator
 import sys
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from typing import Any
 
 from . import _runtime
 from ._native import Error
+from ._types import BY_CODE
 
 CPU_DEVICES = (1, 3)
 CUDA_DEVICES = (2, 13)
@@ -22,7 +24,12 @@ class Plain:
     tracks_gradient: Callable[[Any], bool] | None = None
     is_recording: Callable[[], bool] | None = None
     is_encoded: Callable[[Any], bool] | None = None
-    """Its memory does not hold its values as they are. It raises if there is no memory."""
+    """Its memory does not hold its values as they are."""
+    lacks_memory: Callable[[Any], bool] | None = None
+    """Asked only if its address is very low. It raises unless `copy` can give the values."""
+    find_allocator: Callable[[int, int, int, int], Callable[[tuple[int, ...]], Any]] | None = None
+    """From DLPack's type code and bits, and device type and number, to what makes a tensor of a
+    shape. Without it, results are made through DLPack."""
     is_watched: Callable[[], bool] | None = None
     """A quick test, once for each call, of whether `check_watched` may have something to say."""
     refusal = ""
@@ -88,10 +95,13 @@ class _JaxTracer(_Jax):
     )
 
 
-def _has_pending_sign(tensor: Any) -> bool:
+def _lacks_memory(tensor: Any) -> bool:
+    """Autograd passes zeros on without any."""
+    if tensor._is_zerotensor():
+        return True
     if tensor.untyped_storage().nbytes() == 0 < tensor.numel():
         raise Error("its storage has been freed")
-    return bool(tensor.is_neg())
+    return False
 
 
 def _paddle_tracks_gradient(tensor: Any) -> bool:
@@ -102,12 +112,14 @@ def _paddle_tracks_gradient(tensor: Any) -> bool:
 
 
 class _Torch(Plain):
-    is_encoded = staticmethod(_has_pending_sign)
+    lacks_memory = staticmethod(_lacks_memory)
     tracks_gradient = operator.attrgetter("requires_grad")
     refusal = "needs a gradient: use sluice.torch, or detach it"
 
     def __init__(self, kind: Any, package: Any) -> None:
         super().__init__(kind, package)
+        self.is_encoded = package._C.TensorBase.is_neg
+        self.find_allocator = self._find_allocator
         self.is_recording = package.is_grad_enabled
         is_tracing, forward_mode = package._C._is_tracing, package.autograd.forward_ad
         dispatch_modes = package._C._len_torch_dispatch_stack
@@ -118,6 +130,12 @@ class _Torch(Plain):
         if kind.__torch_dispatch__ is not package.Tensor.__torch_dispatch__:
             self.is_opaque = True
             self.refusal = f"is a {kind.__name__}, which only sluice.torch can take"
+
+    def _find_allocator(self, code: int, bits: int, device_type: int, number: int) -> Any:
+        """PyTorch can resize only memory of its own, or hold it for a stream or a CUDA graph."""
+        torch = self.package
+        device = torch.device("cuda", number) if device_type in CUDA_DEVICES else torch.device("cpu")
+        return functools.partial(torch.empty, dtype=getattr(torch, BY_CODE[code, bits].name), device=device)
 
     def export(self, tensor: Any) -> object:
         return super().export(tensor.detach())

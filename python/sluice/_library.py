@@ -51,7 +51,8 @@ class Function:
     """
 
     def __init__(self, kernel: Kernel) -> None:
-        self._kernel = kernel
+        # `torch.compile` would lose the kernel if it had to bind this method itself.
+        self._run = kernel.run
         arguments = tuple(
             Argument(
                 name,
@@ -77,7 +78,7 @@ class Function:
                 value if argument.kind == "tensor" else _convert(argument, value)
                 for argument, value in zip(self.inputs, args, strict=True)
             )
-        return self._kernel.run(args, out)
+        return self._run(args, out)
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         names = [each.name for each in self.inputs]

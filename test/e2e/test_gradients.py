@@ -264,8 +264,8 @@ def test_both_functions_are_exported(tmp_path):
     for text in (
         " bag_norm_run(",
         " bag_norm_backward_run(",
-        "DLTensor *table_grad /* out",
-        "*y_grad /* in",
+        "/* table_grad, out",
+        "/* y_grad, in",
     ):
         assert text in header
 

@@ -93,7 +93,7 @@ def test_refusals_leave_the_earlier_file(tmp_path):
         ((*QUANTIZE, "--bits=2"), {}, "--bits must be 8 or 4"),
         ((*QUANTIZE, "--table=bog"), {}, "no tensor 'bog'; it has big"),
         ((*QUANTIZE[:3], "/dev/stdout"), {}, "is the standard output"),
-        ((*QUANTIZE[:3], "./in.safetensors"), {}, "is the input"),
+        ((*QUANTIZE[:3], "./in.safetensors"), {}, "is an input"),
         (("quantize", "index.json", *QUANTIZE[2:]), {}, "name one of the shards"),
         (("quantize", "flat.safetensors", *QUANTIZE[2:]), {}, "no matrix of floats"),
         (("quantize", "flat.safetensors", *QUANTIZE[2:], "--table=bias"), {}, "is f32[3], but"),

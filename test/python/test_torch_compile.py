@@ -267,15 +267,15 @@ def test_a_model_trains_alike_and_new_sizes_compile_once(compiles):
             steps.step()
     assert_close(ours.state_dict(), eager.state_dict())
     assert ours[0].weight.grad.is_sparse
-    # Forward and backward, with Dynamo's fixed sizes and then its open ones.
-    assert len(compiles) == 4
+    # Two regions forward and backward, with Dynamo's fixed sizes and then its open ones.
+    assert len(compiles) == 8
     with pytest.raises(Error, match=r"input\[2\] is 7, but 'weight' has 7 rows"):
         model(IDS + 3)
 
 
 def test_a_saved_region_compiles_with_the_command(tmp_path):
     function, *inputs = WHOLE["lookups"]
-    check(function, *inputs, save=tmp_path / "regions")
+    torch.compile(function, backend=st.backend, options={"save": tmp_path / "regions"})(*inputs)
     (path,) = (tmp_path / "regions").iterdir()
     command = [TOOLS / "sluice", "compile", path, "--grad", "weight", "-o", tmp_path]
     subprocess.run(command, check=True)

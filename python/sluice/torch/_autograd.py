@@ -10,7 +10,7 @@ from .._gradients import Invocation, tensors_of
 from .._native import Error
 from .._tracing import tracer_of
 from ._custom_ops import CustomOp
-from ._modes import has_tangent, is_transformed
+from ._modes import has_tangent, is_transformed, save_tensors
 from ._sparse import to_gradients
 
 P = ParamSpec("P")
@@ -29,14 +29,13 @@ class _Eager(torch.autograd.Function):
     def forward(ctx: Any, invocation: Invocation, *tensors: torch.Tensor) -> Any:
         result = invocation.run(tensors)
         ctx.invocation = invocation
-        # As with PyTorch's own ops, a tensor whose values play no part may change meanwhile.
-        matter = invocation.needs_values([each.is_floating_point() for each in tensors])
-        ctx.save_for_backward(*(x if m else x.data for x, m in zip(tensors, matter, strict=True)))
+        save_tensors(ctx, tensors, invocation.needs_values([x.is_floating_point() for x in tensors]))
         if isinstance(result, tuple):
             ctx.mark_non_differentiable(*result[1:])
         return result
 
     @staticmethod
+    @torch.compiler.disable
     def backward(ctx: Any, grad: torch.Tensor, *unused: torch.Tensor) -> tuple[Any, ...]:
         def compute(grad: torch.Tensor, *tensors: torch.Tensor) -> tuple[Any, ...]:
             found = ctx.invocation.gradients(tensors, ctx.needs_input_grad[1:], grad)

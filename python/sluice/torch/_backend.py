@@ -9,6 +9,7 @@ import torch
 from torch._dynamo.backends import registry
 
 from .._native import Error
+from ._modes import has_saving_hooks
 from ._report import Report
 
 _OPTIONS = ("report", "save", "strict")
@@ -62,8 +63,15 @@ def backend(
     if options.get("strict") and report.left:
         reasons = "; ".join(f"{op} ({reason})" for op, reason in dict.fromkeys(report.left))
         return _failing(f"the option 'strict' is set, but these are left to PyTorch: {reasons}")
-    forward: Callable[..., Any] = partition.module.forward
-    return forward
+    fused = partition.module.forward
+
+    def run(*inputs: Any) -> Any:
+        # A checkpoint may run another graph of the same function to compute its tensors again, or
+        # none. Only eager mode's ops save the same tensors each time.
+        is_checkpointed = has_saving_hooks() and torch.is_grad_enabled()
+        return module.forward(*inputs) if is_checkpointed else fused(*inputs)
+
+    return run
 
 
 def explain(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:

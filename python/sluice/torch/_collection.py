@@ -27,6 +27,7 @@ class _Step(torch.autograd.Function):
         return anchor.clone()
 
     @staticmethod
+    @torch.compiler.disable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         ctx.module.step_later(*ctx.found)
         ctx.found.clear()
@@ -43,6 +44,7 @@ class _Pool(torch.autograd.Function):
         return module.pool(Batch(*batch))
 
     @staticmethod
+    @torch.compiler.disable
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         batch = Batch(*ctx.saved_tensors)
@@ -163,6 +165,7 @@ class FusedTables(nn.Module):
             torch.autograd.Variable._execution_engine.queue_callback(lambda: self._step_for(found))
         self._pending[1].append((batch, grad))
 
+    @torch.compiler.disable
     @torch.no_grad()
     def _step_for(self, found: list[tuple[Batch, Tensor]]) -> None:
         batches, grads = zip(*found, strict=True)

@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 
-from .._gradients import TENSOR, spread_gradients, tensors_of, with_tensors, without_tensors
+from .._gradients import TENSOR, Invocation, spread_gradients, tensors_of, with_tensors, without_tensors
 from .._native import Error
 from .._tracing import items_of, tracer_of
+from ._modes import save_tensors
 from ._signatures import SIGNATURES
 from ._sparse import to_gradients
 
@@ -91,13 +92,14 @@ class CustomOp:
         tensors = tensors_of(args)
         return [tensors[number].new_empty(tensors[number].shape) for number in wanted]
 
-    @staticmethod
-    def _save(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
-        ctx.save_for_backward(*tensors_of(inputs))
+    def _save(self, ctx: Any, inputs: Sequence[Any], output: Any) -> None:
+        tensors, invocation = tensors_of(inputs), Invocation(self._tracer, inputs, {})
+        save_tensors(ctx, tensors, invocation.needs_values([x.is_floating_point() for x in tensors]))
         ctx.layout = without_tensors(inputs)
         if isinstance(output, list):
             ctx.mark_non_differentiable(*output[1:])
 
+    @torch.compiler.disable
     def _differentiate(self, ctx: Any, grad: Any) -> tuple[Any, ...]:
         tensors = ctx.saved_tensors
         needs = [each.requires_grad for each in tensors]

@@ -32,9 +32,11 @@ class EmbeddingBag(nn.EmbeddingBag):
         self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
     ) -> Tensor:
         _renormalize(self, input)
+        # The gradient of a maximum reads the table, which the next call may scale again.
+        is_read_again = self.mode == "max" and self.weight.requires_grad and torch.is_grad_enabled()
         return functions.embedding_bag(
             input,
-            self.weight,
+            self.weight.clone() if is_read_again and self.max_norm is not None else self.weight,
             offsets,
             None,
             2.0,

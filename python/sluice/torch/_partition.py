@@ -2,22 +2,22 @@
 
 A covered node waits, joined with the waiting nodes that it reads, until something needs a result or
 might change an input. Then they run as one region. Every other node stays as Dynamo wrote it, so it
-runs just as in eager mode.
+runs just as in eager mode, and under eager mode's autograd.
 """
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node
 
 from .._native import Error
-from . import _nodes as nodes
-from ._lowerings import ROW_OPS
-from ._nodes import example_of
+from ._lowerings import LOWERINGS, ROW_OPS
 from ._region import Region
 from ._report import Left, Report, Taken
-from ._translation import Translation, build_region, symbol_of
+from ._saving import Saving
+from ._steps import Steps, example_of, name_of, tensors_of
+from ._translation import Translation, symbol_of
 
 # PyTorch runs an elementwise op over all elements at once, and Sluice over rows. Past this size, a
 # single row would keep to one thread, and narrow ones would not fill a vector.
@@ -30,28 +30,29 @@ class Partition:
         """With `takes_all`, it also takes what PyTorch would run faster."""
         self.report = Report()
         self._takes_all = takes_all
-        self._nodes = list(module.graph.nodes)
-        self._order = {node: number for number, node in enumerate(self._nodes)}
+        nodes = list(module.graph.nodes)
+        self._order = {node: number for number, node in enumerate(nodes)}
+        self._steps = Steps(nodes, kept=LOWERINGS)
+        self._saving = Saving(self._steps)
         self._symbols = {
             symbol_of(example_of(node)): node
-            for node in self._nodes
+            for node in nodes
             if node.op == "placeholder" and isinstance(example_of(node), torch.SymInt)
         }
-        # An example value shows the layout that its tensor has at the end of the graph.
-        self._reshaped = {
-            nodes.storage_of(node.args[0]) for node in self._nodes if nodes.changes_layout(node)
-        }
-        self._last_writes = {
-            nodes.storage_of(written): self._order[node]
-            for node in self._nodes
-            for written in nodes.written_by(node)
-        }
+        # The node of Dynamo's for each input that a translation may ask for.
+        self._sources = self._symbols | {step.result: node for node, step in self._steps.items()}
         self._graph = torch.fx.Graph()
         self._copies: dict[Node, Any] = {}
         self._waiting: list[list[Node]] = []
-        for node in self._nodes:
+        for node in nodes:
             self._visit(node)
         self.module = GraphModule(module, self._graph)
+
+    def _is_view(self, node: Node) -> bool:
+        return self._steps[node].viewed is not None
+
+    def _has_row_op(self, node: Node) -> bool:
+        return any(op.target in ROW_OPS for op in self._steps[node].ops)
 
     def _visit(self, node: Node) -> None:
         if node.op in ("placeholder", "get_attr"):
@@ -61,22 +62,27 @@ class Partition:
             return self._copy(node)
         if self._answer_size(node):
             return None
+        step = self._steps[node]
         read = [group for group in self._waiting if any(x in group for x in node.all_input_nodes)]
-        is_free = nodes.is_view(node) or nodes.is_size(node)
+        has_effects = step.is_opaque or step.written is not None
+        is_free = self._is_view(node) or not (has_effects or tensors_of(node))
         reason = self._find_obstacle(node, read) if read or not is_free else "it is free"
         if reason is None:
-            self._waiting = [group for group in self._waiting if group not in read]
-            joined = sorted((x for group in read for x in group), key=self._order.__getitem__)
-            return self._waiting.append([*joined, node])
-        self._flush(read if is_free or nodes.is_pure(node) else self._waiting)
+            return self._join(node, read)
+        self._flush(self._waiting if has_effects else read)
         self._copy(node)
-        if not is_free and self._has_tensors(node):
-            self.report.left.append(Left(nodes.name_of(node), reason))
+        if not is_free and any(map(tensors_of, (node, *node.all_input_nodes))):
+            self.report.left.append(Left(name_of(node), reason))
         return None
 
-    @staticmethod
-    def _has_tensors(node: Node) -> bool:
-        return any(isinstance(example_of(x), torch.Tensor) for x in (node, *node.all_input_nodes))
+    def _join(self, node: Node, read: list[list[Node]]) -> None:
+        joined = sorted((x for group in read for x in group), key=self._order.__getitem__)
+        # To save the rows that were looked up costs far less than to copy their table.
+        if read and not self._steps[node].written and self._saving.copies_a_table([*joined, node]):
+            self._flush(read)
+            read, joined = [], []
+        self._waiting = [group for group in self._waiting if group not in read]
+        self._waiting.append([*joined, node])
 
     def _answer_size(self, node: Node) -> bool:
         """Finds a tensor's open extents among the arguments, so that asking ends no region."""
@@ -94,39 +100,41 @@ class Partition:
         return True
 
     def _find_obstacle(self, node: Node, read: list[list[Node]]) -> str | None:
+        step = self._steps[node]
+        if step.obstacle:
+            return step.obstacle
         try:
-            trial = Translation([node], self._symbols)
+            trial = Translation(step.ops, self._symbols)
+            trial.value_of(step.result)
         except Error as error:
             return str(error)
         if any(
             isinstance(x, torch.SymInt) and not x.node.has_hint() for x in example_of(node).shape
         ):
             return "its size depends on data"
-        if any(
-            nodes.storage_of(x) in self._reshaped - {None} for x in (node, *node.all_input_nodes)
-        ):
-            return "a tensor is reshaped or detached in place"
-        if nodes.is_in_place(node):
-            # A value that nothing else has seen might as well be a new one.
-            source = node.args[0]
-            is_private = isinstance(source, Node) and len(source.users) == 1
-            if not (is_private and any(source in g for g in read) and not nodes.is_view(source)):
+        if step.written:
+            group = next((each for each in read if step.written in each), None)
+            joined = sorted((x for each in read for x in each), key=self._order.__getitem__)
+            if (
+                group is None
+                or not self._saving.updates_a_private_value(node)
+                or self._saving.copies_a_table([*joined, node])
+            ):
                 return "it changes a tensor in place"
         return None if self._takes_all else self._find_slowness(node, trial)
 
-    @staticmethod
-    def _find_slowness(node: Node, trial: Translation) -> str | None:
+    def _find_slowness(self, node: Node, trial: Translation) -> str | None:
         example = example_of(node)
         if trial.graph.slow_parts:
             return f"PyTorch is faster at {trial.graph.slow_parts[0]}"
-        if nodes.is_view(node):
+        if self._is_view(node):
             return None
         if not example.is_contiguous():
             return "its result is not contiguous"
         sizes = _hints(example.shape)
         is_large = torch.Size(sizes).numel() > _MANY_ELEMENTS
         is_awkward = is_large and (sizes[-1] < _NARROW or torch.Size(sizes[:-1]).numel() == 1)
-        if is_awkward and nodes.name_of(node) not in ROW_OPS:
+        if is_awkward and not self._has_row_op(node):
             return "PyTorch is faster on one long row, and on narrow ones"
         return None
 
@@ -154,9 +162,10 @@ class Partition:
         return [[x for x in group if ends[x] is end] for end in group if ends[end] is end]
 
     def _emit(self, group: list[Node]) -> None:
-        names = tuple(nodes.name_of(node) for node in group if not nodes.is_view(node))
+        computing = [node for node in group if not self._is_view(node)]
+        names = tuple(map(name_of, computing))
         try:
-            if len(names) == 1 and names[0] not in ROW_OPS and not self._takes_all:
+            if len(computing) == 1 and not self._has_row_op(computing[0]) and not self._takes_all:
                 raise Error("there is nothing to fuse it with")
             self.report.taken.append(Taken(names, self._emit_region(group).graph.text()))
         except Error as error:
@@ -168,17 +177,11 @@ class Partition:
         # A view is taken again outside, so that it still shares its source's memory.
         needed: list[Node] = []
         for node in reversed(group):
-            is_viewed = any(user in needed and nodes.is_view(user) for user in node.users)
+            is_viewed = any(user in needed and self._is_view(user) for user in node.users)
             if is_viewed or self._is_used_outside(node, group):
                 needed.insert(0, node)
-        results = [node for node in needed if not nodes.is_view(node)]
-        first = self._order[group[0]]
-        region, inputs = build_region(
-            group,
-            results,
-            self._symbols,
-            is_overwritten=lambda node: self._last_writes.get(nodes.storage_of(node), -1) > first,
-        )
+        results = [node for node in needed if not self._is_view(node)]
+        region, inputs = self._build_region(group, results)
         call = self._graph.call_function(region, tuple(self._copies[node] for node in inputs))
         for node in needed:
             if node in results:
@@ -187,6 +190,45 @@ class Partition:
             else:
                 self._copy(node)
         return region
+
+    def _build_region(self, group: list[Node], results: list[Node]) -> tuple[Region, list[Node]]:
+        """Compiles the nodes, and gives the region with what to call it on."""
+        if not results:
+            raise Error("nothing uses its result")
+        ops = [op for node in group for op in self._steps[node].ops]
+        translation = Translation(ops, self._symbols)
+        read = [self._sources[each] for each in translation.inputs]
+        if not any(map(tensors_of, read)):
+            raise Error("it reads no tensor")
+        for node in results:
+            translation.graph.add_result("result", translation.value_of(self._steps[node].result))
+        others = (each for node in group for each in node.all_input_nodes if each not in group)
+        inputs = list(dict.fromkeys([*read, *others]))
+
+        reached = {node for node in results if example_of(node).requires_grad}
+        for node in reversed(group):
+            if node in reached:
+                operands = (self._sources.get(x) for op in self._steps[node].ops for x in op.all_input_nodes)
+                reached.update(x for x in operands if x and example_of(x).requires_grad)
+        needed, copied = self._saving.plan(group)
+        region = Region(
+            translation.graph,
+            example_of(results[0]).device.type,
+            _extract(group, inputs, results),
+            differentiable={number for number, node in enumerate(read) if node in reached},
+            needed={number for number, node in enumerate(inputs) if node in needed},
+            copied={number for number, node in enumerate(inputs) if node in copied},
+        )
+        return region, inputs
+
+
+def _extract(nodes: Sequence[Node], inputs: Sequence[Node], results: Sequence[Node]) -> GraphModule:
+    graph = torch.fx.Graph()
+    copies = {node: graph.placeholder(f"input{number}") for number, node in enumerate(inputs)}
+    for node in nodes:
+        copies[node] = graph.node_copy(node, copies.__getitem__)
+    graph.output(tuple(copies[node] for node in results))
+    return GraphModule(torch.nn.Module(), graph)
 
 
 def _hints(extents: Iterable[Any]) -> list[int]:

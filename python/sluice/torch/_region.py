@@ -9,7 +9,7 @@ import torch
 from .._gradients import spread_gradients, tensors_of, with_tensors, without_tensors
 from .._graph.graph import Graph
 from .._native import Kernel
-from ._modes import is_batched, is_transformed
+from ._modes import is_batched, is_transformed, save_tensors
 from ._sparse import to_gradients
 
 
@@ -23,8 +23,10 @@ class Region:
     """The same in PyTorch's ops, for second derivatives, forward mode and `torch.func`."""
     differentiable: Collection[int]
     """The inputs that the result has a gradient for. With any, there is only one result."""
-    overwritten: Collection[int]
-    """The inputs that the model changes later. The backward function needs copies of them."""
+    needed: Collection[int]
+    """The inputs whose values the gradients depend on."""
+    copied: Collection[int]
+    """Those of them that the model is free to change before the backward pass."""
     _backward: dict[tuple[bool, ...], Kernel] = field(default_factory=dict)
 
     __name__ = "sluice_region"
@@ -49,7 +51,7 @@ class Region:
             return value
         # An input that is only compared, say, must not get a gradient of zeros.
         value = value if is_needed or not value.requires_grad else value.detach()
-        return value.clone() if number in self.overwritten or value.is_inference() else value
+        return value.clone() if number in self.copied or value.is_inference() else value
 
     def forward_only(self, inputs: Sequence[Any]) -> tuple[torch.Tensor, ...]:
         with torch.no_grad():
@@ -79,21 +81,27 @@ class Region:
         keeps_graph = torch.is_grad_enabled()
         with torch.enable_grad():
             # One input may have been made from another, and each must get only its own part.
-            apart = [x.view_as(x) if n else x for x, n in zip(inputs, needs, strict=True)]
+            apart = [_own_node(x) if n else x for x, n in zip(inputs, needs, strict=True)]
             result = self.original.forward(*apart)
         wanted = [x for x, n in zip(apart, needs, strict=True) if n]
         found = iter(torch.autograd.grad(result, wanted, grad, create_graph=keeps_graph))
         return [next(found) if n else None for n in needs]
 
 
+def _own_node(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.view_as(tensor) if tensor.requires_grad else tensor.detach().requires_grad_()
+
+
 class _WithGradients(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, region: Region, *inputs: Any) -> torch.Tensor:
         ctx.region, ctx.layout = region, without_tensors(inputs)
-        ctx.save_for_backward(*tensors_of(inputs))
+        numbers = (n for n, each in enumerate(inputs) if isinstance(each, torch.Tensor))
+        save_tensors(ctx, tensors_of(inputs), [number in region.needed for number in numbers])
         return region.forward_only(inputs)[0]
 
     @staticmethod
+    @torch.compiler.disable
     def backward(ctx: Any, grad: torch.Tensor) -> Sequence[torch.Tensor | None]:
         inputs = with_tensors(ctx.layout, ctx.saved_tensors)
         return None, *ctx.region.gradients(inputs, ctx.needs_input_grad[1:], grad)

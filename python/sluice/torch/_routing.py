@@ -50,6 +50,7 @@ class AllToAll(torch.autograd.Function):
         return result
 
     @staticmethod
+    @torch.compiler.disable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         return AllToAll.apply(grad, *ctx.way_back), None, None, None, ctx.nothing
 
