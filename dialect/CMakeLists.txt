@@ -13,6 +13,7 @@ sluice_add_library(sluice_dialect
   PadOps.cpp
   PartOps.cpp
   QuantizedOps.cpp
+  ReductionOps.cpp
   ShapeRules.cpp
   UpstreamShapeRules.cpp)
 sluice_tablegen(sluice_dialect Interfaces.td

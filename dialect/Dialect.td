@@ -27,6 +27,27 @@ def Sluice_Dialect : Dialect {
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::tensor::TensorDialect"];
   let hasConstantMaterializer = 1;
+  // A graph may have the first two. The rest pass facts from one stage to a later one, and each is
+  // described where it is made.
+  let discardableAttrs = (ins
+    "::mlir::StringAttr":$name,
+    "::mlir::Attribute":$inout,
+    "::mlir::ArrayAttr":$names,
+    "::mlir::TypeAttr":$types,
+    "::mlir::DictionaryAttr":$packed_bits,
+    "::mlir::StringAttr":$bad_ids,
+    "::mlir::DictionaryAttr":$note,
+    "::mlir::UnitAttr":$keep,
+    "::mlir::UnitAttr":$hoist,
+    "::mlir::IntegerAttr":$joined_axes,
+    "::mlir::UnitAttr":$seldom,
+    "::mlir::UnitAttr":$tally,
+    "::mlir::IntegerAttr":$streaming,
+    "::mlir::UnitAttr":$across_rows,
+    "::mlir::IntegerAttr":$batch,
+    "::mlir::StringAttr":$entry,
+    "::mlir::DictionaryAttr":$layout,
+    "::mlir::ArrayAttr":$checks);
   let useDefaultAttributePrinterParser = 1;
 }
 

@@ -45,9 +45,9 @@ def Sluice_GroupOp : Sluice_KernelStageOp<"group", [RecursiveMemoryEffects, Sing
   let assemblyFormat = "`loop_rank` $loop_rank `->` type($results) $region attr-dict";
   let extraClassDeclaration = [{
     /// On an op inside: its row is computed once and kept in scratch.
-    static constexpr ::llvm::StringLiteral keepAttrName = "sluice.keep";
+    static constexpr ::llvm::StringLiteral keepAttrName = SluiceDialect::KeepAttrHelper::getNameStr();
     /// On an op inside: its row is the same for a whole step of the loop, and is read in pieces.
-    static constexpr ::llvm::StringLiteral hoistAttrName = "sluice.hoist";
+    static constexpr ::llvm::StringLiteral hoistAttrName = SluiceDialect::HoistAttrHelper::getNameStr();
     ::mlir::OperandRange getYielded() { return getBody()->getTerminator()->getOperands(); }
   }];
   let hasRegionVerifier = 1;

@@ -5,13 +5,6 @@ using namespace mlir;
 namespace sluice {
 namespace {
 
-FailureOr<int64_t> resolveAxis(ShapeRules &rules, int64_t axis, int64_t rank) {
-  if (axis >= -rank && axis < rank)
-    return fromEndIfNegative(axis, rank);
-  return rules.fail(
-      llvm::formatv("expects an axis of 'input', which has rank {0}, but got {1}", rank, axis));
-}
-
 LogicalResult checkParameterType(ShapeRules &rules, Value input, Operand parameter) {
   Type type = elementTypeOf(parameter.value), inputType = elementTypeOf(input);
   if (type == inputType || type == accumulationType(inputType)) // norm_c3
@@ -114,16 +107,6 @@ LogicalResult checkOrder(ShapeRules &rules, double p) {
 }
 
 /// For axes that are all in range.
-SmallVector<int64_t> sortedAxes(std::optional<ArrayRef<int64_t>> written, int64_t rank) {
-  if (!written || written->empty())
-    return llvm::to_vector(llvm::seq(rank));
-  SmallVector<int64_t> axes;
-  for (int64_t axis : *written)
-    axes.push_back(fromEndIfNegative(axis, rank));
-  llvm::sort(axes);
-  return axes;
-}
-
 template <typename Op>
 LogicalResult dropUnusedStatistics(Op op, PatternRewriter &rewriter,
                                    typename Op::Properties plain) {
@@ -164,25 +147,16 @@ SmallVector<int64_t> VectorNormOp::getReducedAxes() {
 
 ResultShapes VectorNormOp::inferShapes(ShapeRules &rules, Adaptor op) {
   Value input = op.getInput();
-  for (int64_t axis : op.getAxes().value_or(ArrayRef<int64_t>())) // vector_norm_c1
-    if (failed(resolveAxis(rules, axis, rankOf(input))))
-      return failure();
-  SmallVector<int64_t> axes = sortedAxes(op.getAxes(), rankOf(input));
-  if (auto *twice = llvm::adjacent_find(axes); twice != axes.end())
-    return rules.fail("expects distinct axes, but got axis " + Twine(*twice) + " twice");
-  if (failed(checkOrder(rules, op.getP()))) // vector_norm_c2
+  // vector_norm_c1
+  ResultShapes shape = reducedShape(rules, input, op.getAxes(), op.getKeepdim());
+  if (failed(shape) || failed(checkOrder(rules, op.getP()))) // vector_norm_c2
     return failure();
-  Indices extents;
-  for (auto [axis, extent] : llvm::enumerate(rules.shapeOf(input))) {
-    bool isReduced = llvm::is_contained(axes, static_cast<int64_t>(axis));
-    if (isReduced && (op.getP() < 0 || std::isinf(op.getP()))) // vector_norm_c3
-      rules.require(extent > 0, "dimension " + Twine(axis) + " of " +
-                                    rules.nameOf({input, "input"}) +
-                                    " is 0, but a negative or infinite p needs an element");
-    if (!isReduced || op.getKeepdim())
-      extents.push_back(isReduced ? 1 : extent);
-  }
-  return oneResult(extents, elementTypeOf(input));
+  for (int64_t axis : sortedAxes(op.getAxes(), rankOf(input)))
+    if (op.getP() < 0 || std::isinf(op.getP())) // vector_norm_c3
+      rules.require(rules.shapeOf(input)[axis] > 0,
+                    "dimension " + Twine(axis) + " of " + rules.nameOf({input, "input"}) +
+                        " is 0, but a negative or infinite p needs an element");
+  return shape;
 }
 
 ResultShapes NormalizeOp::inferShapes(ShapeRules &rules, Adaptor op) {

@@ -19,7 +19,7 @@ LogicalResult requireRank(ShapeRules &rules, ArrayRef<Value> tensors, int64_t ra
 
 } // namespace
 
-ResultShapes ReduceOp::inferShapes(ShapeRules &rules, Adaptor op) {
+ResultShapes TotalOp::inferShapes(ShapeRules &rules, Adaptor op) {
   if (op.getInputs().size() != (op.getKind() == Reduction::Dot ? 2 : 1))
     return rules.fail("expects two inputs for dot, and otherwise one");
   Value input = op.getInputs().front();
@@ -34,12 +34,6 @@ ResultShapes ReduceOp::inferShapes(ShapeRules &rules, Adaptor op) {
   return oneResult(extents, op.getKind() == Reduction::Squares
                                 ? Float64Type::get(input.getContext())
                                 : wideTypeOf(input));
-}
-
-ResultShapes SoftmaxOp::inferShapes(ShapeRules &rules, Adaptor op) {
-  if (op.getAxis() < 0 || op.getAxis() >= rankOf(op.getInput()))
-    return rules.fail("expects an axis of the input, counted from the front");
-  return oneResult(rules.shapeOf(op.getInput()), elementTypeOf(op.getInput()));
 }
 
 ResultShapes KeepRowsOp::inferShapes(ShapeRules &rules, Adaptor op) {

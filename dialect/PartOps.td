@@ -8,7 +8,7 @@ def Sluice_Reduction : I32Enum<"Reduction", "what a reduction finds", [
 }
 def Sluice_ReductionAttr : EnumAttr<Sluice_Dialect, Sluice_Reduction, "reduction">;
 
-def Sluice_ReduceOp : Sluice_PartOp<"reduce"> {
+def Sluice_TotalOp : Sluice_PartOp<"total"> {
   let summary = "Reduces the last axis, or any of the others, to extent 1";
   let description = [{
     `dot` takes two inputs. The result has the accumulation type, but `squares` gives its sum of
@@ -18,12 +18,6 @@ def Sluice_ReduceOp : Sluice_PartOp<"reduce"> {
                        DenseI64ArrayAttr:$axes);
   let results = (outs Sluice_FloatTensor:$result);
   let assemblyFormat = "`` $kind $inputs `over` $axes attr-dict `:` functional-type(operands, results)";
-}
-
-def Sluice_SoftmaxOp : Sluice_PartOp<"softmax"> {
-  let summary = "A softmax along `axis`, which rounds once";
-  let arguments = (ins Sluice_FloatTensor:$input, Sluice_IntAttr:$axis);
-  let results = (outs Sluice_FloatTensor:$result);
 }
 
 def Sluice_KeepRowsOp : Sluice_PartOp<"keep_rows"> {

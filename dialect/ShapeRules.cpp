@@ -1,4 +1,5 @@
 #include "ShapeRules.h"
+#include "Ops.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -53,6 +54,39 @@ Index ShapeRules::requireSameExtent(Operand first, int64_t firstAxis, Operand se
                 ", which is {}",
             {secondExtent, firstExtent});
   return secondExtent.constant() ? secondExtent : firstExtent;
+}
+
+FailureOr<int64_t> resolveAxis(ShapeRules &rules, int64_t axis, int64_t rank) {
+  if (axis >= -rank && axis < rank)
+    return fromEndIfNegative(axis, rank);
+  return rules.fail(
+      llvm::formatv("expects an axis of 'input', which has rank {0}, but got {1}", rank, axis));
+}
+
+SmallVector<int64_t> sortedAxes(std::optional<ArrayRef<int64_t>> written, int64_t rank) {
+  if (!written || written->empty())
+    return llvm::to_vector(llvm::seq(rank));
+  SmallVector<int64_t> axes;
+  for (int64_t axis : *written)
+    axes.push_back(fromEndIfNegative(axis, rank));
+  llvm::sort(axes);
+  return axes;
+}
+
+ResultShapes reducedShape(ShapeRules &rules, Value input, std::optional<ArrayRef<int64_t>> written,
+                          bool keepsAxes) {
+  for (int64_t axis : written.value_or(ArrayRef<int64_t>()))
+    if (failed(resolveAxis(rules, axis, rankOf(input))))
+      return failure();
+  SmallVector<int64_t> axes = sortedAxes(written, rankOf(input));
+  if (auto *twice = llvm::adjacent_find(axes); twice != axes.end())
+    return rules.fail("expects distinct axes, but got axis " + Twine(*twice) + " twice");
+  Indices extents;
+  for (auto [axis, extent] : llvm::enumerate(rules.shapeOf(input)))
+    if (bool isReduced = llvm::is_contained(axes, static_cast<int64_t>(axis));
+        !isReduced || keepsAxes)
+      extents.push_back(isReduced ? 1 : extent);
+  return oneResult(extents, elementTypeOf(input));
 }
 
 FloatType accumulationType(Type elementType) {

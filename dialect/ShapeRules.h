@@ -66,6 +66,14 @@ inline mlir::Type elementTypeOf(mlir::Value value) {
   return mlir::cast<mlir::ShapedType>(value.getType()).getElementType();
 }
 
+/// Counted from the front. The axis is one of 'input'.
+llvm::FailureOr<int64_t> resolveAxis(ShapeRules &rules, int64_t axis, int64_t rank);
+/// Counted from the front, and in rising order. None means all.
+llvm::SmallVector<int64_t> sortedAxes(std::optional<llvm::ArrayRef<int64_t>> written, int64_t rank);
+/// What is left of `input` once those axes are reduced.
+ResultShapes reducedShape(ShapeRules &rules, mlir::Value input,
+                          std::optional<llvm::ArrayRef<int64_t>> written, bool keepsAxes);
+
 /// f64 for f64, and f32 for the other floats.
 mlir::FloatType accumulationType(mlir::Type elementType);
 

@@ -37,6 +37,7 @@ sluice_add_library(sluice_compiler
   Aot/Link.cpp
   Aot/Package.cpp
   Aot/SystemNames.cpp
+  Aot/Weights.cpp
 
   Compile/Artifact.cpp
   Compile/Backend.cpp
@@ -66,7 +67,16 @@ sluice_add_library(sluice_compiler
   Files/TensorText.cpp
   Files/Zip.cpp
 
-  Ops/Builders.cpp
+  Graph/Bags.cpp
+  Graph/Builder.cpp
+  Graph/Elementwise.cpp
+  Graph/Extent.cpp
+  Graph/Formulas.cpp
+  Graph/Moves.cpp
+  Graph/OpList.cpp
+  Graph/Products.cpp
+  Graph/Scalar.cpp
+
   Ops/Calls.cpp
   Ops/OpGraph.cpp
   Ops/Results.cpp
@@ -85,6 +95,8 @@ endif()
 target_link_libraries(sluice_compiler
   PUBLIC sluice_headers sluice_loader sluice_passes sluice_runtime
   PRIVATE sluice_lld ${CMAKE_DL_LIBS})
+
+add_subdirectory(Onnx)
 
 # A shared library of the compiler that exports only what the file `exports` names.
 function(sluice_add_shared_library name exports)

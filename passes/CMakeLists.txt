@@ -26,7 +26,7 @@ sluice_add_library(sluice_passes
   Compose/HalfTotals.cpp
   Compose/Ids.cpp
   Compose/LpNorms.cpp
-  Compose/Softmax.cpp
+  Compose/Reductions.cpp
   Compose/TreePaths.cpp
 
   Gradient/Backward.cpp
@@ -76,7 +76,7 @@ sluice_add_library(sluice_passes
   Rows/Ops/NormRows.cpp
   Rows/Ops/PadRows.cpp
   Rows/Ops/QuantizedRows.cpp
-  Rows/Ops/ReduceRows.cpp
+  Rows/Ops/TotalRows.cpp
   Rows/Ops/ReshapeRows.cpp
   Rows/Ops/RunRows.cpp
   Rows/Ops/SliceRows.cpp
@@ -98,6 +98,7 @@ sluice_add_library(sluice_passes
   Cpu/PrefetchRows.cpp
   Cpu/RecutRows.cpp
   Cpu/Schedule.cpp
+  Cpu/SlowParts.cpp
   Cpu/SplitLongRows.cpp
   Cpu/Steps.cpp
   Cpu/StreamOutputs.cpp

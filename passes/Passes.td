@@ -32,7 +32,7 @@ def NormalizePass : Pass<"sluice-normalize", "::mlir::func::FuncOp"> {
     Signed and unsigned integers become signless, and `affine` ops become `arith`. Nothing is folded,
     since that could drop a shape rule. Elementwise ops, named `linalg` ops, splats and
     `tensor.generate` become `linalg.generic`. A `tensor.pad` with one fill value becomes
-    `sluice.pad`, and `sluice.is_same_shape` compares extents.
+    `sluice.pad`, `cf.assert` becomes a check, and `sluice.is_same_shape` compares extents.
   }];
   let dependentDialects = ["::mlir::affine::AffineDialect", "::mlir::linalg::LinalgDialect",
                            "::sluice::SluiceDialect"];
@@ -87,7 +87,7 @@ def DecomposePass : Pass<"sluice-decompose", "::mlir::func::FuncOp"> {
   let description = [{
     A norm over several axes becomes a reshape, a norm and a reshape. An op that is made of others,
     such as `sluice.hsigmoid_loss`, becomes those. A `linalg` sum of rows that starts from zero
-    becomes `sluice.reduce`, and any other reduction in f16 or bf16 becomes one in f32. Bags that
+    becomes `sluice.total`, and any other reduction in f16 or bf16 becomes one in f32. Bags that
     are concatenated become `sluice.pool_bags`.
     `tensor.dim` is left only on arguments, and an `outs` operand that is never read becomes
     `tensor.empty`, so every other use of a tensor reads it.

@@ -1,7 +1,7 @@
 add_executable(sluice
-  sluice/Commands.cpp sluice/Inputs.cpp sluice/Main.cpp sluice/Outputs.cpp sluice/Packer.cpp
-  sluice/Quantize.cpp)
-target_link_libraries(sluice PRIVATE sluice_compiler)
+  sluice/Commands.cpp sluice/Convert.cpp sluice/Inputs.cpp sluice/Main.cpp sluice/Outputs.cpp
+  sluice/Packer.cpp sluice/Parent.cpp sluice/Quantize.cpp sluice/Source.cpp)
+target_link_libraries(sluice PRIVATE sluice_compiler sluice_onnx)
 # The Python package keys its cache on the build id.
 target_link_options(sluice PRIVATE -Wl,--build-id=sha1)
 set_property(SOURCE sluice/Main.cpp Plugin.cpp

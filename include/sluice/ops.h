@@ -143,6 +143,22 @@ struct CausalSoftmaxOptions {
 Results causal_softmax(const Input &input, const CausalSoftmaxOptions &options = {},
                        const Launch &launch = {});
 
+struct SoftmaxOptions {
+  /// By default the last.
+  std::optional<int64_t> axis = {};
+};
+Results softmax(const Input &input, const SoftmaxOptions &options = {}, const Launch &launch = {});
+
+enum class Reducing : uint8_t { Sum, Mean, Max, Min, Prod };
+
+struct ReduceOptions {
+  Reducing kind = Reducing::Sum;
+  /// None means all.
+  std::vector<int64_t> axes = {};
+  bool keepdim = false;
+};
+Results reduce(const Input &input, const ReduceOptions &options = {}, const Launch &launch = {});
+
 struct LayerNormOptions {
   OptionalInput scale = {};
   OptionalInput bias = {};

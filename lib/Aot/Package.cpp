@@ -5,8 +5,6 @@
 #include "Aot/SystemNames.h"
 #include "Compile/Artifact.h"
 #include "Fail.h"
-#include "Files/MappedFile.h"
-#include "Files/StagedFiles.h"
 
 #include "llvm/Support/Path.h"
 
@@ -58,16 +56,13 @@ std::string compileToSharedLibrary(const Graph &graph, const CompileOptions &opt
                            "libgraph.so");
 }
 
-/// The user named only the folder, so a file there is replaced only if an earlier compile wrote it.
-static void requireOwnFile(const std::string &path, StringRef mark) {
-  if (!sys::fs::is_regular_file(path))
-    return;
-  MappedFile file(path);
-  if (!file.bytes().empty() && !file.bytes().contains(mark))
-    fail(path + " would be replaced, but Sluice did not write it; move it, or use another folder");
+std::vector<std::string> compileToDirectory(const Graph &graph, const std::string &directory,
+                                            const CompileOptions &options) {
+  return compileToDirectory(graph, std::nullopt, directory, options);
 }
 
-std::vector<std::string> compileToDirectory(const Graph &graph, const std::string &directory,
+std::vector<std::string> compileToDirectory(const Graph &graph, const std::optional<Weights> &weights,
+                                            const std::string &directory,
                                             const CompileOptions &options) {
   if (is_contained({".a", ".h", ".o", ".so"}, sys::path::extension(directory)) &&
       !sys::fs::is_directory(directory))
@@ -91,14 +86,19 @@ std::vector<std::string> compileToDirectory(const Graph &graph, const std::strin
   orFail(sys::fs::create_directories(directory), "create the folder " + directory);
   StagedFiles files;
   std::vector<std::string> paths;
-  for (const auto &[name, bytes, mark] : outputs) {
+  auto addPath = [&](const std::string &name) -> const std::string & {
     SmallString<128> joined(directory);
     sys::path::append(joined, name);
-    const std::string &path = paths.emplace_back(joined);
-    requireNoInput(path, graph.path);
+    return paths.emplace_back(joined);
+  };
+  for (const auto &[name, bytes, mark] : outputs) {
+    const std::string &path = addPath(name);
+    requireNoInput(path, weights ? ArrayRef(weights->sources) : ArrayRef(graph.path));
     requireOwnFile(path, mark);
     files.add(path, {bytes});
   }
+  if (weights)
+    stageWeights(files, addPath(stem + ".weights.safetensors"), *weights);
   files.commit();
   return paths;
 }

@@ -1,5 +1,7 @@
 #include "Compile/Parse.h"
 #include "Compile/Limits.h"
+#include "Fail.h"
+#include "Graph/OpList.h"
 #include "Support/Signature.h"
 
 #include "mlir/AsmParser/AsmParser.h"
@@ -7,6 +9,7 @@
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/SourceMgr.h"
 
@@ -77,8 +80,20 @@ LogicalResult checkRange(arith::ConstantOp constant, const AsmParserState &state
          << getElementTypeOrSelf(constant.getType());
 }
 
+OwningOpRef<ModuleOp> buildGraph(StringRef opList, StringRef name, MLIRContext &context) {
+  OwningOpRef<ModuleOp> module = ModuleOp::create(UnknownLoc::get(&context));
+  try {
+    graph::buildOpList(*module, orFail(llvm::json::parse(opList), "read the op list"));
+  } catch (const Error &error) {
+    fail(name + ": " + error.what());
+  }
+  return succeeded(verify(*module)) ? std::move(module) : nullptr;
+}
+
 OwningOpRef<ModuleOp> parseSource(const Graph &graph, MLIRContext &context) {
   StringRef source = graph.source;
+  if (source.consume_front(graph::opListMark))
+    return buildGraph(source, graph.path, context);
   source.consume_front("\xEF\xBB\xBF");
   Location start = FileLineColLoc::get(&context, graph.path, 0, 0);
   if (source.starts_with("\xFF\xFE") || source.starts_with("\xFE\xFF")) {
@@ -100,7 +115,7 @@ OwningOpRef<ModuleOp> parseSource(const Graph &graph, MLIRContext &context) {
           .wasInterrupted())
     return nullptr;
   top.walk([&](func::FuncOp function) { keepNames(function, state); });
-  return detail::constructContainerOpForParserIfNecessary<ModuleOp>(&top, &context, start);
+  return mlir::detail::constructContainerOpForParserIfNecessary<ModuleOp>(&top, &context, start);
 }
 
 } // namespace

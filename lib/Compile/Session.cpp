@@ -27,10 +27,13 @@ DialectRegistry makeRegistry() {
 std::string summarize(Diagnostic &diagnostic, StringRef path) {
   constexpr size_t maxLength = 400;
   std::string place = path.str(), text = diagnostic.str();
-  if (auto file = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>();
-      file && file.getLine())
+  auto file = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>();
+  if (file && file.getLine())
     place =
         llvm::formatv("{0}:{1}:{2}", file.getFilename().strref(), file.getLine(), file.getColumn());
+  // A place without a line is a node of a model.
+  else if (file && file.getFilename() != path)
+    place += ": " + file.getFilename().str();
   StringRef line = StringRef(text).split('\n').first;
   return (place + ": " + line.take_front(maxLength) + (line.size() > maxLength ? "..." : "")).str();
 }

@@ -93,8 +93,8 @@ private:
 
 DLDataType parseType(const MappedFile &file, StringRef type) {
   StringRef code = type.ltrim("<>|=");
-  for (const TypeNames &names : allTypeNames())
-    if (names.numpy == code)
+  for (const ElementType &names : elementTypes)
+    if (StringRef(names.numpy) == code)
       return names.dtype;
   if (code.starts_with("O"))
     file.reject("it holds pickled Python objects, which are never loaded");
@@ -156,7 +156,7 @@ Tensor readNpy(const MappedFile &file) {
 
 std::string npyHeader(const Tensor &tensor) {
   std::string text = (tensor.dtype.bits == 8 ? "{'descr': '|" : "{'descr': '<") +
-                     namesOf(tensor.dtype).numpy.str() + "', 'fortran_order': False, 'shape': (";
+                     std::string(namesOf(tensor.dtype).numpy) + "', 'fortran_order': False, 'shape': (";
   for (int64_t extent : tensor.shape)
     text += std::to_string(extent) + ", ";
   text += "), }";

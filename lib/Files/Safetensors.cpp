@@ -43,13 +43,13 @@ std::string Safetensors::header(std::vector<Planned> &tensors,
   return text;
 }
 
-std::string Safetensors::header(std::vector<NamedTensor> &tensors) {
+std::string Safetensors::header(std::vector<NamedTensor> &tensors,
+ std::map<std::string, std::string> metadata) {
   std::ranges::sort(tensors, {}, [](const NamedTensor &each) {
     return rankInFile(each.name, each.tensor.byteSize());
   });
   std::vector<Planned> planned;
   planned.reserve(tensors.size());
-  std::map<std::string, std::string> metadata;
   for (const auto &[name, tensor] : tensors) {
     planned.push_back(
         {name, {SafetensorsIndex::nameOf(tensor.dtype), tensor.shape, 0, tensor.byteSize()}});

@@ -22,7 +22,8 @@ public:
   /// What goes before the bytes of `tensors`. Sorts them, so that each will be aligned.
   static std::string header(std::vector<Planned> &tensors,
                             const std::map<std::string, std::string> &metadata);
-  static std::string header(std::vector<NamedTensor> &tensors);
+  static std::string header(std::vector<NamedTensor> &tensors,
+ std::map<std::string, std::string> metadata = {});
 
 private:
   SafetensorsIndex index;

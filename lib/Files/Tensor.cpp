@@ -8,25 +8,12 @@ using namespace llvm;
 
 namespace sluice {
 
-ArrayRef<TypeNames> allTypeNames() {
-  // NumPy has no bf16. The ml_dtypes package saves it as two raw bytes.
-  static constexpr TypeNames names[] = {
-      {{kDLFloat, 16, 1}, "f16", "f2"},      {{kDLBfloat, 16, 1}, "bf16", "V2"},
-      {{kDLFloat, 32, 1}, "f32", "f4"},      {{kDLFloat, 64, 1}, "f64", "f8"},
-      {{kDLInt, 8, 1}, "i8", "i1"},          {{kDLUInt, 8, 1}, "ui8", "u1"},
-      {{kDLInt, 16, 1}, "i16", "i2"},        {{kDLUInt, 16, 1}, "ui16", "u2"},
-      {{kDLInt, 32, 1}, "i32", "i4"},        {{kDLUInt, 32, 1}, "ui32", "u4"},
-      {{kDLInt, 64, 1}, "i64", "i8"},        {{kDLUInt, 64, 1}, "ui64", "u8"},
-      {{SLUICE_DL_BOOL, 8, 1}, "bool", "b1"}};
-  return names;
-}
-
 bool isSameType(DLDataType lhs, DLDataType rhs) {
   return lhs.code == rhs.code && lhs.bits == rhs.bits && lhs.lanes == rhs.lanes;
 }
 
-const TypeNames &namesOf(DLDataType dtype) {
-  for (const TypeNames &names : allTypeNames())
+const ElementType &namesOf(DLDataType dtype) {
+  for (const ElementType &names : elementTypes)
     if (isSameType(names.dtype, dtype))
       return names;
   fail("DLPack type code " + Twine(int(dtype.code)) + " with " + Twine(int(dtype.bits)) +

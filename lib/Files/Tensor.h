@@ -1,5 +1,6 @@
 #pragma once
 
+#include "Loader/ElementTypes.h"
 #include "Loader/Memory.h"
 
 #include "llvm/ADT/APFloat.h"
@@ -40,14 +41,12 @@ struct NamedTensor {
   Tensor tensor;
 };
 
-/// An element type, with its name here and in NumPy.
-struct TypeNames {
-  DLDataType dtype;
-  llvm::StringLiteral own, numpy;
-};
-llvm::ArrayRef<TypeNames> allTypeNames();
-const TypeNames &namesOf(DLDataType dtype);
+const ElementType &namesOf(DLDataType dtype);
 inline llvm::StringRef typeName(DLDataType dtype) { return namesOf(dtype).own; }
+/// As a graph spells it.
+inline llvm::StringRef graphTypeName(DLDataType dtype) {
+  return dtype.code == SLUICE_DL_BOOL ? "i1" : typeName(dtype);
+}
 bool isSameType(DLDataType lhs, DLDataType rhs);
 
 /// Null for an integer or a bool.

@@ -1,6 +1,6 @@
 // Each rule has a status of its own, so they are checked here, in the order of their statuses.
 #include "InfiniCore/Objects.h"
-#include "Ops/Builders.h"
+#include "Ops/Lookups.h"
 
 #include "llvm/ADT/STLExtras.h"
 

@@ -1,6 +1,7 @@
 #include "Ops/OpGraph.h"
 #include "Fail.h"
 #include "Files/Tensor.h"
+#include "Graph/OpList.h"
 
 #include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/StringExtras.h"
@@ -14,13 +15,6 @@ using namespace llvm;
 
 namespace sluice {
 namespace {
-
-std::string openAxes(int64_t rank) {
-  std::string text;
-  while (rank-- > 0)
-    text += "?x";
-  return text;
-}
 
 void checkShape(StringRef name, int32_t rank, const int64_t *shape) {
   if (rank < 0 || rank > SLUICE_MAX_RANK)
@@ -53,148 +47,100 @@ uint64_t bitsOf(Number number, DLDataType dtype, StringRef name) {
 
 } // namespace
 
-StringRef OpGraph::typeText(DLDataType dtype) {
-  return dtype.code == SLUICE_DL_BOOL ? "i1" : typeName(dtype);
+using Item = OpGraph::Item;
+
+Item::Item(double number) : Item(object({{"real", word(formatv("{0}", format("%a", number)).str())}})) {}
+
+Item Item::word(StringRef word) {
+  Item item;
+  item.text = ("\"" + word + "\"").str();
+  return item;
 }
 
-OpGraph &OpGraph::text(StringRef words) {
-  body += (" " + words).str();
-  return *this;
+Item Item::list(ArrayRef<Item> items) {
+  Item item;
+  item.text = "[" + join(map_range(items, std::mem_fn(&Item::text)), ",") + "]";
+  return item;
 }
 
-void OpGraph::addArgument(StringRef name, StringRef type, const DLTensor &tensor) {
-  parameters.push_back(("%" + name + ": " + type).str());
-  arguments.push_back(tensor);
+Item Item::integers(ArrayRef<int64_t> numbers) { return list(std::vector<Item>(numbers.begin(), numbers.end())); }
+
+Item Item::object(Attributes fields) {
+  auto entry = [](const auto &field) { return word(field.first).text + ":" + field.second.text; };
+  Item item;
+  item.text = "{" + join(map_range(fields, entry), ",") + "}";
+  return item;
 }
 
-/// Kernels take no negative stride, so such an axis is passed the other way round and read
-/// backwards.
-DLTensor OpGraph::withRisingStrides(StringRef name, StringRef type, DLTensor tensor) {
-  std::vector<int64_t> &strides =
-      storage.emplace_back(tensor.strides, tensor.strides + tensor.ndim);
-  SmallVector<std::string> offsets, sizes, steps;
-  for (auto [axis, stride] : enumerate(strides)) {
-    std::string own = formatv("%{0}.{1}", name, axis);
-    preamble += formatv("{0}.axis = arith.constant {1} : index\n"
-                        "{0}.size = tensor.dim %{2}.stored, {0}.axis : {3}\n"
-                        "{0}.last = affine.apply affine_map<(n) -> (n - 1)>({0}.size)\n",
-                        own, axis, name, type);
-    bool falls = stride < 0;
-    offsets.push_back(falls ? own + ".last" : "0");
-    sizes.push_back(own + ".size");
-    steps.emplace_back(falls ? "-1" : "1");
-    if (!falls)
-      continue;
-    tensor.byte_offset +=
-        static_cast<uint64_t>(stride) * (tensor.shape[axis] - 1) * (tensor.dtype.bits / 8);
-    stride = static_cast<int64_t>(-static_cast<uint64_t>(stride));
-  }
-  preamble += formatv("%{0} = tensor.extract_slice %{0}.stored[{1}] [{2}] [{3}] : {4} to {4}\n",
-                      name, join(offsets, ", "), join(sizes, ", "), join(steps, ", "), type);
-  tensor.strides = strides.data();
-  return tensor;
+Item OpGraph::add(StringRef kind, ArrayRef<Item> arguments) {
+  SmallVector<Item, 6> parts{Item::word(kind)};
+  append_range(parts, arguments);
+  nodes.push_back(Item::list(parts));
+  return Item::object({{"node", std::ssize(nodes) - 1}});
 }
 
-OpGraph &OpGraph::tensor(StringRef name, const DLTensor &tensor, Width width) {
+Item OpGraph::tensor(StringRef name, const DLTensor &tensor, Width width) {
   checkShape(name, tensor.ndim, tensor.shape);
-  bool runsBackwards = tensor.strides && any_of(ArrayRef(tensor.strides, tensor.ndim),
-                                                [](int64_t stride) { return stride < 0; });
-  std::string axes = openAxes(tensor.ndim);
-  if (width == Width::Fixed && tensor.ndim > 1 && !runsBackwards)
-    axes.replace(axes.size() - 2, 1, std::to_string(tensor.shape[tensor.ndim - 1]));
-  std::string type = ("tensor<" + axes + typeText(tensor.dtype) + ">").str();
-  if (runsBackwards)
-    addArgument((name + ".stored").str(), type, withRisingStrides(name, type, tensor));
-  else
-    addArgument(name, type, tensor);
-  operandTypes.push_back(type);
-  return text(("%" + name).str());
-}
-
-OpGraph &OpGraph::named(StringRef keyword, const OptionalInput &given, Width width) {
-  return given ? text(keyword).tensor(keyword, *given, width) : *this;
-}
-
-OpGraph &OpGraph::scalar(StringRef name, DLDataType dtype, Number value) {
-  std::vector<int64_t> &word = storage.emplace_back(1, bitsOf(value, dtype, name));
-  addArgument(name, typeText(dtype),
-              sluice_tensor(word.data(), dtype.code, dtype.bits, 0, nullptr));
-  operandTypes.emplace_back(typeText(dtype));
-  return text(("%" + name).str());
-}
-
-OpGraph &OpGraph::index(StringRef name, int64_t value) {
-  addArgument(name, "index",
-              sluice_tensor(storage.emplace_back(1, value).data(), kDLInt, 64, 0, nullptr));
-  return text(("%" + name).str());
-}
-
-OpGraph &OpGraph::shape(StringRef name, int32_t rank, const int64_t *extents) {
-  checkShape(name, rank, extents);
-  SmallVector<std::string> axes, levels;
-  for (int32_t axis = 0; axis < rank; ++axis) {
-    axes.push_back("d" + std::to_string(axis));
-    levels.push_back(axes.back() + " : compressed");
+  // Kernels take no negative stride, so such an axis is passed the other way round and read
+  // backwards.
+  DLTensor &passed = arguments.emplace_back(tensor);
+  SmallVector<int64_t> falling;
+  for (int64_t axis = 0; tensor.strides && axis < tensor.ndim; ++axis) {
+    auto stride = static_cast<uint64_t>(tensor.strides[axis]);
+    if (tensor.strides[axis] >= 0)
+      continue;
+    if (falling.empty())
+      passed.strides = storage.emplace_back(tensor.strides, tensor.strides + tensor.ndim).data();
+    passed.byte_offset += stride * (tensor.shape[axis] - 1) * (tensor.dtype.bits / 8);
+    passed.strides[axis] = static_cast<int64_t>(-stride);
+    falling.push_back(axis);
   }
-  std::string encoding = formatv(", #sparse_tensor.encoding<{{map = ({0}) -> ({1})}>",
-                                 join(axes, ", "), join(levels, ", "));
-  // No encoding has rank 0, so that takes an element of its own.
-  operandTypes.push_back("tensor<" + openAxes(rank) + "i64" + (rank > 0 ? encoding : "") + ">");
-  addArgument(name, operandTypes.back(),
-              sluice_tensor(storage.emplace_back(1).data(), kDLInt, 64, rank, extents));
-  return text(("%" + name).str());
+  SmallVector<Item, 4> extents(tensor.ndim);
+  if (width == Width::Fixed && tensor.ndim > 1 && falling.empty())
+    extents.back() = tensor.shape[tensor.ndim - 1];
+  Item item = add("argument", {Item::word(name), Item::word(graphTypeName(tensor.dtype)),
+                               Item::list(extents), false});
+  for (int64_t axis : falling)
+    item = add("reverse", {item, axis});
+  return item;
 }
 
-OpGraph &OpGraph::attribute(StringRef name, StringRef value) {
-  attributes.push_back((name + " = " + value).str());
-  return *this;
+Item OpGraph::optional(StringRef name, const OptionalInput &given, Width width) {
+  return given ? tensor(name, *given, width) : Item();
 }
 
-OpGraph &OpGraph::flag(StringRef name, bool isSet) {
-  return isSet ? attribute(name, "unit") : *this;
+Item OpGraph::scalar(StringRef name, DLDataType dtype, Number value) {
+  std::vector<int64_t> &word = storage.emplace_back(1, bitsOf(value, dtype, name));
+  arguments.push_back(sluice_tensor(word.data(), dtype.code, dtype.bits, 0, nullptr));
+  return add("scalar_argument", {Item::word(name), Item::word(graphTypeName(dtype))});
 }
 
-OpGraph &OpGraph::integer(StringRef name, std::optional<int64_t> value) {
-  return value ? attribute(name, std::to_string(*value)) : *this;
+Item OpGraph::index(StringRef name, int64_t value) {
+  arguments.push_back(sluice_tensor(storage.emplace_back(1, value).data(), kDLInt, 64, 0, nullptr));
+  return add("scalar_argument", {Item::word(name), Item::word("index")});
 }
 
-OpGraph &OpGraph::real(StringRef name, std::optional<double> value) {
-  return value ? attribute(name, "0x" + utohexstr(std::bit_cast<uint64_t>(*value)) + " : f64")
-               : *this;
+Item OpGraph::shape(StringRef name, int32_t rank, const int64_t *extents) {
+  checkShape(name, rank, extents);
+  arguments.push_back(sluice_tensor(storage.emplace_back(1).data(), kDLInt, 64, rank, extents));
+  return add("shape_argument", {Item::word(name), int64_t{rank}});
 }
 
-OpGraph &OpGraph::result(StringRef name, DLDataType dtype, std::optional<int64_t> rank,
-                         bool isReturned) {
-  std::string type = typeText(dtype).str();
-  if (rank)
-    type = "tensor<" + openAxes(std::min<int64_t>(*rank, SLUICE_MAX_RANK + 1)) + type + ">";
-  results.push_back({("%" + name).str(), type, isReturned});
-  return *this;
-}
-
-OpGraph OpGraph::finish(Types types) {
-  if (types == Types::OfInput)
-    results.front().type = operandTypes.front();
-  auto list = [&](std::string Result::*field, bool all) {
-    auto chosen =
-        make_filter_range(results, [&](const Result &each) { return all || each.isReturned; });
-    return join(map_range(chosen, std::mem_fn(field)), ", ");
-  };
-  std::string ending =
-      types == Types::OfInput         ? operandTypes.front()
-      : types == Types::InputToResult ? operandTypes.front() + " -> " + results.front().type
-      : types == Types::OfOperands
-          ? join(operandTypes, ", ")
-          : "(" + join(operandTypes, ", ") + ") -> (" + list(&Result::type, true) + ")";
-  source = {
-      .source = formatv(
-          "func.func @{0}({1}) -> ({2}) {{\n{3}{4} = sluice.{0}{5} {{{6}} : {7} loc(unknown)\n"
-          "return {8} : {2}\n}\n",
-          op, join(parameters, ", "), list(&Result::type, false), preamble,
-          list(&Result::name, true), body, join(attributes, ", "), ending,
-          list(&Result::name, false)),
-      .path = op};
+OpGraph OpGraph::finish(ArrayRef<StringRef> results) {
+  SmallVector<Item, 3> named;
+  for (int64_t number = 0; number < std::ssize(results); ++number)
+    named.push_back(Item::list({Item::word(results[number]),
+                                Item::object({{"node", std::ssize(nodes) - 1}, {"result", number}})}));
+  Item list = Item::object(
+      {{"name", Item::word(op)}, {"nodes", Item::list(nodes)}, {"results", Item::list(named)}});
+  source = {.source = graph::opListMark.str() + list.text, .path = op};
   return std::move(*this);
+}
+
+OpGraph OpGraph::finishWithOp(ArrayRef<Item> operands, Attributes attributes,
+                              ArrayRef<StringRef> results) {
+  add("sluice." + op, {Item::list(operands), Item::object(attributes)});
+  return finish(results);
 }
 
 DLDevice OpGraph::device() const {
@@ -217,17 +163,8 @@ const SluiceEntry &OpGraph::compiled() const {
   Slot &slot = slots[target + source.source];
   found.unlock();
   std::lock_guard own(slot.compiling);
-  try {
-    if (!slot.library)
-      slot.library = compile(source, {.target = target});
-  } catch (const Error &error) {
-    // The caller never saw the text, and so cannot count its operands.
-    auto [before, rest] = StringRef(error.what()).split("operand #");
-    size_t number = 0;
-    if (rest.consumeInteger(10, number) || number >= parameters.size())
-      throw;
-    fail(before + "'" + StringRef(parameters[number]).drop_front().split(':').first + "'" + rest);
-  }
+  if (!slot.library)
+    slot.library = compile(source, {.target = target});
   return slot.library->entry();
 }
 

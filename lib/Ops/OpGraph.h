@@ -3,45 +3,54 @@
 #include "sluice/compiler.h"
 #include "sluice/ops.h"
 
+#include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/StringRef.h"
 
 #include <deque>
 
 namespace sluice {
 
-/// The graph of one op, and the arguments to call it with. Its methods add to the op's text in
-/// turn, so a builder reads like that text. Sizes stay `?`, so the text says what would need
-/// compiling anew.
+/// The op list of one call (`Graph/OpList.h`), and the arguments to call it with. Sizes stay open,
+/// so the list says what would need compiling anew.
 class OpGraph {
 public:
   enum class Width : bool { Open, Fixed };
-  /// What follows the op's colon.
-  enum class Types : uint8_t { Function, OfInput, InputToResult, OfOperands };
+
+  /// An argument of a node, as JSON. It is written by hand, since every call makes its list again.
+  struct Item {
+    Item() : text("null") {}
+    Item(bool truth) : text(truth ? "true" : "false") {}
+    Item(int64_t number) : text(std::to_string(number)) {}
+    Item(double number);
+    template <typename Kind>
+    Item(const std::optional<Kind> &given) : Item(given ? Item(*given) : Item()) {}
+    static Item word(llvm::StringRef word);
+    static Item list(llvm::ArrayRef<Item> items);
+    static Item integers(llvm::ArrayRef<int64_t> numbers);
+    static Item object(llvm::ArrayRef<std::pair<llvm::StringRef, Item>> fields);
+
+    std::string text;
+  };
+  using Attributes = llvm::ArrayRef<std::pair<llvm::StringRef, Item>>;
 
   explicit OpGraph(llvm::StringRef op) : op(op) {}
   OpGraph(const OpGraph &) = delete;
   OpGraph(OpGraph &&) = default;
 
-  static llvm::StringRef typeText(DLDataType dtype);
-
-  OpGraph &text(llvm::StringRef words);
-  OpGraph &tensor(llvm::StringRef name, const DLTensor &tensor, Width width = Width::Open);
-  /// `keyword %keyword`, if it is present.
-  OpGraph &named(llvm::StringRef keyword, const OptionalInput &tensor, Width width = Width::Open);
-  OpGraph &scalar(llvm::StringRef name, DLDataType dtype, Number value);
-  OpGraph &index(llvm::StringRef name, int64_t value);
+  // Each of these adds an argument.
+  Item tensor(llvm::StringRef name, const DLTensor &tensor, Width width = Width::Open);
+  Item optional(llvm::StringRef name, const OptionalInput &tensor, Width width = Width::Open);
+  Item scalar(llvm::StringRef name, DLDataType dtype, Number value);
+  Item index(llvm::StringRef name, int64_t value);
   /// A tensor of which the graph gets only the shape.
-  OpGraph &shape(llvm::StringRef name, int32_t rank, const int64_t *extents);
+  Item shape(llvm::StringRef name, int32_t rank, const int64_t *extents);
 
-  OpGraph &flag(llvm::StringRef name, bool isSet);
-  OpGraph &integer(llvm::StringRef name, std::optional<int64_t> value);
-  OpGraph &real(llvm::StringRef name, std::optional<double> value);
-  OpGraph &attribute(llvm::StringRef name, llvm::StringRef value);
-
-  /// With no rank it is a scalar. A negative rank is left for the op's verifier to explain.
-  OpGraph &result(llvm::StringRef name, DLDataType dtype, std::optional<int64_t> rank,
-                  bool isReturned = true);
-  OpGraph finish(Types types = Types::Function);
+  Item add(llvm::StringRef kind, llvm::ArrayRef<Item> arguments);
+  /// Returns the first results of the last node, under these names.
+  OpGraph finish(llvm::ArrayRef<llvm::StringRef> results = {"result"});
+  /// The same after the dialect's op of this name, with operands in the order of its definition.
+  OpGraph finishWithOp(llvm::ArrayRef<Item> operands, Attributes attributes,
+                       llvm::ArrayRef<llvm::StringRef> results = {"result"});
 
   const Graph &graph() const { return source; }
   /// Their data may be null if the graph is only compiled.
@@ -53,17 +62,8 @@ public:
   const SluiceEntry &compiled() const;
 
 private:
-  struct Result {
-    std::string name, type;
-    bool isReturned;
-  };
-
-  void addArgument(llvm::StringRef name, llvm::StringRef type, const DLTensor &tensor);
-  DLTensor withRisingStrides(llvm::StringRef name, llvm::StringRef type, DLTensor tensor);
-
-  std::string op, body, preamble;
-  std::vector<std::string> parameters, operandTypes, attributes;
-  std::vector<Result> results;
+  std::string op;
+  std::vector<Item> nodes;
   std::vector<DLTensor> arguments;
   /// What `arguments` point to, beside the caller's memory.
   std::deque<std::vector<int64_t>> storage;

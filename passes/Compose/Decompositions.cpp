@@ -2,7 +2,7 @@
 #include "Compose/Collections.h"
 #include "Compose/Ids.h"
 #include "Compose/LpNorms.h"
-#include "Compose/Softmax.h"
+#include "Compose/Reductions.h"
 #include "Compose/TreePaths.h"
 #include "Prepare/Formula.h"
 
@@ -42,10 +42,6 @@ Values decomposeVectorNorm(GraphBuilder &graph, VectorNormOp op) {
 Values decomposeNormalize(GraphBuilder &graph, NormalizeOp op) {
   int64_t axis = fromEndIfNegative(op.getAxis(), rankOf(op));
   return {buildNormalize(graph, op.getInput(), op.getP(), axis, op.getEps())};
-}
-
-Values decomposeSoftmax(GraphBuilder &graph, SoftmaxOp op) {
-  return {buildSoftmax(graph, op.getInput(), op.getAxis())};
 }
 
 /// As a plain loop, the sum of a row would wait for each addition in turn.
@@ -111,33 +107,12 @@ Values decomposeHSigmoidLoss(GraphBuilder &graph, HSigmoidLossOp op) {
                           [](const Elements &at) { return softplus(at[0] * at[1]); })};
 }
 
-/// `decompose` gives a value for each result, in any float type, or nothing to leave the op alone.
-template <auto decompose, typename Op>
-LogicalResult rewrite(Op op, PatternRewriter &rewriter) {
-  Emitter b(op.getLoc(), rewriter);
-  GraphBuilder graph(b);
-  Values results = decompose(graph, op);
-  if (results.empty())
-    return rewriter.notifyMatchFailure(op, "this form has a row lowering");
-  for (auto [result, type] : llvm::zip_equal(results, op->getResultTypes()))
-    result = graph.fit(result, type);
-  rewriter.replaceOp(op, results);
-  return success();
-}
-
-template <auto... decompositions>
-void addAll(RewritePatternSet &patterns) {
-  (patterns.add(
-       rewrite<decompositions,
-               typename llvm::function_traits<decltype(decompositions)>::template arg_t<1>>),
-   ...);
-}
-
 } // namespace
 
 void populateDecompositions(RewritePatternSet &patterns) {
-  addAll<joinNormalizedAxes<LayerNormOp>, joinNormalizedAxes<RmsNormOp>, decomposeVectorNorm,
-         decomposeNormalize, decomposeSoftmax, decomposeRowSum, decomposeScaledEmbedding,
+  populateReductions(patterns);
+  addDecompositions<joinNormalizedAxes<LayerNormOp>, joinNormalizedAxes<RmsNormOp>, decomposeVectorNorm,
+         decomposeNormalize, decomposeRowSum, decomposeScaledEmbedding,
          decomposeHSigmoidLoss, gatherBags, decomposeUpdate>(patterns);
   patterns.add(ZeroPad1dOp::canonicalize).add(ZeroPad2dOp::canonicalize);
   patterns.add(ZeroPad3dOp::canonicalize);

@@ -1,15 +1,17 @@
 // The attributes by which the CPU passes tell each other what they have decided.
 #pragma once
 
+#include "Ops.h"
+
 #include "llvm/ADT/StringRef.h"
 
 namespace sluice {
 
 /// On a sweep whose stores bypass the cache. The value is the alignment of its rows. With 0, the
 /// columns outside whole cache lines get ordinary stores.
-constexpr llvm::StringLiteral streamingAttrName = "sluice.streaming";
+constexpr llvm::StringLiteral streamingAttrName = SluiceDialect::StreamingAttrHelper::getNameStr();
 
 /// On a kernel, and then its function, whose rows have one column. LLVM vectorises its loop.
-constexpr llvm::StringLiteral acrossRowsAttrName = "sluice.across_rows";
+constexpr llvm::StringLiteral acrossRowsAttrName = SluiceDialect::AcrossRowsAttrHelper::getNameStr();
 
 } // namespace sluice

@@ -7,7 +7,7 @@ namespace sluice {
 
 /// On a group, and then on its kernels: its number, its ops, and why it did not join its reader.
 struct GroupNote {
-  static constexpr llvm::StringLiteral attrName = "sluice.note";
+  static constexpr llvm::StringLiteral attrName = SluiceDialect::NoteAttrHelper::getNameStr();
 
   static std::optional<GroupNote> of(mlir::Operation *op);
   void recordOn(mlir::Operation *op) const;

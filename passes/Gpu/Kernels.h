@@ -1,6 +1,8 @@
 // What the outlined kernels have in common. `runtime/Cuda/Program.h` is the other side.
 #pragma once
 
+#include "Ops.h"
+
 #include "llvm/ADT/StringRef.h"
 
 #include <cstdint>
@@ -30,6 +32,6 @@ constexpr int64_t maxFrameWords = 4064;
 constexpr llvm::StringLiteral frameStorerName = "sluice_store_frame";
 
 /// On a kernel: the name of its entry.
-constexpr llvm::StringLiteral entryAttrName = "sluice.entry";
+constexpr llvm::StringLiteral entryAttrName = SluiceDialect::EntryAttrHelper::getNameStr();
 
 } // namespace sluice::gpu_kernel

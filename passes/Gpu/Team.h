@@ -8,7 +8,7 @@ constexpr int64_t warpThreads = 32;
 /// The largest team whose threads wait for each other. It leaves 128 registers to each.
 constexpr int64_t maxBlockThreads = 512;
 /// On a loop: how many of its steps to take at once.
-constexpr llvm::StringLiteral batchAttrName = "sluice.batch";
+constexpr llvm::StringLiteral batchAttrName = SluiceDialect::BatchAttrHelper::getNameStr();
 
 /// The threads that share a row, as one of them sees it. Their number is a power of two. They all
 /// run the row's scalar code, so they branch alike outside sweeps. A team that is larger than a

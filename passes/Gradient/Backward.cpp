@@ -1,4 +1,5 @@
 #include "Gradient/Backward.h"
+#include "Compose/Reductions.h"
 #include "Support/GraphShapes.h"
 #include "Support/Signature.h"
 
@@ -16,6 +17,7 @@ void registerGradientRules(DialectRegistry &registry) {
   registerLossRules(registry);
   registerMoveRules(registry);
   registerNormRules(registry);
+  registerReductionRules(registry);
 }
 
 void Backward::add(Value value, Value grad) {

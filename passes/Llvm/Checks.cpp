@@ -10,8 +10,10 @@ namespace sluice {
 std::vector<std::string> messagesOf(RequireOp op) {
   std::string ending;
   if (auto place = op.getLoc()->findInstanceOf<FileLineColLoc>()) {
-    StringRef file = llvm::sys::path::filename(place.getFilename().strref());
-    ending = (" (" + file + ":" + Twine(place.getLine()) + ")").str();
+    // A place without a line is a node of a model.
+    StringRef name = place.getFilename().strref();
+    ending = place.getLine() == 0 ? (" (" + name + ")").str()
+                                  : llvm::formatv(" ({0}:{1})", llvm::sys::path::filename(name), place.getLine()).str();
     llvm::replace(ending, '{', '_');
   }
   std::vector<std::string> messages;

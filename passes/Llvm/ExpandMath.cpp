@@ -1,3 +1,4 @@
+#include "Cpu/SlowParts.h"
 #include "Passes.h"
 
 #include "mlir/Conversion/MathToLibm/MathToLibm.h"
@@ -13,13 +14,6 @@ namespace sluice {
 #include "Passes.h.inc"
 
 namespace {
-
-/// The functions of activations, for which upstream's polynomials hold over all of f32.
-bool hasSoundPolynomial(StringRef name) {
-  return llvm::is_contained({math::ExpOp::getOperationName(), math::TanhOp::getOperationName(),
-                             math::ErfOp::getOperationName()},
-                            name);
-}
 
 struct ExpandMathPass : impl::ExpandMathPassBase<ExpandMathPass> {
   void runOnOperation() override {

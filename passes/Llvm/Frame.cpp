@@ -8,7 +8,7 @@ using namespace mlir;
 
 namespace sluice {
 
-constexpr StringLiteral layoutAttrName = "sluice.layout";
+constexpr StringLiteral layoutAttrName = SluiceDialect::LayoutAttrHelper::getNameStr();
 
 std::optional<FrameLayout> FrameLayout::of(Operation *function) {
   auto fields = function->getAttrOfType<DictionaryAttr>(layoutAttrName);

@@ -65,6 +65,6 @@ Indices extentsOf(Emitter &b, mlir::MemRefType type, mlir::ValueRange dynamicSiz
 Index paddedBytes(llvm::ArrayRef<Index> extents, mlir::Type elementType);
 
 /// The text of the checks that a module's functions report by number.
-constexpr llvm::StringLiteral checksAttrName = "sluice.checks";
+constexpr llvm::StringLiteral checksAttrName = SluiceDialect::ChecksAttrHelper::getNameStr();
 
 } // namespace sluice

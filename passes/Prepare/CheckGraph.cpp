@@ -3,6 +3,7 @@
 #include "Support/IdChecks.h"
 #include "Support/Signature.h"
 
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
@@ -70,7 +71,7 @@ LogicalResult checkOp(Operation *op) {
   bool supported = isScalarOp(op);
   if (isa<func::FuncOp>(op->getParentOp()))
     // The other ops that give tensors pass or fail once they are normalized.
-    supported |= isa<func::ReturnOp, IsSameShapeOp, tensor::RankOp>(op) ||
+    supported |= isa<cf::AssertOp, func::ReturnOp, IsSameShapeOp, tensor::RankOp>(op) ||
                  (givesTensor(op) && !isa<func::CallOp>(op) && !op->hasTrait<Internal>() &&
                   !isa_and_present<scf::SCFDialect>(op->getDialect()));
   else
@@ -114,6 +115,8 @@ void findPackedTables(func::FuncOp function, Signature &signature) {
   DenseMap<Value, int64_t> readAs, madeAs;
   for (Operation &op : llvm::reverse(function.front().without_terminator())) {
     auto unpacking = dyn_cast<DequantizeOp>(op);
+    if (op.getNumResults() == 0)
+      continue;
     if (int64_t bits = unpacking ? unpacking.getBits() : readAs.lookup(op.getResult(0)))
       for (Value source : movedInto(&op))
         readAs[source] |= bits;

@@ -3,6 +3,7 @@
 #include "Support/Retype.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
@@ -135,9 +136,15 @@ LogicalResult rewriteSoftmax(linalg::SoftmaxOp op, PatternRewriter &rewriter) {
   return results;
 }
 
-Type withoutSign(Type type) {
-  auto integer = dyn_cast<IntegerType>(type);
-  return integer ? IntegerType::get(type.getContext(), integer.getWidth()) : type;
+LogicalResult rewriteAssert(cf::AssertOp op, PatternRewriter &rewriter) {
+  Emitter b(op.getLoc(), rewriter);
+  // In a check's message, braces stand for values.
+  std::string message = op.getMsg().str();
+  llvm::replace(message, '{', '(');
+  llvm::replace(message, '}', ')');
+  emitRequire(b, {b, op.getArg()}, message);
+  rewriter.eraseOp(op);
+  return success();
 }
 
 struct NormalizePass : impl::NormalizePassBase<NormalizePass> {
@@ -150,6 +157,7 @@ struct NormalizePass : impl::NormalizePassBase<NormalizePass> {
     linalg::populateLinalgNamedOpsGeneralizationPatterns(patterns);
     linalg::populateDecomposePadPatterns(patterns);
     patterns.add(rewritePad, /*benefit=*/2);
+    patterns.add(rewriteAssert);
     patterns.add(rewriteBitcast).add(rewriteGenerate).add(rewriteInsert).add(rewriteMap);
     patterns.add(rewriteIsSameShape).add(rewriteReshape).add(rewriteSoftmax).add(rewriteSplat);
     // Folding waits until the shapes are checked.

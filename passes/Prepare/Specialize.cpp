@@ -10,18 +10,6 @@ namespace sluice {
 
 namespace {
 
-std::optional<SmallVector<int64_t>> parseDims(StringRef text) {
-  SmallVector<int64_t> shape;
-  std::string spelling = text.str();
-  llvm::replace(spelling, ',', 'x');
-  for (StringRef part : llvm::split(spelling, 'x')) {
-    int64_t &extent = shape.emplace_back(ShapedType::kDynamic);
-    if (part != "?" && (part.getAsInteger(10, extent) || extent < 0 || extent >= sizeLimit))
-      return std::nullopt;
-  }
-  return shape;
-}
-
 /// Gives an argument a sharper type, and casts it back for the ops that use it.
 LogicalResult specialize(func::FuncOp function, unsigned position, StringRef request,
                          SmallVector<int64_t> shape) {

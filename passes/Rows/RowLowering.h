@@ -99,7 +99,7 @@ void registerMatrixRankRows(mlir::DialectRegistry &registry);
 void registerNormRows(mlir::DialectRegistry &registry);
 void registerPadRows(mlir::DialectRegistry &registry);
 void registerQuantizedRows(mlir::DialectRegistry &registry);
-void registerReduceRows(mlir::DialectRegistry &registry);
+void registerTotalRows(mlir::DialectRegistry &registry);
 void registerReshapeRows(mlir::DialectRegistry &registry);
 void registerRunRows(mlir::DialectRegistry &registry);
 void registerSliceRows(mlir::DialectRegistry &registry);

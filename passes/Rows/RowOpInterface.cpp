@@ -28,7 +28,7 @@ void registerRowModels(mlir::DialectRegistry &registry) {
   registerNormRows(registry);
   registerPadRows(registry);
   registerQuantizedRows(registry);
-  registerReduceRows(registry);
+  registerTotalRows(registry);
   registerReshapeRows(registry);
   registerRunRows(registry);
   registerSliceRows(registry);

@@ -9,10 +9,10 @@
 namespace sluice {
 
 /// On a loop that only copies rows into scratch, end to end: along how many axes it takes them.
-constexpr llvm::StringLiteral joinedAxesAttrName = "sluice.joined_axes";
+constexpr llvm::StringLiteral joinedAxesAttrName = SluiceDialect::JoinedAxesAttrHelper::getNameStr();
 
 /// On a sweep or a loop that repeats earlier work, for the few rows that need it.
-constexpr llvm::StringLiteral seldomAttrName = "sluice.seldom";
+constexpr llvm::StringLiteral seldomAttrName = SluiceDialect::SeldomAttrHelper::getNameStr();
 
 /// One row of a buffer. A bool is a byte there, and an i1 everywhere else.
 struct StoredRow {

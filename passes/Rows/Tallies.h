@@ -7,7 +7,7 @@ namespace sluice {
 
 /// On a loop of a serial kernel. Its steps have no checks, and depend on each other in two ways
 /// only: each adds a term of its own to the carried index, and may take one `sluice.take_slot`.
-constexpr llvm::StringLiteral tallyAttrName = "sluice.tally";
+constexpr llvm::StringLiteral tallyAttrName = SluiceDialect::TallyAttrHelper::getNameStr();
 
 /// `body` gets the total of the earlier steps, and gives the next one.
 Index emitTally(Emitter &b, Index begin, Index end, Index initial,

@@ -206,6 +206,11 @@ Type withElementType(Type type, Type elementType) {
   return vector ? vector.clone(elementType) : elementType;
 }
 
+Type withoutSign(Type type) {
+  auto integer = dyn_cast<IntegerType>(type);
+  return integer ? IntegerType::get(type.getContext(), integer.getWidth()) : type;
+}
+
 unsigned bitWidthOf(Type scalarType) {
   return scalarType.isIndex() ? 64 : scalarType.getIntOrFloatBitWidth();
 }

@@ -60,6 +60,8 @@ Index lowBits(Emitter &b, Index value, Index powerOfTwo);
 
 /// `type` with another element type if it is a vector, and that element type if not.
 mlir::Type withElementType(mlir::Type type, mlir::Type elementType);
+/// An integer type as a signless one.
+mlir::Type withoutSign(mlir::Type type);
 /// An `index` has 64.
 unsigned bitWidthOf(mlir::Type scalarType);
 /// The bytes that an element takes in memory.

@@ -151,7 +151,7 @@ Value GraphBuilder::reduce(Reduction kind, ValueRange inputs, ArrayRef<int64_t> 
   if (axes.empty())
     return map({inputs[0], inputs[1]}, [](const Elements &at) { return at[0] * at[1]; });
   if (axes.size() == 1 || axes.back() != rankOf(inputs[0]) - 1)
-    return ReduceOp::create(b, kind, inputs, axes);
+    return TotalOp::create(b, kind, inputs, axes);
   return reduce(kind == Reduction::Max ? kind : Reduction::Sum, reduce(kind, inputs, axes.back()),
                 axes.drop_back());
 }

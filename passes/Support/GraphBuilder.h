@@ -61,7 +61,7 @@ public:
   /// Gives a tensor of the right shape exactly this type.
   mlir::Value fit(mlir::Value tensor, mlir::Type type);
 
-  /// Over rising `axes`, which stay with extent 1. See `sluice.reduce`.
+  /// Over rising `axes`, which stay with extent 1. See `sluice.total`.
   mlir::Value reduce(Reduction kind, mlir::ValueRange inputs, llvm::ArrayRef<int64_t> axes);
   /// The sum of all elements, with rank 0.
   mlir::Value total(mlir::Value tensor);

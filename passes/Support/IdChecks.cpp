@@ -6,7 +6,7 @@ using namespace mlir;
 
 namespace sluice {
 
-constexpr StringLiteral policyAttrName = "sluice.bad_ids";
+constexpr StringLiteral policyAttrName = SluiceDialect::BadIdsAttrHelper::getNameStr();
 
 BadIds badIdsIn(Operation *op) {
   Operation *function = isa<func::FuncOp>(op) ? op : op->getParentOfType<func::FuncOp>();

@@ -8,9 +8,9 @@ using namespace mlir;
 
 namespace sluice {
 
-constexpr StringLiteral namesAttrName = "sluice.names";
-constexpr StringLiteral typesAttrName = "sluice.types";
-constexpr StringLiteral packedBitsAttrName = "sluice.packed_bits";
+constexpr StringLiteral namesAttrName = SluiceDialect::NamesAttrHelper::getNameStr();
+constexpr StringLiteral typesAttrName = SluiceDialect::TypesAttrHelper::getNameStr();
+constexpr StringLiteral packedBitsAttrName = SluiceDialect::PackedBitsAttrHelper::getNameStr();
 
 Signature Signature::of(Operation *function) {
   Signature signature;
@@ -70,6 +70,18 @@ Value uncast(Value tensor) {
   while (auto cast = tensor.getDefiningOp<tensor::CastOp>())
     tensor = cast.getSource();
   return tensor;
+}
+
+std::optional<SmallVector<int64_t>> parseDims(StringRef text) {
+  SmallVector<int64_t> shape;
+  std::string spelling = text.str();
+  llvm::replace(spelling, ',', 'x');
+  for (StringRef part : llvm::split(spelling, 'x')) {
+    int64_t &extent = shape.emplace_back(ShapedType::kDynamic);
+    if (part != "?" && (part.getAsInteger(10, extent) || extent < 0 || extent >= sizeLimit))
+      return std::nullopt;
+  }
+  return shape;
 }
 
 std::optional<StringRef> sourceNameOf(Value value) {

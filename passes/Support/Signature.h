@@ -1,5 +1,7 @@
 #pragma once
 
+#include "Ops.h"
+
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Operation.h"
 
@@ -9,10 +11,10 @@ namespace sluice {
 /// function, whose own type changes as it is lowered.
 struct Signature {
   /// Names one argument or result of a graph's function.
-  static constexpr llvm::StringLiteral nameAttrName = "sluice.name";
+  static constexpr llvm::StringLiteral nameAttrName = SluiceDialect::NameAttrHelper::getNameStr();
 
   /// On an argument that the entry writes over.
-  static constexpr llvm::StringLiteral inOutAttrName = "sluice.inout";
+  static constexpr llvm::StringLiteral inOutAttrName = SluiceDialect::InoutAttrHelper::getNameStr();
 
   /// Empty if none is recorded.
   static Signature of(mlir::Operation *function);
@@ -38,6 +40,9 @@ struct Signature {
 
 /// True for a sparse tensor, of which a caller passes only the shape.
 bool isShapeOnly(mlir::Type type);
+
+/// From text such as `?x128`.
+std::optional<llvm::SmallVector<int64_t>> parseDims(llvm::StringRef text);
 
 /// The tensor under any casts.
 mlir::Value uncast(mlir::Value tensor);

@@ -7,32 +7,12 @@ The functions take any DLPack tensors, and give the same kind back. `sluice.torc
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ._functions import (
-    block_diag,
-    causal_softmax,
-    embedding,
-    embedding_bag,
-    group_norm,
-    hsigmoid_loss,
-    instance_norm,
-    is_same_shape,
-    layer_norm,
-    matrix_rank,
-    normalize,
-    pad,
-    rms_norm,
-    scaled_embedding,
-    tril,
-    triu,
-    vector_norm,
-    zero_pad1d,
-    zero_pad2d,
-    zero_pad3d,
-)
+from . import _functions, _table_functions
+from ._functions import *  # noqa: F403
 from ._library import Argument, Function, Library, compile, load
 from ._native import Error
 from ._runtime import get_num_threads, set_num_threads, synchronize, take_bad_id_count
-from ._table_functions import dequantize, embedding_bag_collection, quantize, update_tables
+from ._table_functions import *  # noqa: F403
 
 __version__ = "0.1.0"
 __all__ = [
@@ -40,37 +20,14 @@ __all__ = [
     "Error",
     "Function",
     "Library",
-    "block_diag",
-    "causal_softmax",
     "compile",
-    "dequantize",
-    "embedding",
-    "embedding_bag",
-    "embedding_bag_collection",
     "get_num_threads",
-    "group_norm",
-    "hsigmoid_loss",
-    "instance_norm",
-    "is_same_shape",
-    "layer_norm",
     "load",
-    "matrix_rank",
-    "normalize",
-    "pad",
-    "quantize",
-    "rms_norm",
-    "scaled_embedding",
     "set_num_threads",
     "synchronize",
     "take_bad_id_count",
-    "tril",
-    "triu",
-    "update_tables",
-    "vector_norm",
-    "zero_pad1d",
-    "zero_pad2d",
-    "zero_pad3d",
 ]
+__all__ += _functions.__all__ + _table_functions.__all__
 
 if TYPE_CHECKING:
     from . import onnx as onnx

@@ -9,11 +9,11 @@ from typing import NoReturn
 TOOLS = Path(__file__).absolute().parent / "bin"
 
 
-def _become(tool: str) -> NoReturn:
+def _become(tool: str, *arguments: str) -> NoReturn:
     # Python ignores these, and the tool would inherit that.
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
-    os.execv(TOOLS / tool, [tool, *sys.argv[1:]])
+    os.execv(TOOLS / tool, [tool, *arguments, *sys.argv[1:]])
 
 
 def sluice() -> NoReturn:
@@ -24,9 +24,5 @@ def sluice_opt() -> NoReturn:
     _become("sluice-opt")
 
 
-def sluice_onnx() -> int:
-    try:
-        from .onnx._command import main
-    except ModuleNotFoundError as error:
-        sys.exit(f"error: this needs the package '{error.name}'; install sluice[onnx]")
-    return main()
+def sluice_onnx() -> NoReturn:
+    _become("sluice", "convert")

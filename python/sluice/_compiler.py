@@ -1,4 +1,4 @@
-"""From a graph's text to loaded kernels.
+"""From a graph to loaded kernels.
 
 The compiler is the `sluice` command, in a process of its own. So this one holds no LLVM to clash
 with another package's, a fork inherits no lock, and a start from the cache loads only the kernels.
@@ -6,10 +6,12 @@ with another package's, a fork inherits no lock, and a start from the cache load
 
 import functools
 import hashlib
+import json
 import os
 import threading
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from . import _cache, _native
 from ._commands import TOOLS
@@ -18,9 +20,6 @@ from ._native import Error, Kernel
 Kernels = dict[str, Kernel]
 
 BAD_ID_POLICIES = ("error", "skip")
-
-UNSEEN = "-"
-"""The file name of a graph that a front end wrote. Errors at launch leave out its lines."""
 
 _by_key: dict[str, Kernels] = {}
 _by_image: dict[bytes, Kernels] = {}
@@ -42,22 +41,54 @@ def _toolchain() -> bytes:
     return build + repr((_native.identify_cpu(), os.confstr("CS_GNU_LIBC_VERSION"))).encode()
 
 
-def _run_compiler(source: bytes, name: str, flags: Sequence[str]) -> bytes:
+def run_command(arguments: Sequence[str], source: bytes) -> bytes:
     # It takes as long to import as all the rest of a start from the cache.
     import subprocess
 
-    # The graph and the library go through pipes, so a process that is killed leaves no file.
-    command = [str(TOOLS / "sluice"), "compile", "--for-parent", *flags, "--", name]
+    command = [str(TOOLS / "sluice"), *arguments]
     try:
         done = subprocess.run(command, input=source, capture_output=True)
     except (OSError, ValueError) as error:
         raise Error(f"cannot run the compiler: {error}") from None
     if done.returncode == 0:
         return done.stdout
-    message = done.stderr.decode(errors="replace").partition("\n")[0].removeprefix("error: ")
+    message = done.stderr.decode(errors="replace").rstrip().removeprefix("error: ")
     if done.returncode < 0:
         raise Error(f"the compiler was ended by signal {-done.returncode}. {message}".strip())
     raise Error(message)
+
+
+def _ask(key: str, arguments: Sequence[str], name: str, source: bytes) -> bytes:
+    """The request and the answer go through pipes, so a process that is killed leaves no file."""
+    if (answer := _cache.fetch(key)) is None:
+        answer = run_command([*arguments, "--for-parent", "--", name], source)
+        _cache.store(key, answer)
+    return answer
+
+
+def _key_of(*request: object) -> str:
+    return hashlib.sha256(_toolchain() + repr(request).encode()).hexdigest()
+
+
+def describe(source: bytes, name: str) -> Any:
+    """What `tools/sluice/Parent.h` says of a list of op lists, or of an ONNX model."""
+    return json.loads(_ask(f"about-{_key_of(name, source)}", ["check"], name, source))
+
+
+class Verdict(NamedTuple):
+    """What the compiler says of a graph."""
+
+    error: str = ""
+    slow_part: str = ""
+    text: str = ""
+
+
+def judge(op_lists: Sequence[str]) -> list[Verdict]:
+    """One run of the compiler answers for them all."""
+    distinct = list(dict.fromkeys(op_lists))
+    answers = describe(f"[{','.join(distinct)}]".encode(), "regions")
+    verdicts = {each: Verdict(**answer) for each, answer in zip(distinct, answers, strict=True)}
+    return [verdicts[each] for each in op_lists]
 
 
 def load_image(image: bytes, name: str) -> Kernels:
@@ -74,12 +105,8 @@ def compile_source(source: bytes, name: str, flags: Sequence[str]) -> Kernels:
         flag.startswith(("--arch", "--target=cuda")) for flag in flags
     ):
         flags = [*flags, f"--arch={arch}"]
-    key = hashlib.sha256(_toolchain() + repr((name, flags, source)).encode()).hexdigest()
+    key = _key_of(name, flags, source)
     with _compiling.setdefault(key, threading.Lock()):
         if key not in _by_key:
-            image = _cache.fetch(key)
-            if image is None:
-                image = _run_compiler(source, name, flags)
-                _cache.store(key, image)
-            _by_key[key] = load_image(image, name)
+            _by_key[key] = load_image(_ask(key, ["compile", *flags], name, source), name)
     return _by_key[key]

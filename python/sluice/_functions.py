@@ -4,31 +4,67 @@ Callers pass their own tensors. A body runs once for each kind of call, on graph
 """
 
 # The bodies return graph values, and their callers get their own kind of tensor.
-# mypy: disable-error-code="return-value"
+# mypy: disable-error-code="attr-defined, no-any-return, return-value"
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from ._graph import ops, tables
-from ._graph.elementwise import cast
-from ._graph.graph import Value, listed
-from ._graph.shapes import all_known, reshape, with_shape
-from ._graph.sizes import Extent, Size
+from ._graph import Extent, Given, Value
 from ._library import shape_of
 from ._native import Error
 from ._tracing import traced
-from ._types import F64, dtype_named, promote_tensors, real, whole, wholes
+from ._types import F64, I64, U8, dtype_named, one_of, packing_bits, real, whole, wholes
+
+__all__ = [
+    "amax",
+    "amin",
+    "block_diag",
+    "causal_softmax",
+    "embedding",
+    "embedding_bag",
+    "group_norm",
+    "hsigmoid_loss",
+    "instance_norm",
+    "is_same_shape",
+    "layer_norm",
+    "matrix_rank",
+    "mean",
+    "normalize",
+    "pad",
+    "prod",
+    "rms_norm",
+    "scaled_embedding",
+    "softmax",
+    "sum",
+    "tril",
+    "triu",
+    "vector_norm",
+    "zero_pad1d",
+    "zero_pad2d",
+    "zero_pad3d",
+]
 
 Tensor: TypeAlias = Any
 """Any object with `__dlpack__`."""
 TensorT = TypeVar("TensorT", bound=Tensor)
+ElementType: TypeAlias = Any
+"""A name, or a type of any framework."""
+
+
+def unpacked(table: Given, bits: int | None) -> Value:
+    """The floats that a table stands for, if it has `bits`."""
+    if bits is None:
+        return table.fix_width()
+    if table.dtype != U8:
+        raise Error(f"with 'bits', '{table.name}' must be uint8, but is {table.dtype.name}")
+    return table.graph.op("dequantize", [table.fix_width()], bits=packing_bits(bits))
 
 
 def _table_settings(
     padding_idx: int | None, max_norm: float | None, norm_type: float, by_freq: bool, sparse: bool
-) -> ops.Settings:
+) -> dict[str, Any]:
     return {
         "padding_idx": None if padding_idx is None else whole("padding_idx", padding_idx),
         "max_norm": None if max_norm is None else real("max_norm", max_norm),
@@ -53,9 +89,8 @@ def embedding(
 ) -> TensorT:
     """The rows of `weight` that `input` names. `max_norm` scales them, but not `weight`. With
     `bits`, `weight` is as `quantize` gives it."""
-    weight = weight if bits is None else tables.dequantize(weight, bits)
     settings = _table_settings(padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
-    return ops.embedding(input, weight, settings)
+    return weight.graph.op("embedding", [unpacked(weight, bits), input], **settings)
 
 
 @traced
@@ -77,12 +112,21 @@ def embedding_bag(
 ) -> TensorT:
     """The `sum`, `mean` or `max` of each bag of rows. A bag is a row of a 2-D `input`, or the ids
     from one of the `offsets` to the next. With `bits`, `weight` is as `quantize` gives it."""
-    weight = weight if bits is None else tables.dequantize(weight, bits)
     settings = {
         **_table_settings(padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse),
+        "mode": {"bag_mode": one_of("mode", mode, ("sum", "mean", "max"))},
         "include_last_offset": bool(include_last_offset) and offsets is not None,
     }
-    return ops.embedding_bag(mode, input, weight, offsets, per_sample_weights, settings)
+    operands = unpacked(weight, bits), input, offsets, per_sample_weights
+    return weight.graph.op("embedding_bag", operands, **settings)
+
+
+def _scaled_term(table: Given, ids: Given, name: str, alpha: float) -> list[Value]:
+    dtype = table.dtype
+    factor = table.graph.number(name, alpha, dtype.accumulator if dtype.is_float else I64)
+    if not dtype.is_float and alpha != int(alpha):
+        raise Error(f"integer tables need whole alphas, but '{name}' is {alpha}")
+    return [table.fix_width(), ids, factor]
 
 
 @traced
@@ -97,26 +141,32 @@ def scaled_embedding(
     out: Tensor | None = None,
 ) -> TensorT:
     """`alpha1 * table1[i1] + alpha2 * table2[i2]`. The second term is optional."""
-    if i2 is None and table2 is None:
-        return ops.scaled_embedding([(i1, table1, alpha1)])
-    if i2 is None or table2 is None:
+    if (i2 is None) != (table2 is None):
         raise Error("expects 'i2' and 'table2' together")
-    return ops.scaled_embedding([(i1, table1, alpha1), (i2, table2, alpha2)])
+    first = _scaled_term(table1, i1, "alpha1", alpha1)
+    second = _scaled_term(table2, i2, "alpha2", alpha2) if table2 and i2 else [None] * 3
+    return table1.graph.op("scaled_embedding", [*first, *second])
 
 
 def _extent(name: str, value: Any) -> Extent:
-    return value if isinstance(value, Size) else whole(name, value)
+    return value if isinstance(value, Value) else whole(name, value)
 
 
-def _sides(name: str, amounts: Any, rank: int, skipped: int = 0) -> list[tuple[Extent, Extent]]:
+def _pad(input: Given, name: str, amounts: Any, mode: str, value: Any, skipped: int = 0) -> Value:
     """`amounts` are pairs from the last axis back, after the last `skipped`."""
     if not isinstance(amounts, list | tuple) or len(amounts) % 2:
         raise Error(f"'{name}' must be a list of pairs of amounts, but is {amounts!r:.60}")
     flat = [0, 0] * skipped + [_extent(name, each) for each in amounts]
-    if len(flat) > 2 * rank:
-        raise Error(f"'{name}' needs {len(flat) // 2} axes, but 'input' has rank {rank}")
-    flat += [0] * (2 * rank - len(flat))
-    return list(zip(flat[::2], flat[1::2], strict=True))[::-1]
+    if len(flat) > 2 * input.rank:
+        raise Error(f"'{name}' needs {len(flat) // 2} axes, but 'input' has rank {input.rank}")
+    graph, rising = input.graph, (flat + [0] * (2 * input.rank - len(flat)))[::-1]
+    sides = [
+        [amount and graph.amount(f"{side}{axis}", amount) for axis, amount in enumerate(own)]
+        for side, own in (("low", rising[1::2]), ("high", rising[::2]))
+    ]
+    one_of("mode", mode, ("constant", "reflect", "replicate", "circular"))
+    fill = None if value is None else graph.number("value", value, input.dtype)
+    return graph.add("pad", input, mode, *sides, fill)
 
 
 @traced
@@ -132,20 +182,18 @@ def pad(
     `reflect`, `replicate` or `circular`."""
     if mode != "constant" and value == 0:
         value = None
-    return ops.pad(input, _sides("pad", pad, input.rank), mode, value)
+    return _pad(input, "pad", pad, mode, value)
 
 
-def _zero_pad(input: Value, padding: Any, data_format: str, axes: str) -> Value:
+def _zero_pad(input: Given, padding: Any, data_format: str, axes: str) -> Value:
     formats = [f"NC{axes}", f"N{axes}C"]
-    if data_format not in formats:
-        raise Error(f"'data_format' must be one of {listed(formats)}, but is {data_format!r:.60}")
+    skipped = formats.index(one_of("data_format", data_format, formats))
     amounts = list(padding) if isinstance(padding, list | tuple) else [padding]
     if len(amounts) == 1:
         amounts *= 2 * len(axes)
     if len(amounts) != 2 * len(axes):
         raise Error(f"'padding' must be one amount or {2 * len(axes)}, but has {len(amounts)}")
-    sides = _sides("padding", amounts, input.rank, skipped=formats.index(data_format))
-    return ops.pad(input, sides, "constant")
+    return _pad(input, "padding", amounts, "constant", None, skipped)
 
 
 @traced
@@ -190,20 +238,26 @@ def block_diag(*tensors: TensorT, out: Tensor | None = None) -> TensorT:
     """The blocks along the diagonal of a matrix of zeros, in the type that holds them all."""
     if not tensors:
         raise Error("expects at least one block")
-    dtype = promote_tensors([(each.dtype, each.rank) for each in tensors])
-    return ops.block_diag([cast(each, dtype) for each in tensors])
+    graph = tensors[0].graph
+    blocks = graph.add("promote", tensors)
+    return graph.op("block_diag", [[blocks[number] for number in range(len(tensors))]])
+
+
+def _mask(op: str, input: Given, diagonal: Any) -> Value:
+    graph = input.graph
+    return graph.op(op, [input, graph.amount("diagonal", _extent("diagonal", diagonal))])
 
 
 @traced
 def tril(input: TensorT, diagonal: int = 0, *, out: Tensor | None = None) -> TensorT:
     """Zeroes the elements above a diagonal."""
-    return ops.mask("tril", input, _extent("diagonal", diagonal))
+    return _mask("tril", input, diagonal)
 
 
 @traced
 def triu(input: TensorT, diagonal: int = 0, *, out: Tensor | None = None) -> TensorT:
     """Zeroes the elements below a diagonal."""
-    return ops.mask("triu", input, _extent("diagonal", diagonal))
+    return _mask("triu", input, diagonal)
 
 
 @traced
@@ -212,31 +266,120 @@ def causal_softmax(
 ) -> TensorT:
     """A softmax over the columns `j <= i + diagonal` of each row `i`. By default the last row sees
     them all."""
-    limit = None if diagonal is None else _extent("diagonal", diagonal)
-    return ops.mask("causal_softmax", input, limit)
+    if diagonal is None:
+        return input.graph.op("causal_softmax", [input, None])
+    return _mask("causal_softmax", input, diagonal)
 
 
-def _row_norm(
-    op: str,
-    input: Value,
-    normalized_shape: Any,
-    weight: Value | None,
-    bias: Value | None,
-    eps: float,
-) -> Value:
+def _converted(input: Given, dtype: ElementType | None) -> Value:
+    return input if dtype is None else input.graph.add("convert", input, dtype_named(dtype))
+
+
+def _along_axis(op: str, input: Given, value: Value, dim: int, **settings: Any) -> Value:
+    """As in PyTorch, a tensor of rank 0 counts as a vector."""
+    graph = input.graph
+    vector = value if input.rank else graph.add("reshape", value, [1])
+    result = graph.op(op, [vector], axis=whole("dim", dim), **settings)
+    return result if input.rank else graph.add("reshape", result, [])
+
+
+@traced
+def softmax(
+    input: TensorT, dim: int = -1, dtype: ElementType | None = None, *, out: Tensor | None = None
+) -> TensorT:
+    """A softmax along the axis `dim`. With a `dtype`, `input` is converted first."""
+    return _along_axis("softmax", input, _converted(input, dtype), dim)
+
+
+def _reduce(op: str, input: Given, dim: Any, keepdim: bool, dtype: Any, **settings: Any) -> Value:
+    axes = [] if dim is None else wholes("dim", dim)
+    axes = [] if input.rank == 0 and axes in ([0], [-1]) else axes
+    value = _converted(input, dtype)
+    return input.graph.op(op, [value], axes=axes, keepdim=bool(keepdim), **settings)
+
+
+def _total(kind: str, input: Given, dim: Any, keepdim: bool, dtype: Any) -> Value:
+    if dtype is None and kind in ("sum", "prod") and not input.dtype.is_float:
+        dtype = I64.name
+    return _reduce("reduce", input, dim, keepdim, dtype, kind={"reduce_kind": kind})
+
+
+@traced
+def sum(
+    input: TensorT,
+    dim: int | Sequence[int] | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: ElementType | None = None,
+    out: Tensor | None = None,
+) -> TensorT:
+    """The sum over the axes `dim`, or over all. Integers and bools give int64, or `dtype`."""
+    return _total("sum", input, dim, keepdim, dtype)
+
+
+@traced
+def mean(
+    input: TensorT,
+    dim: int | Sequence[int] | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: ElementType | None = None,
+    out: Tensor | None = None,
+) -> TensorT:
+    """The mean of floats over the axes `dim`, or over all."""
+    return _total("mean", input, dim, keepdim, dtype)
+
+
+@traced
+def prod(
+    input: TensorT,
+    dim: int | Sequence[int] | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: ElementType | None = None,
+    out: Tensor | None = None,
+) -> TensorT:
+    """The product over the axes `dim`, or over all. Integers and bools give int64, or `dtype`."""
+    return _total("prod", input, dim, keepdim, dtype)
+
+
+@traced
+def amax(
+    input: TensorT,
+    dim: int | Sequence[int] | None = None,
+    keepdim: bool = False,
+    *,
+    out: Tensor | None = None,
+) -> TensorT:
+    """The largest element over the axes `dim`, or over all."""
+    return _total("max", input, dim, keepdim, None)
+
+
+@traced
+def amin(
+    input: TensorT,
+    dim: int | Sequence[int] | None = None,
+    keepdim: bool = False,
+    *,
+    out: Tensor | None = None,
+) -> TensorT:
+    """The smallest element over the axes `dim`, or over all."""
+    return _total("min", input, dim, keepdim, None)
+
+
+def _row_norm(op: str, input: Given, normalized_shape: Any, parameters: Any, eps: float) -> Value:
     is_list = isinstance(normalized_shape, list | tuple)
     row = [
         _extent("normalized_shape", each)
         for each in (normalized_shape if is_list else [normalized_shape])
     ]
     shape = list(input.shape if input.example is None else input.example)
-    if not 0 < len(row) <= len(shape) or any(
-        all_known(pair) and pair[0] != pair[1] for pair in zip(shape[::-1], row[::-1], strict=False)
-    ):
+    pairs = zip(shape[::-1], row[::-1], strict=False)
+    if not 0 < len(row) <= len(shape) or any(type(x) is type(y) is int and x != y for x, y in pairs):
         raise Error(f"'normalized_shape' is {row}, but 'input' has shape {shape}")
-    input.specialize(len(row))
-    value = with_shape(input, [*input.shape[: -len(row)], *row])
-    return ops.row_norm(op, value, -len(row), weight, bias, {"eps": real("eps", eps)})[0]
+    input.fix_last(len(row))
+    value = input.graph.add("expect", input, input.dtype, [None] * (input.rank - len(row)) + row)
+    return input.graph.op(op, [value, *parameters], axis=-len(row), eps=real("eps", eps))
 
 
 @traced
@@ -250,7 +393,7 @@ def layer_norm(
     out: Tensor | None = None,
 ) -> TensorT:
     """Centres and rescales over the last axes, whose extents are `normalized_shape`."""
-    return _row_norm("layer_norm", input, normalized_shape, weight, bias, eps)
+    return _row_norm("layer_norm", input, normalized_shape, [weight, bias], eps)
 
 
 @traced
@@ -265,7 +408,13 @@ def rms_norm(
     """Rescales by the root mean square of the last axes. `eps` defaults to that of f32, or f64."""
     if eps is None:
         eps = 2.0**-52 if input.dtype == F64 else 2.0**-23
-    return _row_norm("rms_norm", input, normalized_shape, weight, None, eps)
+    return _row_norm("rms_norm", input, normalized_shape, [weight], eps)
+
+
+def _channel_norm(op: str, operands: Any, eps: float, channels_last: bool, **groups: int) -> Value:
+    input: Given = operands[0].fix_width() if channels_last else operands[0]
+    settings = {"eps": real("eps", eps), "channels_last": bool(channels_last)}
+    return input.graph.op(op, operands, **settings, **groups)
 
 
 @traced
@@ -280,8 +429,8 @@ def group_norm(
     out: Tensor | None = None,
 ) -> TensorT:
     """Centres and rescales each group of channels of each sample."""
-    settings = {"eps": real("eps", eps), "channels_last": bool(channels_last)}
-    return ops.channel_norm(input, whole("num_groups", num_groups), weight, bias, settings)
+    groups = whole("num_groups", num_groups)
+    return _channel_norm("group_norm", [input, weight, bias], eps, channels_last, groups=groups)
 
 
 @traced
@@ -301,8 +450,7 @@ def instance_norm(
     """Centres and rescales each channel of each sample. Running statistics are an error."""
     if running_mean is not None or running_var is not None or not use_input_stats:
         raise Error("running statistics are not supported")
-    settings = {"eps": real("eps", eps), "channels_last": bool(channels_last)}
-    return ops.channel_norm(input, None, weight, bias, settings)
+    return _channel_norm("instance_norm", [input, weight, bias], eps, channels_last)
 
 
 @traced
@@ -312,15 +460,11 @@ def vector_norm(
     dim: int | Sequence[int] | None = None,
     keepdim: bool = False,
     *,
-    dtype: Any = None,
+    dtype: ElementType | None = None,
     out: Tensor | None = None,
 ) -> TensorT:
     """The `ord`-norm over the axes `dim`, or over all. With a `dtype`, `x` is converted first."""
-    axes = [] if dim is None else wholes("dim", dim)
-    value = x if dtype is None else cast(x, dtype_named(dtype))
-    if x.rank == 0 and axes in ([0], [-1]):
-        axes = []
-    return ops.vector_norm(value, real("ord", ord), axes, bool(keepdim))
+    return _reduce("vector_norm", x, dim, keepdim, dtype, p=real("ord", ord))
 
 
 @traced
@@ -328,9 +472,8 @@ def normalize(
     input: TensorT, p: float = 2.0, dim: int = 1, eps: float = 1e-12, *, out: Tensor | None = None
 ) -> TensorT:
     """Scales the vectors along `dim` to a `p`-norm of 1."""
-    value = input if input.rank else reshape(input, [1])
-    unit = ops.normalize(value, real("p", p), whole("dim", dim), real("eps", eps))
-    return unit if input.rank else reshape(unit, [])
+    value = input.fix_width() if dim in (-1, input.rank - 1) else input
+    return _along_axis("normalize", input, value, dim, p=real("p", p), eps=real("eps", eps))
 
 
 @traced
@@ -356,9 +499,9 @@ def hsigmoid_loss(
         "exact_path": bool(exact_path),
         "sparse": bool(is_sparse),
     }
-    named = {"bias": bias, "path_table": path_table, "path_code": path_code}
-    loss, pre_out = ops.hsigmoid_loss(input, label, weight, named, settings)
-    return (loss, pre_out) if return_pre_out else loss
+    operands = input.fix_width(), label, weight.fix_width(), bias, path_table, path_code
+    loss = input.graph.op("hsigmoid_loss", operands, **settings)
+    return (loss, loss[1]) if return_pre_out else loss
 
 
 @traced
@@ -372,7 +515,11 @@ def matrix_rank(
     out: Tensor | None = None,
 ) -> TensorT:
     """Counts each matrix's singular values above `max(atol, rtol * largest)`, or above `tol`."""
-    return ops.matrix_rank(input, {"atol": atol, "rtol": rtol, "tol": tol}, bool(hermitian))
+    tolerances = [
+        each if each is None or isinstance(each, Value) else input.graph.number(name, each, F64)
+        for name, each in (("atol", atol), ("rtol", rtol), ("tol", tol))
+    ]
+    return input.graph.op("matrix_rank", [input, *tolerances], hermitian=bool(hermitian))
 
 
 def is_same_shape(x: Tensor, y: Tensor) -> bool:

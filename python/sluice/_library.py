@@ -146,6 +146,14 @@ def _listed(names: str | Sequence[str]) -> str:
     return names if isinstance(names, str) else ",".join(map(str, names))
 
 
+def shape_flags(shapes: Mapping[str, str | Sequence[int | None]] | None) -> list[str]:
+    def spell(shape: str | Sequence[int | None]) -> str:
+        is_list = isinstance(shape, list | tuple)
+        return "x".join("?" if each is None else str(each) for each in shape) if is_list else str(shape)
+
+    return [f"--shape={argument}={spell(shape)}" for argument, shape in (shapes or {}).items()]
+
+
 def compile(
     graph: str | bytes | os.PathLike[str],
     *,
@@ -172,10 +180,7 @@ def compile(
     flags = [f"--{flag}={value}" for flag, value in settings.items() if value]
     flags += [f"--bad-ids={one_of('bad_ids', bad_ids, BAD_ID_POLICIES)}"]
     flags += ["--plain"] if plain else []
-    for argument, shape in (shapes or {}).items():
-        if isinstance(shape, list | tuple):
-            shape = "x".join("?" if extent is None else str(extent) for extent in shape)
-        flags.append(f"--shape={argument}={shape}")
+    flags += shape_flags(shapes)
     return Library(compile_source(source, name, flags))
 
 

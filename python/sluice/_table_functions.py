@@ -1,34 +1,58 @@
 """The functions for recommenders. As in `_functions.py`, a body runs on graph values."""
 
-# mypy: disable-error-code="return-value"
+# mypy: disable-error-code="attr-defined, no-any-return, return-value"
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
+from typing import Any
+
 from ._compiler import BAD_ID_POLICIES
-from ._functions import Tensor, TensorT
-from ._graph import tables as table_ops
-from ._graph.graph import Value
+from ._functions import Tensor, TensorT, unpacked
+from ._graph import Given, Value
 from ._native import Error
 from ._tracing import traced
-from ._types import F64, one_of, real
+from ._types import F64, U8, one_of, packing_bits, real, wholes
+
+__all__ = ["dequantize", "embedding_bag_collection", "quantize", "update_tables"]
+
+OPTIMIZERS = ("sgd", "adagrad", "rowwise_adagrad")
 
 
 @traced
 def quantize(weight: TensorT, bits: int = 8, *, out: Tensor | None = None) -> TensorT:
     """Packs each row into 8 or 4 bits, with a scale and a bias, as PyTorch does. It gives uint8."""
-    return table_ops.quantize(weight, bits)
+    return weight.graph.op("quantize", [weight.fix_width()], bits=packing_bits(bits))
 
 
 @traced
 def dequantize(weight: TensorT, bits: int, *, out: Tensor | None = None) -> TensorT:
     """The float32 table that packed rows stand for. The bytes do not tell their `bits`."""
-    return table_ops.dequantize(weight, bits)
+    return unpacked(weight, packing_bits(bits))
 
 
-def _set_policy(ids: Value, bad_ids: str) -> None:
+def _unpack_all(tables: Sequence[Given], bits: int | Sequence[int] | None) -> list[Value]:
+    """`bits` is for every uint8 table, or has a number for each table."""
+    each = list(bits) if isinstance(bits, Sequence) else [bits or 0]
+    each *= len(tables) if len(each) == 1 else 1
+    if len(each) != len(tables):
+        raise Error(f"there are {len(tables)} tables, but 'bits' has {len(each)} numbers")
+    if bits is None and (packed := [table for table in tables if table.dtype == U8]):
+        raise Error(f"'{packed[0].name}' is uint8, so 'bits' must say how it is packed")
+    return [unpacked(t, n if t.dtype == U8 else None) for t, n in zip(tables, each, strict=True)]
+
+
+def _features(ids: Value, mode: Any, feature_tables: Any, bad_ids: str) -> dict[str, Any]:
+    """The attributes that both ops on a collection have."""
     ids.graph.skips_bad_ids = one_of("bad_ids", bad_ids, BAD_ID_POLICIES) == "skip"
+    modes = mode.split(",") if isinstance(mode, str) else mode
+    if not isinstance(modes, Sequence) or not modes:
+        raise Error(f"'mode' must be a name or a list of them, but is {mode!r:.60}")
+    return {
+        "modes": [{"bag_mode": one_of("mode", each, ("sum", "mean"))} for each in modes],
+        "feature_tables": None if feature_tables is None else wholes("feature_tables", feature_tables),
+    }
 
 
 @traced
@@ -52,20 +76,17 @@ def embedding_bag_collection(
     `mode` is `sum` or `mean`, for all features or for each. `bits` is for all uint8 tables, or for
     each table.
     """
-    _set_policy(ids, bad_ids)
-    unpacked = table_ops.unpack_all(tables, bits)
-    features = table_ops.Collection(
-        unpacked, ids, offsets, per_sample_weights, mode, feature_tables
-    )
-    return features.pool(bool(sparse))
+    operands = _unpack_all(tables, bits), ids, offsets, per_sample_weights
+    settings = _features(ids, mode, feature_tables, bad_ids)
+    return ids.graph.op("embedding_bag_collection", operands, sparse=bool(sparse), **settings)
 
 
-def _scalar_of(rate: Value) -> Value:
-    if rate.rank != 0 or not rate.dtype.is_float:
+def _rate(ids: Value, lr: float | Given) -> Value:
+    if not isinstance(lr, Given):
+        return ids.graph.number("lr", lr, F64)
+    if lr.rank != 0 or not lr.dtype.is_float:
         raise Error("'lr' must be a number, or a float tensor of rank 0")
-    scalar = rate.graph.op(f"tensor.extract {rate}[] : {rate.type}", rate.dtype, ())
-    scalar.is_scalar = True
-    return scalar
+    return ids.graph.add("only_element", lr)
 
 
 @traced
@@ -91,12 +112,16 @@ def update_tables(
     The optimiser is `sgd`, `adagrad` with a state of each table's shape, or `rowwise_adagrad` with
     one of its height. An `lr` that changes at every step is fastest as a tensor of rank 0.
     """
-    _set_policy(ids, bad_ids)
-    rate = _scalar_of(lr) if isinstance(lr, Value) else ids.graph.number("lr", lr, F64)
-    settings = {
-        "eps": real("eps", eps),
-        "weight_decay": real("weight_decay", weight_decay),
-        "decoupled": bool(decoupled),
-    }
-    features = table_ops.Collection(tables, ids, offsets, per_sample_weights, mode, feature_tables)
-    return tuple(features.update(optimizer, states, grad, rate, settings))
+    updated = [*tables, *states]
+    for each in updated:
+        each.fix_width().is_inout = True
+    step = ids.graph.op(
+        "update_tables",
+        [tables, ids, offsets, per_sample_weights, states, grad, _rate(ids, lr)],
+        optimizer={"optimizer": one_of("optimizer", optimizer, OPTIMIZERS)},
+        eps=real("eps", eps),
+        weight_decay=real("weight_decay", weight_decay),
+        decoupled=bool(decoupled),
+        **_features(ids, mode, feature_tables, bad_ids),
+    )
+    return tuple(step[number] for number in range(len(updated)))

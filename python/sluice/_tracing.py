@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn, ParamSpec, TypeVar
 
 from . import _native, _runtime
 from ._frameworks import CPU_DEVICES, CUDA_DEVICES
-from ._graph.graph import Graph, Value
+from ._graph import Given, Graph, Value
 from ._native import Dispatcher, Error, Kernel
 from ._types import BY_CODE, DType
 
@@ -82,8 +82,8 @@ class Traced:
     ) -> tuple[Kernel, list[int]]:
         # The incoming gradient is the call's first tensor, and the entry's last.
         graph, target, sources = self._trace(args[2:], kwargs, first_number=1)
-        names = {sources[each] - 1: each.name for each in graph.arguments if not each.is_scalar}
-        (kernel,) = graph.compile(target, [names[number] for number in args[0]]).values()
+        tensors = {sources[each] - 1: each for each in graph.arguments if isinstance(each, Given)}
+        (kernel,) = graph.compile(target, [tensors[number] for number in args[0]]).values()
         return kernel, [*(sources[each] for each in graph.arguments), 0]
 
     def _trace(

@@ -1,6 +1,5 @@
 """Element types, and Python's numbers in them."""
 
-import functools
 import math
 import operator
 import struct
@@ -59,27 +58,6 @@ def dtype_named(dtype: Any) -> DType:
     return BY_NAME[name]
 
 
-def _promote(first: DType, second: DType) -> DType:
-    if first == second:
-        return first
-    if first.is_float and first.bits == second.bits:
-        return F32
-    if first.is_unsigned == second.is_unsigned:
-        return max(first, second, key=lambda each: each.bits)
-    signed, unsigned = (second, first) if first.is_unsigned else (first, second)
-    if unsigned.bits == 64:
-        raise Error(f"no type holds both {first.name} and {second.name}")
-    return BY_CODE[_INT, max(signed.bits, 2 * unsigned.bits)]
-
-
-def promote_tensors(tensors: Sequence[tuple[DType, int]]) -> DType:
-    """By PyTorch's rules, from types and ranks. Rank 0 counts only for a wider kind of number."""
-    weights = [(dtype.is_float, dtype != BOOL, rank > 0) for dtype, rank in tensors]
-    most = max(weights)
-    deciding = [each[0] for each, weight in zip(tensors, weights, strict=True) if weight == most]
-    return functools.reduce(_promote, deciding)
-
-
 def one_of(name: str, value: Any, choices: Sequence[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise Error(f"'{name}' must be one of {', '.join(choices)}, but is {value!r:.60}")
@@ -101,6 +79,12 @@ def wholes(name: str, values: Any) -> list[int]:
     return [
         whole(name, each) for each in (values if isinstance(values, list | tuple) else [values])
     ]
+
+
+def packing_bits(bits: Any) -> int:
+    if whole("bits", bits) not in (8, 4):
+        raise Error(f"'bits' must be 8 or 4, but is {bits}")
+    return int(bits)
 
 
 def real(name: str, value: Any) -> float:

@@ -1,4 +1,5 @@
 #include "Loader/SafetensorsIndex.h"
+#include "Loader/ElementTypes.h"
 #include "Loader/Headers.h"
 #include "Loader/Memory.h"
 
@@ -11,13 +12,6 @@ namespace sluice {
 namespace {
 
 using nlohmann::json;
-
-constexpr std::pair<std::string_view, DLDataType> typeNames[] = {
-    {"F16", {kDLFloat, 16, 1}},      {"BF16", {kDLBfloat, 16, 1}}, {"F32", {kDLFloat, 32, 1}},
-    {"F64", {kDLFloat, 64, 1}},      {"I8", {kDLInt, 8, 1}},       {"U8", {kDLUInt, 8, 1}},
-    {"I16", {kDLInt, 16, 1}},        {"U16", {kDLUInt, 16, 1}},    {"I32", {kDLInt, 32, 1}},
-    {"U32", {kDLUInt, 32, 1}},       {"I64", {kDLInt, 64, 1}},     {"U64", {kDLUInt, 64, 1}},
-    {"BOOL", {SLUICE_DL_BOOL, 8, 1}}};
 
 bool holdsIntegers(const json &entry, const char *field) {
   return entry.contains(field) && entry[field].is_array() &&
@@ -129,16 +123,16 @@ int SafetensorsIndex::packedBitsOf(const std::string &key) const {
 }
 
 std::optional<DLDataType> SafetensorsIndex::typeNamed(std::string_view name) {
-  for (auto [own, dtype] : typeNames)
-    if (own == name)
-      return dtype;
+  for (const ElementType &type : elementTypes)
+    if (type.safetensors == name)
+      return type.dtype;
   return std::nullopt;
 }
 
 std::string SafetensorsIndex::nameOf(DLDataType dtype) {
-  for (auto [name, own] : typeNames)
-    if (own.code == dtype.code && own.bits == dtype.bits)
-      return std::string(name);
+  for (const ElementType &type : elementTypes)
+    if (type.dtype.code == dtype.code && type.dtype.bits == dtype.bits)
+      return std::string(type.safetensors);
   throw Error("a .safetensors file cannot hold DLPack type code " + std::to_string(dtype.code));
 }
 

@@ -67,14 +67,11 @@ def embedding_bag_collection(ids, tables, offsets, mode="sum", per_sample_weight
 
 REFERENCES = {
     "embedding_bag_collection": embedding_bag_collection,
-    "block_diag": torch.block_diag,
     "causal_softmax": causal_softmax,
     "group_norm": group_norm,
     "hsigmoid_loss": hsigmoid_loss,
     "matrix_rank": torch.linalg.matrix_rank,
     "scaled_embedding": scaled_embedding,
-    "tril": torch.tril,
-    "triu": torch.triu,
     "vector_norm": torch.linalg.vector_norm,
     **{f"zero_pad{axes}d": zero_pad(axes) for axes in (1, 2, 3)},
 }
@@ -113,6 +110,17 @@ CASES = [
     case("triu", X, diagonal=-1),
     case("causal_softmax", X),
     case("causal_softmax", X, 1),
+    case("softmax", X, -1),
+    case("softmax", IMAGE, 1),
+    case("softmax", real(), 0),
+    case("sum", X),
+    case("sum", X, (0, 2), True),
+    case("sum", IDS.int() > 1, 0),
+    case("mean", IMAGE, [1, -1]),
+    case("prod", X.clamp(min=-2.0).add(2), 1),
+    case("amax", X.round(), -1),
+    case("amax", IDS.to(torch.uint8) * 50, 0),
+    case("amin", IMAGE, (0, 2), keepdim=True),
     case("layer_norm", X, (9,), real(9), real(9, seed=1)),
     case("layer_norm", X, (4, 9), bias=real(4, 9), eps=0.1),
     case("rms_norm", X, (9,)),
@@ -136,7 +144,7 @@ CASE_NAMES = [f"{name}-{number}" for number, (name, _, _) in enumerate(CASES)]
 
 
 def reference(name):
-    return REFERENCES.get(name) or getattr(F, name)
+    return REFERENCES.get(name) or getattr(F, name, None) or getattr(torch, name)
 
 
 def convert(change, args, kwargs):

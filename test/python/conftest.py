@@ -18,10 +18,10 @@ def own_cache(tmp_path_factory):
 @pytest.fixture
 def compiles(monkeypatch):
     """The graphs that are new to this process, as they come."""
-    from sluice import _cache
+    from sluice import _compiler
 
-    seen, fetch = [], _cache.fetch
-    monkeypatch.setattr(_cache, "fetch", lambda key: seen.append(key) or fetch(key))
+    seen, load = [], _compiler.load_image
+    monkeypatch.setattr(_compiler, "load_image", lambda *args: seen.append(args) or load(*args))
     return seen
 
 

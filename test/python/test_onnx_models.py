@@ -54,6 +54,7 @@ def embeddings():
         split = Concat<axis = 0>(counts, rest, four)
         heads = Reshape(unit, split)
         y = MatMul(norm, projection)
+        best = Hardmax(y)
     }"""
     weights = {"words": (9, 8), "positions": (6, 8), "scale": (8,), "projection": (8, 3)}
     return parse(text, **{name: real(*shape) for name, shape in weights.items()})
@@ -168,7 +169,7 @@ def test_run_node():
 
 def test_every_unsupported_node_is_listed_at_once():
     model = parse("""(float[2, 2] x) => (float[] y, float[] z, string[] s, float[] p) {
-        a = MatMul(x, x)
+        a = Hardmax(x)
         b = Relu(a)
         y = Det(b)
         z = com.example.Relu(x)
@@ -179,7 +180,7 @@ def test_every_unsupported_node_is_listed_at_once():
         sluice.onnx.prepare(model)
     assert str(caught.value).splitlines() == [
         "Sluice cannot translate 5 things in the model:",
-        "  MatMul 'a': Sluice has no such op",
+        "  Hardmax 'a': Sluice has no such op",
         "  Det 'y': Sluice has no such op",
         "  com.example.Relu 'z': Sluice has no such op",
         "  Cast 's': the type STRING is not supported",
@@ -212,7 +213,7 @@ def test_a_converted_part_runs_with_the_command(tmp_path):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ([], "MatMul 'y': Sluice has no such op"),
+        (["--outputs", "best"], "Hardmax 'best': Sluice has no such op"),
         (["--outputs", "nrom"], "no tensor named 'nrom'"),
         (["--inputs", "unit", "--outputs", "norm"], "do not depend on 'unit'"),
         (["--inputs", "length", "--outputs", "places"], "'length': its values give a shape"),

@@ -44,6 +44,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   });
   if (looksLikeTensorText(bytes))
     attempt(
-        [&] { use(parseTensorText(bytes, allTypeNames()[size % allTypeNames().size()].dtype)); });
+        [&] { use(parseTensorText(bytes, elementTypes[size % std::size(elementTypes)].dtype)); });
   return 0;
 }

@@ -1,5 +1,5 @@
 #include "Files/MemoryFile.h"
-#include "Ops/Builders.h"
+#include "Ops/Lookups.h"
 #include "Run/Device.h"
 
 #include "sluice/device.h"

@@ -1,6 +1,7 @@
 #include "Commands.h"
 #include "Inputs.h"
 #include "Outputs.h"
+#include "Source.h"
 
 #include "Aot/Package.h"
 #include "Compile/Artifact.h"
@@ -9,31 +10,13 @@
 #include "Run/Timing.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/BinaryFormat/Magic.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
-
-#include <csignal>
-#include <poll.h>
-#include <sys/prctl.h>
-#include <unistd.h>
 
 using namespace llvm;
 
 namespace sluice {
 namespace {
-
-bool isCompiled(const Graph &file) {
-  return identify_magic(file.source) == file_magic::elf_shared_object;
-}
-
-Graph graphOnly(Graph file) {
-  if (isCompiled(file))
-    fail(file.path + " is a compiled library, which only 'run' and 'bench' take");
-  return file;
-}
-
-Graph readGraph(const std::string &path) { return graphOnly(Graph::fromFile(path)); }
 
 /// `NAME=DIMS` for each input whose row width is `?`. Other sizes gain little from being fixed.
 std::vector<std::string> rowWidthsOf(const EntryInfo &entry, ArrayRef<Tensor> inputs) {
@@ -67,8 +50,11 @@ Job prepareJob(const Request &request) {
   CompileOptions options = request.options;
   checkOptions(options);
   Inputs flags(request.inputs);
-  Graph file = Graph::fromFile(request.file);
-  if (isCompiled(file)) {
+  Source source = Source::read(request.file, options);
+  const Graph &file = source.file;
+  if (source.weights)
+    flags.addDefaults(*source.weights);
+  if (source.isCompiled()) {
     if (!options.shapes.empty() || !options.archs.empty() || options.plain || options.vectorBits ||
         !options.schedule.empty() || !options.gradients.empty() ||
         options.badIds != BadIdPolicy::Error)
@@ -128,7 +114,9 @@ void printTiming(const SluiceEntry &entry, int threads, const Timing &timing, bo
 } // namespace
 
 void checkCommand(const Request &request) {
-  outs() << check(readGraph(request.file), request.options);
+  CompileOptions options = request.options;
+  Source source = Source::read(request.file, options);
+  outs() << check(source.graph(), options);
 }
 
 void runCommand(const Request &request) {
@@ -158,27 +146,19 @@ void benchCommand(const Request &request) {
   printTiming(entry, threads, measure(invocation, threads, request.seconds), request.json);
 }
 
-void compileForParentCommand(const Request &request) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  // If the parent has ended already, nothing reads its pipe.
-  if (pollfd pipe{STDOUT_FILENO, 0, 0}; poll(&pipe, 1, /*timeout=*/0) > 0)
-    return;
-  Graph graph = Graph::fromFile("-");
-  graph.path = request.file;
-  outs() << compileToSharedLibrary(graphOnly(std::move(graph)), request.options);
-}
-
 void compileCommand(const Request &request) {
   bool writes = !request.directory.empty();
   if (request.stage.has_value() == (writes || request.explains))
     fail("'compile' takes either -o FOLDER or --emit STAGE; --explain goes with -o, or alone");
-  Graph graph = readGraph(request.file);
+  CompileOptions options = request.options;
+  Source source = Source::read(request.file, options);
+  const Graph &graph = source.graph();
   if (request.explains)
-    outs() << explain(graph, request.options);
+    outs() << explain(graph, options);
   if (request.stage)
-    outs() << emit(graph, *request.stage, request.options);
+    outs() << emit(graph, *request.stage, options);
   else if (writes)
-    for (const std::string &path : compileToDirectory(graph, request.directory, request.options))
+    for (const std::string &path : compileToDirectory(graph, source.weights, request.directory, options))
       outs() << path << "\n";
 }
 

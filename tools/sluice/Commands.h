@@ -25,8 +25,5 @@ void checkCommand(const Request &request);
 void runCommand(const Request &request);
 void benchCommand(const Request &request);
 void compileCommand(const Request &request);
-/// For the Python package. The graph comes on standard input, and `file` is only its name. The
-/// shared library goes to standard output. If the parent process ends, so does this one.
-void compileForParentCommand(const Request &request);
 
 } // namespace sluice

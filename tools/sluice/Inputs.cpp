@@ -57,6 +57,12 @@ Inputs::Inputs(ArrayRef<std::string> flags) {
   }
 }
 
+void Inputs::addDefaults(const Weights &weights) {
+  for (const auto &[name, tensor] : weights.tensors)
+    defaults.try_emplace(name, tensor);
+  append_range(paths, weights.sources);
+}
+
 const Archive &Inputs::open(const MappedFile &file, StringRef otherFormats) {
   std::unique_ptr<Archive> &archive = archives[file.name()];
   if (!archive) {
@@ -102,6 +108,8 @@ Tensor Inputs::read(const ArgumentInfo &argument) {
       fail("it is in more than one file; name one with --input " + Twine(argument.name) + "=FILE");
     found = archive->read(argument.name);
   }
+  if (!found && defaults.contains(argument.name))
+    return defaults.at(argument.name);
   if (!found)
     fail("it is missing; pass " + typeName(argument.dtype) + shapeText(argument.shape) +
          " with --input " + argument.name + "=FILE");

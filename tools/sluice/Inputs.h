@@ -1,5 +1,6 @@
 #pragma once
 
+#include "Aot/Weights.h"
 #include "Compile/Entries.h"
 #include "Files/Archive.h"
 
@@ -13,6 +14,8 @@ class Inputs {
 public:
   explicit Inputs(llvm::ArrayRef<std::string> flags);
 
+  /// A model's weights serve the arguments that no flag does.
+  void addDefaults(const Weights &weights);
   /// One tensor for each input of `entry`.
   std::vector<Tensor> bind(const EntryInfo &entry);
   /// The paths of all files that the flags name, and of their shards. They are known after `bind`.
@@ -24,6 +27,7 @@ private:
   const Archive &open(const MappedFile &file, llvm::StringRef otherFormats = "");
 
   llvm::StringMap<std::string> sources;
+  llvm::StringMap<Tensor> defaults;
   std::vector<std::string> sharedFiles;
   std::vector<std::string> paths;
   /// By path.

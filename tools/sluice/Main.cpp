@@ -1,5 +1,7 @@
 // The flags of `sluice`.
 #include "Commands.h"
+#include "Convert.h"
+#include "Parent.h"
 #include "Quantize.h"
 
 #include "Fail.h"
@@ -12,9 +14,10 @@ using namespace llvm;
 namespace {
 
 cl::SubCommand check("check", "Print each entry's signature, and what is proved and checked");
-cl::SubCommand run("run", "Run a graph or a compiled library on tensor files");
-cl::SubCommand bench("bench", "Time a graph or a compiled library");
+cl::SubCommand run("run", "Run a graph, a model or a compiled library on tensor files");
+cl::SubCommand bench("bench", "Time a graph, a model or a compiled library");
 cl::SubCommand compile("compile", "Write a C header, libraries and a CMake package");
+cl::SubCommand convert("convert", "Write an ONNX model as a graph, and its weights as .safetensors");
 cl::SubCommand quantize("quantize", "Pack the tables of a .safetensors file into 8 or 4 bits");
 cl::SubCommandGroup graphCommands = {&check, &run, &bench, &compile};
 cl::SubCommandGroup runningCommands = {&run, &bench};
@@ -23,11 +26,11 @@ cl::OptionCategory category("Sluice options");
 const cl::cat ours(category);
 const cl::sub everywhere(graphCommands);
 
-cl::opt<std::string> file(cl::Positional, cl::Required, cl::desc("<graph.mlir>"), ours, everywhere);
+cl::opt<std::string> file(cl::Positional, cl::Required, cl::desc("<graph.mlir|model.onnx>"), ours, everywhere);
 cl::opt<std::string> entry("entry", cl::desc("The function to use"), cl::value_desc("NAME"), ours,
                            everywhere);
 cl::list<std::string> shapes("shape", cl::desc("Fix the ? sizes of an argument, as in table=?x128"),
-                             cl::value_desc("NAME=DIMS"), ours, everywhere);
+                             cl::value_desc("NAME=DIMS"), ours, everywhere, cl::sub(convert));
 cl::list<std::string>
     gradients("grad", cl::CommaSeparated,
               cl::desc("Add the backward function for these arguments; 'run' and 'bench' run it"),
@@ -84,7 +87,17 @@ cl::opt<bool>
     explains("explain",
              cl::desc("Print each fused group, its schedule and its traffic; needs no -o"), ours,
              cl::sub(compile));
-cl::opt<bool> forParent("for-parent", cl::ReallyHidden, ours, cl::sub(compile));
+cl::opt<bool> forParent("for-parent", cl::ReallyHidden, ours, cl::sub(compile), cl::sub(check));
+
+cl::opt<std::string> model(cl::Positional, cl::Required, cl::desc("<model.onnx>"), ours, cl::sub(convert));
+cl::opt<std::string> folder("o", cl::Required, cl::desc("The folder to write to"), cl::value_desc("FOLDER"),
+                            ours, cl::sub(convert));
+cl::list<std::string> starts("inputs", cl::CommaSeparated, cl::desc("Tensors to start from"),
+                             cl::value_desc("NAMES"), ours, cl::sub(convert));
+cl::list<std::string> ends("outputs", cl::CommaSeparated, cl::desc("Tensors to end at"),
+                           cl::value_desc("NAMES"), ours, cl::sub(convert));
+cl::opt<std::string> name("name", cl::desc("Of the files and the entry (default: the model's)"),
+                          cl::value_desc("NAME"), ours, cl::sub(convert));
 
 cl::opt<std::string> source(cl::Positional, cl::Required, cl::desc("<tables.safetensors>"), ours,
                             cl::sub(quantize));
@@ -123,20 +136,25 @@ sluice::Request readRequest() {
 }
 
 void dispatch() {
-  if (check)
+  if (check && forParent)
+    sluice::describeForParent(readRequest());
+  else if (check)
     sluice::checkCommand(readRequest());
   else if (run)
     sluice::runCommand(readRequest());
   else if (bench)
     sluice::benchCommand(readRequest());
   else if (compile && forParent)
-    sluice::compileForParentCommand(readRequest());
+    sluice::compileForParent(readRequest());
   else if (compile)
     sluice::compileCommand(readRequest());
+  else if (convert)
+    sluice::convertCommand(model, folder, {{starts.begin(), starts.end()}, {ends.begin(), ends.end()},
+                                           {shapes.begin(), shapes.end()}, name});
   else if (quantize)
     sluice::quantizeCommand({source, destination, bits, {tables.begin(), tables.end()}});
   else
-    throw sluice::Error("name a command: check, run, bench, compile or quantize (see --help)");
+    throw sluice::Error("name a command: check, run, bench, compile, convert or quantize (see --help)");
 }
 
 } // namespace
@@ -144,7 +162,7 @@ void dispatch() {
 int main(int argc, char **argv) {
   cl::SetVersionPrinter([](raw_ostream &out) { out << "Sluice " SLUICE_VERSION "\n"; });
   for (cl::SubCommand *command :
-       {&cl::SubCommand::getTopLevel(), &check, &run, &bench, &compile, &quantize})
+       {&cl::SubCommand::getTopLevel(), &check, &run, &bench, &compile, &convert, &quantize})
     cl::HideUnrelatedOptions(category, *command);
   if (!cl::ParseCommandLineOptions(argc, argv, "compiles and runs graphs of tensor ops\n", &errs()))
     return 2;

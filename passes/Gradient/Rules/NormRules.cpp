@@ -1,6 +1,5 @@
 // Ops that rescale a row or a group by its own statistics.
 #include "Compose/LpNorms.h"
-#include "Compose/Softmax.h"
 #include "Gradient/Backward.h"
 
 using namespace mlir;
@@ -60,17 +59,6 @@ void differentiateNormalize(Backward &backward, NormalizeOp op) {
                                          backward.gradOf(op)));
 }
 
-void differentiateSoftmax(Backward &backward, SoftmaxOp op) {
-  GraphBuilder &graph = backward.graph;
-  int64_t axis = op.getAxis();
-  Value y = buildSoftmax(graph, op.getInput(), axis), grad = backward.gradOf(op);
-  Read level = Read::spread(graph.reduce(Reduction::Dot, {y, grad}, axis), axis);
-  backward.add(op.getInput(), graph.map({y, grad, level}, [](const Elements &at) {
-    Real difference = at[1] - at[2];
-    return at[0] * difference;
-  }));
-}
-
 void differentiateCausalSoftmax(Backward &backward, CausalSoftmaxOp op) {
   backward.add(op.getInput(), CausalSoftmaxGradOp::create(backward.b, op.getInput(),
                                                           backward.gradOf(op), op.getDiagonal()));
@@ -81,7 +69,7 @@ void differentiateCausalSoftmax(Backward &backward, CausalSoftmaxOp op) {
 void registerNormRules(DialectRegistry &registry) {
   attachRules<SluiceDialect, differentiateRowNorm<LayerNormOp>, differentiateRowNorm<RmsNormOp>,
               differentiateGroupNorm<GroupNormOp>, differentiateGroupNorm<InstanceNormOp>,
-              differentiateVectorNorm, differentiateNormalize, differentiateSoftmax,
+              differentiateVectorNorm, differentiateNormalize, 
               differentiateCausalSoftmax>(registry);
 }
 

@@ -1,8 +1,10 @@
 """Sluice for ONNX: an `onnx.backend`, and a converter to `.mlir` and `.safetensors`."""
 
+from .._compiler import describe
 from ._backend import Backend, PreparedModel
 from ._convert import convert
-from ._ops import SUPPORTED_OPS
+
+SUPPORTED_OPS = frozenset(describe(b"", "none.onnx")["ops"])
 
 is_compatible = Backend.is_compatible
 prepare = Backend.prepare

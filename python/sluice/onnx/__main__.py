@@ -1,5 +1,3 @@
-import sys
+from .._commands import sluice_onnx
 
-from ._command import main
-
-sys.exit(main())
+sluice_onnx()

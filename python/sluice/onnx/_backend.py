@@ -8,23 +8,27 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
+from .._compiler import compile_source, describe
 from .._native import Error, Kernel, ShapeError
-from ._folding import Array
-from ._importer import Importer, find_structural
-from ._model import Input, ModelSource, Part, to_dtype
+from ._model import Array, Model, ModelSource, OpenShape, shape_of
 
 _MAX_PROGRAMS = 256
+_NAME = "model.onnx"
 
 
 class _Program(NamedTuple):
     kernel: Kernel
-    sources: Sequence[str | Array]
+    sources: Sequence[str]
 
-    def run(self, inputs: Mapping[str, Array]) -> tuple[Array, ...]:
-        results = self.kernel.run(
-            tuple(inputs[x] if isinstance(x, str) else x for x in self.sources)
-        )
+    def run(self, arrays: Mapping[str, Array]) -> tuple[Array, ...]:
+        results = self.kernel.run(tuple(arrays[name] for name in self.sources))
         return results if isinstance(results, tuple) else (results,)
+
+
+def _fixed(opened: OpenShape, shape: Sequence[int], extents: Container[int]) -> OpenShape:
+    """Fixes the open extents that are among `extents`."""
+    pairs = zip(opened, shape, strict=True)
+    return tuple(n if own is None and n in extents else own for own, n in pairs)
 
 
 class PreparedModel(base.BackendRep):
@@ -32,78 +36,67 @@ class PreparedModel(base.BackendRep):
     values of an input that gives a shape, axes or amounts do."""
 
     def __init__(self, model: ModelSource) -> None:
-        self._part = part = Part(model)
-        trial = Importer(part, "model", part.inputs, {})
-        trial.raise_problems(postponed_too=False)
-        structural = find_structural(part)
-        self._structural = [each.name for each in part.inputs if each.name in structural]
+        self._model = Model(model)
+        trial = describe(self._model.serialize({}, {}), _NAME)
+        if trial["problems"]:
+            raise Error(trial["problems"])
+        self._structural: list[str] = trial["structural"]
         self._programs: dict[Hashable, _Program | None] = {}
-        self._outputs = base.namedtupledict("Outputs", part.outputs)
+        self._outputs = base.namedtupledict("Outputs", self._model.outputs)
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """`inputs` is a list in the model's order, a dictionary by name, or the only input."""
-        arrays = self._by_name(inputs)
-        opened = [self._opened(each, arrays[each.name]) for each in self._part.inputs]
+        """`inputs` is a list in the model's order, a dictionary by name, or the only input. A
+        dictionary may also have an input that has an initializer."""
+        given = self._by_name(inputs)
+        opened = {name: self._opened(name, array) for name, array in given.items()}
         # An open extent is not broadcast, and a 0 in a shape has a meaning of its own.
-        is_empty = any(each.size == 0 for each in arrays.values())
+        is_empty = any(each.size == 0 for each in given.values())
         for fixes in () if is_empty else ((), (1,)):
-            given = [self._fixed(each, arrays[each.name], fixes) for each in opened]
-            if program := self._program(given, arrays, may_postpone=True):
+            shapes = {name: _fixed(opened[name], x.shape, fixes) for name, x in given.items()}
+            if program := self._program(shapes, given, may_postpone=True):
                 with contextlib.suppress(ShapeError):
-                    return tuple.__new__(self._outputs, program.run(arrays))
-        given = [self._fixed(each, arrays[each.name], arrays[each.name].shape) for each in opened]
-        program = self._program(given, arrays, may_postpone=False)
+                    return tuple.__new__(self._outputs, program.run(self._model.weights | given))
+        shapes = {name: _fixed(opened[name], x.shape, x.shape) for name, x in given.items()}
+        program = self._program(shapes, given, may_postpone=False)
         assert program is not None
-        return tuple.__new__(self._outputs, program.run(arrays))
+        return tuple.__new__(self._outputs, program.run(self._model.weights | given))
 
     def _by_name(self, inputs: Any) -> dict[str, Array]:
-        names = [each.name for each in self._part.inputs]
+        names = list(self._model.inputs)
         if not isinstance(inputs, Mapping):
             listed = inputs if isinstance(inputs, list | tuple) else [inputs]
             if len(listed) != len(names):
                 raise Error(f"the model has the inputs {names}, but got {len(listed)}")
             inputs = dict(zip(names, listed, strict=True))
-        if set(inputs) != set(names):
+        if set(inputs) - set(self._model.defaults) != set(names):
             raise Error(f"the model has the inputs {names}, but got {list(inputs)}")
         try:
-            return {name: np.asarray(inputs[name]) for name in names}
+            return {name: np.asarray(inputs[name]) for name in sorted(inputs)}
         except (RuntimeError, TypeError, ValueError) as error:
             raise Error(f"an input is no array: {error}") from None
 
-    @staticmethod
-    def _opened(declared: Input, array: Array) -> Input:
-        name, wanted = declared.name, to_dtype(declared.element_type).name
+    def _opened(self, name: str, array: Array) -> OpenShape:
+        info = self._model.inputs.get(name) or self._model.defaults[name]
+        wanted = onnx.helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type).name
         if array.dtype.name != wanted:
             raise Error(f"'{name}' must have type {wanted}, but has type {array.dtype.name}")
-        if declared.shape is None:
-            return declared._replace(shape=(None,) * array.ndim)
-        if len(declared.shape) != array.ndim:
-            raise Error(f"'{name}' must have rank {len(declared.shape)}, but has rank {array.ndim}")
-        return declared
-
-    @staticmethod
-    def _fixed(opened: Input, array: Array, extents: Container[int]) -> Input:
-        """Fixes the open extents that are among `extents`."""
-        pairs = zip(opened.shape or (), array.shape, strict=True)
-        return opened._replace(
-            shape=tuple(n if own is None and n in extents else own for own, n in pairs)
-        )
+        if (shape := shape_of(info)) is not None and len(shape) != array.ndim:
+            raise Error(f"'{name}' must have rank {len(shape)}, but has rank {array.ndim}")
+        return (None,) * array.ndim if shape is None else shape
 
     def _program(
-        self, inputs: Sequence[Input], arrays: Mapping[str, Array], may_postpone: bool
+        self, shapes: Mapping[str, OpenShape], given: Mapping[str, Array], may_postpone: bool
     ) -> _Program | None:
-        values = {name: arrays[name].copy() for name in self._structural}
-        key = *inputs, *((each.shape, each.tobytes()) for each in values.values()), may_postpone
+        values = {name: given[name] for name in self._structural if name in given}
+        key = *shapes.items(), *((x.shape, x.tobytes()) for x in values.values()), may_postpone
         if key not in self._programs:
-            importer = Importer(self._part, "model", inputs, values)
-            importer.raise_problems(postponed_too=not may_postpone)
+            found = describe(self._model.serialize(shapes, values), _NAME)
+            if problem := found["problems"] or (not may_postpone and found["postponed"]):
+                raise Error(problem)
             if len(self._programs) >= _MAX_PROGRAMS:
                 self._programs = {}
-            self._programs[key] = (
-                None
-                if importer.postponed
-                else _Program(importer.graph.compile("cpu")["model"], importer.sources)
-            )
+            kernels = {} if found["postponed"] else compile_source(found["graph"].encode(), _NAME, [])
+            self._programs[key] = _Program(kernels["model"], found["sources"]) if kernels else None
         return self._programs[key]
 
 

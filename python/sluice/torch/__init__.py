@@ -1,32 +1,9 @@
 """Sluice for PyTorch: functions with autograd, drop-in modules, and a `torch.compile` backend."""
 
-from .._functions import is_same_shape
+from . import _functions
 from ._backend import backend, explain
 from ._collection import EmbeddingBagCollection
-from ._functions import (
-    block_diag,
-    causal_softmax,
-    dequantize,
-    embedding,
-    embedding_bag,
-    embedding_bag_collection,
-    group_norm,
-    hsigmoid_loss,
-    instance_norm,
-    layer_norm,
-    matrix_rank,
-    normalize,
-    pad,
-    quantize,
-    rms_norm,
-    scaled_embedding,
-    tril,
-    triu,
-    vector_norm,
-    zero_pad1d,
-    zero_pad2d,
-    zero_pad3d,
-)
+from ._functions import *  # noqa: F403
 from ._modules import (
     Embedding,
     EmbeddingBag,
@@ -57,28 +34,6 @@ __all__ = [
     "ZeroPad2d",
     "ZeroPad3d",
     "backend",
-    "block_diag",
-    "causal_softmax",
-    "dequantize",
-    "embedding",
-    "embedding_bag",
-    "embedding_bag_collection",
     "explain",
-    "group_norm",
-    "hsigmoid_loss",
-    "instance_norm",
-    "is_same_shape",
-    "layer_norm",
-    "matrix_rank",
-    "normalize",
-    "pad",
-    "quantize",
-    "rms_norm",
-    "scaled_embedding",
-    "tril",
-    "triu",
-    "vector_norm",
-    "zero_pad1d",
-    "zero_pad2d",
-    "zero_pad3d",
 ]
+__all__ += _functions.FUNCTIONS

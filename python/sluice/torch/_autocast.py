@@ -16,25 +16,35 @@ Arguments = Mapping[str, Any]
 _HALVES = (torch.float16, torch.bfloat16)
 
 
-def like_weight(given: Arguments) -> torch.dtype | None:
+def _like_weight(given: Arguments) -> torch.dtype | None:
     dtype = getattr(given.get("weight"), "dtype", None)
     # A packed table stands for floats.
     return torch.float32 if dtype == torch.uint8 else dtype
 
 
-def like_pooled(given: Arguments) -> torch.dtype:
+def _like_pooled(given: Arguments) -> torch.dtype:
     has_doubles = any(each.dtype == torch.float64 for each in tensors_of([given.get("tables")]))
     return torch.float64 if has_doubles else torch.float32
 
 
-def single(given: Arguments) -> torch.dtype:
+def _single(given: Arguments) -> torch.dtype:
     return torch.float32
 
 
-def with_autocast(
-    function: Callable[P, R], name: str, choose_type: Callable[[Arguments], torch.dtype | None]
-) -> Callable[P, R]:
-    """Converts the argument `name`, if autocast is on for its device and it is of a half type."""
+_CONVERTED: dict[str, tuple[str, Callable[[Arguments], torch.dtype | None]]] = {
+    "embedding_bag": ("per_sample_weights", _like_weight),
+    "embedding_bag_collection": ("per_sample_weights", _like_pooled),
+    "hsigmoid_loss": ("input", _like_weight),
+    "matrix_rank": ("input", _single),
+}
+"""By function, the argument to convert and what gives its new type."""
+
+
+def with_autocast(function: Callable[P, R]) -> Callable[P, R]:
+    """Converts that argument, if autocast is on for its device and it is of a half type."""
+    if function.__name__ not in _CONVERTED:
+        return function
+    name, choose_type = _CONVERTED[function.__name__]
     names = list(inspect.signature(function).parameters)
     position = names.index(name)
 

@@ -26,11 +26,11 @@ def _failing(message: str) -> Callable[..., NoReturn]:
 
 def _save(report: Report, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for region in report.taken:
-        # Layers that are alike share a file, and the graphs of one model do not collide.
-        digest = hashlib.sha256(region.mlir.encode()).hexdigest()[:8]
-        name = f"{region.ops[-1].rpartition('.')[2]}_{digest}.mlir"
-        (folder / name).write_text(f"// {', '.join(region.ops)}\n{region.mlir}")
+    # Layers that are alike share a file, and the graphs of one model do not collide.
+    for region in dict.fromkeys(report.taken):
+        text = region.mlir
+        name = f"{region.ops[-1].rpartition('.')[2]}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+        (folder / f"{name}.mlir").write_text(f"// {', '.join(region.ops)}\n{text}")
 
 
 def backend(

@@ -8,9 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from .._compiler import BAD_ID_POLICIES
-from .._graph.tables import OPTIMIZERS
 from .._native import Error
-from .._table_functions import update_tables
+from .._table_functions import OPTIMIZERS, update_tables
 from .._tracing import tracer_of
 from .._types import one_of, real
 from ._batches import Batch, join_batches, read_batch

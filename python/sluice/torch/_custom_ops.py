@@ -1,5 +1,6 @@
 """`torch.ops.sluice.*`, through which PyTorch's compiler, tracers and subclasses see a call."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,9 +9,33 @@ import torch
 from .._gradients import TENSOR, Invocation, spread_gradients, tensors_of, with_tensors, without_tensors
 from .._native import Error
 from .._tracing import items_of, tracer_of
+from ._fakes import FAKES, same_shape
 from ._modes import save_tensors
-from ._signatures import SIGNATURES
 from ._sparse import to_gradients
+
+# What a schema calls each annotation. `CustomOp.call` converts what a schema cannot say.
+_SCHEMA_TYPES = {
+    "ElementType": "ScalarType",
+    "Sequence[Tensor]": "Tensor[]",
+    "Sequence[int]": "SymInt[]",
+    "Tensor": "Tensor",
+    "TensorT": "Tensor",
+    "bool": "bool",
+    "float | Tensor": "Tensor",
+    "float": "Scalar",
+    "int | Sequence[int]": "SymInt[1]",
+    "int": "SymInt",
+    "str | Sequence[str]": "str",
+    "str": "str",
+}
+
+
+def _declare(parameter: inspect.Parameter) -> str:
+    written = str(parameter.annotation)
+    kind = _SCHEMA_TYPES[written.removesuffix(" | None")] + "?" * written.endswith(" | None")
+    kind += "[]" * (parameter.kind == parameter.VAR_POSITIONAL)
+    default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
+    return f"{kind} {parameter.name}{default}"
 
 
 class CustomOp:
@@ -19,7 +44,10 @@ class CustomOp:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function, self._tracer = function, tracer_of(function)
         self._name = name = self._tracer.name
-        parameters, self._fake = SIGNATURES[name]
+        self._fake = FAKES.get(name, same_shape)
+        own = {k: each for k, each in self._tracer.signature.parameters.items() if k != "out"}
+        self._annotations = {k: str(each.annotation) for k, each in own.items()}
+        parameters = ", ".join(map(_declare, own.values()))
         schema = f"({parameters}) -> {'Tensor[]' if name == 'hsigmoid_loss' else 'Tensor'}"
         forward = torch.library.custom_op(
             f"sluice::{name}", self._run, mutates_args=(), schema=schema
@@ -48,18 +76,14 @@ class CustomOp:
             args = [list(args)]
         given = dict(zip(self._names, args, strict=False)) | kwargs
         out = given.pop("out", None)
-        for name in ("dim", "normalized_shape", "padding"):
-            if self._name != "normalize" and isinstance(given.get(name), int | torch.SymInt):
-                given[name] = [given[name]]
-        if self._name == "embedding_bag_collection":
-            if isinstance(given.get("bits"), int):
-                given["bits"] = [given["bits"]]
-            if isinstance(given.get("mode"), list | tuple):
-                given["mode"] = ",".join(given["mode"])
-        if self._name == "matrix_rank":
-            for name in ("atol", "rtol", "tol"):
-                if isinstance(given.get(name), int | float):
-                    given[name] = given["input"].new_full((), given[name], dtype=torch.float64)
+        for name, value in list(given.items()):
+            kinds = self._annotations.get(name, "")
+            if kinds.startswith("int | Sequence") and isinstance(value, int | torch.SymInt):
+                given[name] = [value]
+            elif kinds.startswith("str | Sequence") and isinstance(value, list | tuple):
+                given[name] = ",".join(value)
+            elif kinds.startswith("float | Tensor") and isinstance(value, int | float):
+                given[name] = given["input"].new_full((), value, dtype=torch.float64)
         result = self._op(**given)
         if isinstance(result, list):
             result = tuple(result) if len(result) > 1 else result[0]
@@ -95,14 +119,13 @@ class CustomOp:
     def _save(self, ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         tensors, invocation = tensors_of(inputs), Invocation(self._tracer, inputs, {})
         save_tensors(ctx, tensors, invocation.needs_values([x.is_floating_point() for x in tensors]))
-        ctx.layout = without_tensors(inputs)
+        ctx.layout, ctx.needs = without_tensors(inputs), [each.requires_grad for each in tensors]
         if isinstance(output, list):
             ctx.mark_non_differentiable(*output[1:])
 
     @torch.compiler.disable
     def _differentiate(self, ctx: Any, grad: Any) -> tuple[Any, ...]:
-        tensors = ctx.saved_tensors
-        needs = [each.requires_grad for each in tensors]
+        tensors, needs = ctx.saved_tensors, ctx.needs
         wanted = [number for number, is_needed in enumerate(needs) if is_needed]
         first = grad[0] if isinstance(grad, list) else grad
         outputs = self._backward_op(wanted, first, *with_tensors(ctx.layout, tensors))

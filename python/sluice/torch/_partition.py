@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
+from .._compiler import Verdict, judge
 from .._native import Error
 from ._lowerings import LOWERINGS, ROW_OPS
 from ._region import Region
@@ -41,12 +42,26 @@ class Partition:
         }
         # The node of Dynamo's for each input that a translation may ask for.
         self._sources = self._symbols | {step.result: node for node, step in self._steps.items()}
+        self._verdicts = self._try_each_step()
         self._graph = torch.fx.Graph()
         self._copies: dict[Node, Any] = {}
         self._waiting: list[list[Node]] = []
         for node in nodes:
             self._visit(node)
         self.module = GraphModule(module, self._graph)
+
+    def _try_each_step(self) -> dict[Node, Verdict]:
+        verdicts, trials = {}, {}
+        for node, step in self._steps.items():
+            try:
+                if step.obstacle:
+                    raise Error(step.obstacle)
+                trial = Translation(step.ops, self._symbols)
+                trial.graph.add_result("result", trial.value_of(step.result))
+                trials[node] = trial.graph.op_list()
+            except Error as error:
+                verdicts[node] = Verdict(error=str(error))
+        return verdicts | dict(zip(trials, judge(list(trials.values())), strict=True))
 
     def _is_view(self, node: Node) -> bool:
         return self._steps[node].viewed is not None
@@ -101,13 +116,8 @@ class Partition:
 
     def _find_obstacle(self, node: Node, read: list[list[Node]]) -> str | None:
         step = self._steps[node]
-        if step.obstacle:
-            return step.obstacle
-        try:
-            trial = Translation(step.ops, self._symbols)
-            trial.value_of(step.result)
-        except Error as error:
-            return str(error)
+        if error := self._verdicts[node].error:
+            return error
         if any(
             isinstance(x, torch.SymInt) and not x.node.has_hint() for x in example_of(node).shape
         ):
@@ -121,12 +131,12 @@ class Partition:
                 or self._saving.copies_a_table([*joined, node])
             ):
                 return "it changes a tensor in place"
-        return None if self._takes_all else self._find_slowness(node, trial)
+        return None if self._takes_all else self._find_slowness(node)
 
-    def _find_slowness(self, node: Node, trial: Translation) -> str | None:
+    def _find_slowness(self, node: Node) -> str | None:
         example = example_of(node)
-        if trial.graph.slow_parts:
-            return f"PyTorch is faster at {trial.graph.slow_parts[0]}"
+        if slow_part := self._verdicts[node].slow_part:
+            return f"PyTorch is faster at {slow_part}"
         if self._is_view(node):
             return None
         if not example.is_contiguous():
@@ -167,7 +177,7 @@ class Partition:
         try:
             if len(computing) == 1 and not self._has_row_op(computing[0]) and not self._takes_all:
                 raise Error("there is nothing to fuse it with")
-            self.report.taken.append(Taken(names, self._emit_region(group).graph.text()))
+            self.report.taken.append(Taken(names, self._emit_region(group).graph.op_list()))
         except Error as error:
             self.report.left += [Left(name, str(error)) for name in names]
             for node in group:

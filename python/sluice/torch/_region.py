@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from .._gradients import spread_gradients, tensors_of, with_tensors, without_tensors
-from .._graph.graph import Graph
+from .._graph import Given, Graph
 from .._native import Kernel
 from ._modes import is_batched, is_transformed, save_tensors
 from ._sparse import to_gradients
@@ -33,7 +33,7 @@ class Region:
 
     def __post_init__(self) -> None:
         self._forward = self.graph.compile(self.target)[self.graph.name]
-        self._has_scalars = any(each.is_scalar for each in self.graph.arguments)
+        self._has_scalars = not all(isinstance(each, Given) for each in self.graph.arguments)
 
     def __call__(self, *inputs: Any) -> Any:
         if is_transformed():
@@ -70,8 +70,8 @@ class Region:
         if torch.is_grad_enabled() or is_transformed() or is_batched(grad):
             return self._original_gradients(inputs, needs, grad)
         if needs not in self._backward:
-            names = [each.name for each, n in zip(self.graph.arguments, needs, strict=False) if n]
-            (self._backward[needs],) = self.graph.compile(self.target, names).values()
+            wanted = [each for each, n in zip(self.graph.arguments, needs, strict=False) if n]
+            (self._backward[needs],) = self.graph.compile(self.target, wanted).values()
         outputs = self.run(self._backward[needs], inputs, grad)
         return to_gradients(spread_gradients(outputs, needs), inputs)
 

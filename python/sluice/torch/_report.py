@@ -2,12 +2,18 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from .._compiler import judge
+
 
 class Taken(NamedTuple):
     """A region that runs as one call of Sluice."""
 
     ops: tuple[str, ...]
-    mlir: str
+    op_list: str
+
+    @property
+    def mlir(self) -> str:
+        return judge([self.op_list])[0].text
 
 
 class Left(NamedTuple):

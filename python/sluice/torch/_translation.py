@@ -10,9 +10,7 @@ from torch.fx import Node
 from torch.fx.node import map_aggregate
 from torch.utils._sympy.functions import FloorDiv
 
-from .._graph.graph import Graph, Value
-from .._graph.shapes import with_shape
-from .._graph.sizes import Extent, Size
+from .._graph import Extent, Given, Graph
 from .._native import Error
 from .._tracing import items_of
 from .._types import INDEX, dtype_named
@@ -45,20 +43,20 @@ class Translation:
         self.graph = Graph("region")
         self.inputs: list[Any] = []
         """A node or a symbol for each of the graph's arguments."""
-        self._values: dict[Node, Value] = {}
+        self._values: dict[Node, Given] = {}
         self._symbols = symbols
         self._sizes: dict[Any, Extent] = {}
         for node in ops:
             self._values[node] = self._lower(node)
 
-    def value_of(self, node: Node) -> Value:
+    def value_of(self, node: Node) -> Given:
         if node.target is operator.getitem and node.args[0] in self._values:
             if node.args[1] != 0:
                 raise Error("only its first result is covered")
             node = node.args[0]
         return self._values[node]
 
-    def _lower(self, node: Node) -> Value:
+    def _lower(self, node: Node) -> Given:
         if node.target not in LOWERINGS:
             raise Error("Sluice has no such op")
         given, example = named_arguments(node.target, node.args, node.kwargs), _first_result(node)
@@ -78,15 +76,13 @@ class Translation:
             return None if is_factory and _is_tensor(item) else self._operand(item)
 
         shape = tuple(map(self._extent, example.shape))
-        wanted = Wanted(self.graph, dtype_named(example.dtype), shape, node, self._operand)
+        wanted = Wanted(self.graph, dtype_named(example.dtype), shape, node)
         arguments = map_aggregate(tuple(given.values()), to_operand)
         try:
             value = LOWERINGS[node.target](wanted, *arguments)
         except (AttributeError, IndexError, TypeError):
             raise Error("these arguments are not covered") from None
-        if value.dtype != wanted.dtype or value.rank != len(shape):
-            raise Error(f"its result is {example.dtype} of rank {example.dim()}")
-        return with_shape(value, shape)
+        return Given(self.graph.add("expect", value, wanted.dtype, shape), "", wanted.dtype, shape)
 
     def _add_argument(self, name: str, node: Node) -> None:
         if node in self._values or (node.target is operator.getitem and node.args[0] in self._values):
@@ -95,13 +91,15 @@ class Translation:
         extents = [symbol_of(each) for each in example.shape]
         known = [each if isinstance(each, int) else self._sizes.get(each) for each in extents]
         value = self.graph.argument(name, dtype_named(example.dtype), known)
-        for symbol, extent in zip(extents, value.shape, strict=True):
-            self._sizes.setdefault(symbol, extent)
-        value.shape = tuple(self._sizes[symbol] for symbol in extents)
+        for axis, symbol in enumerate(extents):
+            if not isinstance(symbol, int) and symbol not in self._sizes:
+                self._sizes[symbol] = self.graph.add("extent", value, axis)
         self._values[node] = value
         self.inputs.append(node)
 
     def _operand(self, item: Any) -> Any:
+        if isinstance(item, complex):
+            raise Error("an argument is complex")
         if not isinstance(item, Node):
             return item
         if isinstance(example := example_of(item), torch.SymInt):
@@ -121,17 +119,14 @@ class Translation:
             return self._sizes[symbol]
         if symbol in self._symbols:
             self.inputs.append(symbol)
-            scalar = self.graph.scalar_argument(str(symbol), INDEX)
-            return self._sizes.setdefault(symbol, Size([("value", scalar)]))
+            return self._sizes.setdefault(symbol, self.graph.scalar_argument(str(symbol), INDEX))
         if symbol.is_Pow and symbol.exp.is_Integer and symbol.exp > 0:
-            return functools.reduce(operator.mul, [self._extent(symbol.base)] * int(symbol.exp))
-        if symbol.is_Add or symbol.is_Mul or isinstance(symbol, FloorDiv):
-            op = (
-                operator.add
-                if symbol.is_Add
-                else operator.mul
-                if symbol.is_Mul
-                else operator.floordiv
-            )
-            return functools.reduce(op, map(self._extent, symbol.args))
+            return self._combine("multiply_extents", [symbol.base] * int(symbol.exp))
+        if symbol.is_Add or symbol.is_Mul:
+            return self._combine("add_extents" if symbol.is_Add else "multiply_extents", symbol.args)
+        if isinstance(symbol, FloorDiv):
+            return self._combine("divide_extents", symbol.args)
         raise Error(f"the extent {symbol} is not covered")
+
+    def _combine(self, kind: str, parts: Sequence[Any]) -> Extent:
+        return functools.reduce(lambda x, y: self.graph.add(kind, x, y), map(self._extent, parts))

@@ -50,7 +50,7 @@ func.func @other_rows(%x: tensor<2x4x8xf32>) -> tensor<2x5x8xf32> {
 // CHECK-LABEL: func @a_row_sum_joins_its_reader
 // CHECK:         sluice.group
 // CHECK-NOT:     sluice.group
-// CHECK:           sluice.reduce squares
+// CHECK:           sluice.total squares
 // CHECK-NOT:     sluice.group
 // CHECK:           arith.divf
 // CHECK-NOT:     sluice.group

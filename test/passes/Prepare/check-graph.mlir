@@ -73,7 +73,7 @@ func.func @sparse_data(%x: tensor<2x2xf32, #csr>, %i: index) -> f32 {
 
 func.func @internal(%x: tensor<2x2xf32>) -> tensor<2x1xf32> {
   // expected-error @+1 {{is not supported in a Sluice graph}}
-  %y = sluice.reduce sum %x over [1] : (tensor<2x2xf32>) -> tensor<2x1xf32>
+  %y = sluice.total sum %x over [1] : (tensor<2x2xf32>) -> tensor<2x1xf32>
   return %y : tensor<2x1xf32>
 }
 

@@ -22,7 +22,7 @@ func.func @uses_for_shape_go(%x: tensor<?xf32>) -> (tensor<?xf32>, index) {
 }
 
 // CHECK-LABEL: func @only_a_sum_of_rows_from_zero_leaves_linalg
-// CHECK:         sluice.reduce sum %{{.+}} over [1]
+// CHECK:         sluice.total sum %{{.+}} over [1]
 // CHECK-COUNT-2: iterator_types = [{{.*}}"reduction"
 func.func @only_a_sum_of_rows_from_zero_leaves_linalg(%x: tensor<4x4xf32>, %start: tensor<4xf32>)
     -> (tensor<4xf32>, tensor<4xf32>, tensor<4xf32>) {

@@ -1,0 +1,151 @@
+#include "Compose/Reductions.h"
+#include "Compose/Decompositions.h"
+#include "Gradient/Backward.h"
+
+using namespace mlir;
+
+namespace sluice {
+namespace {
+
+/// The op that combines two elements, for the reductions that `sluice.total` lacks.
+arith::AtomicRMWKind stepOf(ReduceKind kind, Type type, bool isUnsigned) {
+  using enum arith::AtomicRMWKind;
+  if (kind == ReduceKind::Max || kind == ReduceKind::Min)
+    return kind == ReduceKind::Max ? (isUnsigned ? maxu : maxs) : (isUnsigned ? minu : mins);
+  return isa<FloatType>(type) ? mulf : kind == ReduceKind::Sum ? addi : muli;
+}
+
+/// One element after another. The axes stay, with extent 1.
+Value reduceInOrder(GraphBuilder &graph, Value x, ArrayRef<int64_t> axes, arith::AtomicRMWKind step) {
+  Emitter &b = graph.b;
+  Indices kept;
+  for (auto [axis, extent] : llvm::enumerate(graph.shapeOf(x)))
+    if (!llvm::is_contained(axes, static_cast<int64_t>(axis)))
+      kept.push_back(extent);
+  Value start = graph.map(kept, {}, [&](const Elements &) {
+    return arith::getIdentityValue(step, elementTypeOf(x), b, b.getLoc());
+  });
+  AffineMap all = b.getMultiDimIdentityMap(rankOf(x));
+  SmallVector<utils::IteratorType> loops(rankOf(x), utils::IteratorType::parallel);
+  for (int64_t axis : axes)
+    loops[axis] = utils::IteratorType::reduction;
+  auto combine = [&](OpBuilder &inner, Location loc, ValueRange terms) {
+    linalg::YieldOp::create(inner, loc, arith::getReductionOp(step, inner, loc, terms[1], terms[0]));
+  };
+  Value result = linalg::GenericOp::create(b, start.getType(), x, start,
+                                           {all, all.dropResults(axes)}, loops, combine)
+                     .getResult(0);
+  for (int64_t axis : axes)
+    result = graph.join(result, axis, axis);
+  return result;
+}
+
+/// Of floats.
+Value extremeOf(GraphBuilder &graph, ReduceKind kind, Value x, ArrayRef<int64_t> axes) {
+  auto negate = [&](Value tensor) {
+    return graph.map({tensor}, [](const Elements &at) { return -at[0]; });
+  };
+  return kind == ReduceKind::Max ? graph.reduce(Reduction::Max, x, axes)
+                                 : negate(graph.reduce(Reduction::Max, negate(x), axes));
+}
+
+/// Divides by the number of elements that `x` has along `axes`.
+Value divideByCount(GraphBuilder &graph, Value tensor, Value x, ArrayRef<int64_t> axes) {
+  Indices shape = graph.shapeOf(x);
+  Index count = saturatingProduct(llvm::map_to_vector(axes, [&](int64_t at) { return shape[at]; }));
+  return graph.map({tensor}, [&](const Elements &at) {
+    Real element = at[0];
+    return element / Real::fromIndex(graph.b, element.type(), count);
+  });
+}
+
+Values decomposeReduce(GraphBuilder &graph, ReduceOp op) {
+  Value x = op.getInput(), result;
+  Type type = elementTypeOf(x);
+  Axes axes = sortedAxes(op.getAxes(), rankOf(x));
+  ReduceKind kind = op.getKind();
+  if (bool isFloat = isa<FloatType>(type); !isFloat || kind == ReduceKind::Prod)
+    result = reduceInOrder(graph, isFloat ? graph.widen(x) : x, axes,
+                           stepOf(kind, type, op.getIsUnsigned() || type.isInteger(1)));
+  else if (kind == ReduceKind::Max || kind == ReduceKind::Min)
+    result = extremeOf(graph, kind, x, axes);
+  else
+    result = graph.reduce(Reduction::Sum, x, axes);
+  if (kind == ReduceKind::Mean)
+    result = divideByCount(graph, result, x, axes);
+  result = graph.convert(result, type);
+  return {op.getKeepdim() ? result : graph.dropAxes(result, axes)};
+}
+
+/// The product of the other elements. A division alone would give NaN beside a zero.
+Value productGradient(GraphBuilder &graph, Value x, ArrayRef<int64_t> axes, const Read &grad) {
+  Value others = graph.map({x}, [](const Elements &at) { return select(equal(at[0], 0), 1, at[0]); });
+  Value zeros = graph.map({x}, [&](const Elements &at) {
+    Real element = at[0];
+    return select(equal(element, 0), Real::constant(graph.b, element.type(), 1), 0);
+  });
+  Read product = Read::spread(reduceInOrder(graph, others, axes, arith::AtomicRMWKind::mulf), axes);
+  Read count = Read::spread(graph.reduce(Reduction::Sum, zeros, axes), axes);
+  return graph.map({others, zeros, product, count, grad}, [](const Elements &at) {
+    Real rest = at[2] / at[0];
+    return select(equal(at[3], at[1]), rest, 0) * at[4];
+  });
+}
+
+void differentiateReduce(Backward &backward, ReduceOp op) {
+  GraphBuilder &graph = backward.graph;
+  Value x = op.getInput(), grad = backward.gradOf(op);
+  Axes axes = sortedAxes(op.getAxes(), rankOf(x));
+  for (int64_t axis : op.getKeepdim() ? Axes() : axes)
+    grad = graph.join(grad, axis, axis);
+  ReduceKind kind = op.getKind();
+  Read spread = Read::spread(kind == ReduceKind::Mean ? divideByCount(graph, grad, x, axes) : grad, axes);
+  if (kind == ReduceKind::Prod)
+    return backward.add(x, productGradient(graph, x, axes, spread));
+  if (kind == ReduceKind::Sum || kind == ReduceKind::Mean)
+    return backward.add(x, graph.map(graph.shapeOf(x), spread, [](const Elements &at) { return at[0]; }));
+  Value wins = graph.map({x, Read::spread(extremeOf(graph, kind, x, axes), axes)}, [&](const Elements &at) {
+    Real element = at[0];
+    return select(equal(element, at[1]), Real::constant(graph.b, element.type(), 1), 0);
+  });
+  Read winners = Read::spread(graph.reduce(Reduction::Sum, wins, axes), axes);
+  backward.add(x, graph.map({wins, spread, winners}, [](const Elements &at) {
+    Real share = at[1] / at[2];
+    return share * at[0];
+  }));
+}
+
+/// In the accumulation type.
+Values decomposeSoftmax(GraphBuilder &graph, SoftmaxOp op) {
+  Value x = op.getInput();
+  int64_t axis = fromEndIfNegative(op.getAxis(), rankOf(x));
+  Value largest = graph.reduce(Reduction::Max, x, axis);
+  Value powers = graph.map({x, Read::spread(largest, axis)},
+                           [](const Elements &at) { return exp(at[0] - at[1]); });
+  Value sums = graph.reduce(Reduction::Sum, powers, axis);
+  return {graph.map({powers, Read::spread(sums, axis)},
+                    [](const Elements &at) { return at[0] / at[1]; })};
+}
+
+void differentiateSoftmax(Backward &backward, SoftmaxOp op) {
+  GraphBuilder &graph = backward.graph;
+  int64_t axis = fromEndIfNegative(op.getAxis(), rankOf(op));
+  Value y = decomposeSoftmax(graph, op)[0], grad = backward.gradOf(op);
+  Read level = Read::spread(graph.reduce(Reduction::Dot, {y, grad}, axis), axis);
+  backward.add(op.getInput(), graph.map({y, grad, level}, [](const Elements &at) {
+    Real difference = at[1] - at[2];
+    return at[0] * difference;
+  }));
+}
+
+} // namespace
+
+void populateReductions(RewritePatternSet &patterns) {
+  addDecompositions<decomposeReduce, decomposeSoftmax>(patterns);
+}
+
+void registerReductionRules(DialectRegistry &registry) {
+  attachRules<SluiceDialect, differentiateReduce, differentiateSoftmax>(registry);
+}
+
+} // namespace sluice

@@ -1,1 +1,0 @@
-"""Writes graphs as text. Every front end translates into these calls."""

@@ -1,0 +1,80 @@
+#include "Parent.h"
+#include "Convert.h"
+#include "Source.h"
+
+#include "Aot/Package.h"
+#include "Cpu/SlowParts.h"
+#include "Fail.h"
+#include "Graph/OpList.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+#include <csignal>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+using namespace llvm;
+
+namespace sluice {
+
+static void endWithParent() {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // If the parent has ended already, nothing reads its pipe.
+  if (pollfd pipe{STDOUT_FILENO, 0, 0}; poll(&pipe, 1, /*timeout=*/0) > 0)
+    _Exit(1);
+}
+
+void compileForParent(const Request &request) {
+  endWithParent();
+  Source source{Graph::fromFile("-")};
+  source.file.path = request.file;
+  outs() << compileToSharedLibrary(source.graph(), request.options);
+}
+
+static json::Value describeOpList(mlir::MLIRContext &context, const json::Value &list) {
+  mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(mlir::UnknownLoc::get(&context));
+  try {
+    graph::buildOpList(*module, list);
+  } catch (const Error &error) {
+    return json::Object{{"error", error.what()}};
+  }
+  mlir::func::FuncOp function = *module->getOps<mlir::func::FuncOp>().begin();
+  std::string text;
+  raw_string_ostream out(text);
+  function.print(out, mlir::OpPrintingFlags().useLocalScope());
+  return json::Object{{"text", text + "\n"}, {"slow_part", findSlowPart(function)}};
+}
+
+static json::Value describeModel(const MappedFile &file) {
+  if (file.bytes().empty())
+    return json::Object{{"ops", supportedOnnxOps()}};
+  OnnxImport model = importOnnx(file, {.readsWeights = false});
+  auto names = [](ArrayRef<std::string> given) {
+    return json::Array(map_range(given, [](const std::string &each) {
+      return json::isUTF8(each) ? each : json::fixUTF8(each);
+    }));
+  };
+  return json::Object{{"graph", model.graph.source},
+                      {"sources", names(model.sources)},
+                      {"structural", names(model.structuralInputs)},
+                      {"problems", describeProblems(model.problems)},
+                      {"postponed", describeProblems(model.postponed)}};
+}
+
+void describeForParent(const Request &request) {
+  endWithParent();
+  MappedFile file = readStandardInput(request.file);
+  if (isOnnxPath(request.file)) {
+    outs() << describeModel(file);
+    return;
+  }
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  json::Value lists = orFail(json::parse(file.bytes()), "read the op lists");
+  if (!lists.getAsArray())
+    fail("expects a list of op lists");
+  outs() << json::Value(json::Array(map_range(
+      *lists.getAsArray(), [&](const json::Value &list) { return describeOpList(context, list); })));
+}
+
+} // namespace sluice

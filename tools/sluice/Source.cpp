@@ -1,0 +1,28 @@
+#include "Source.h"
+
+#include "Fail.h"
+#include "Onnx/Import.h"
+
+#include "llvm/BinaryFormat/Magic.h"
+
+namespace sluice {
+
+Source Source::read(const std::string &path, CompileOptions &options) {
+  if (!isOnnxPath(path))
+    return {Graph::fromFile(path)};
+  OnnxImport model = importOnnx(MappedFile(path), {.shapes = std::exchange(options.shapes, {})});
+  model.requireWhole();
+  return {std::move(model.graph), Weights{std::move(model.weights), std::move(model.files)}};
+}
+
+bool Source::isCompiled() const {
+  return llvm::identify_magic(file.source) == llvm::file_magic::elf_shared_object;
+}
+
+const Graph &Source::graph() const {
+  if (isCompiled())
+    fail(file.path + " is a compiled library, which only 'run' and 'bench' take");
+  return file;
+}
+
+} // namespace sluice

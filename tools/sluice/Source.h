@@ -1,0 +1,24 @@
+#pragma once
+
+#include "Aot/Weights.h"
+
+#include "sluice/compiler.h"
+
+namespace sluice {
+
+/// The file that a command works on: a graph, a compiled library or an ONNX model.
+struct Source {
+  /// A model is read with the shapes of `options`, which it takes out of them.
+  static Source read(const std::string &path, CompileOptions &options);
+
+  bool isCompiled() const;
+  /// It is an error if it is compiled.
+  const Graph &graph() const;
+
+  /// A model is here as its graph.
+  Graph file;
+  /// Only a model has them.
+  std::optional<Weights> weights = {};
+};
+
+} // namespace sluice
