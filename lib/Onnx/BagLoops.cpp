@@ -12,6 +12,8 @@ namespace {
 struct Form {
   BagMode mode;
   std::string pattern;
+  /// Which output is the sequence of rows, unless the loop gives a matrix.
+  std::optional<int> sequence = {};
 };
 
 constexpr std::pair<BagMode, const char *> reductions[] = {
@@ -30,37 +32,60 @@ std::vector<Form> countedLoops() {
   return forms;
 }
 
+/// A loop that carries a counter and a list. The exporter puts those two in either order.
+struct WhileLoop {
+  bool countsFirst;
+  /// A `'` if it is nested.
+  std::string mark;
+
+  std::string counter() const { return (countsFirst ? "carried0" : "carried1") + mark; }
+  std::string list() const { return (countsFirst ? "carried1" : "carried0") + mark; }
+  std::string pattern(const std::string &starts, const std::string &first, const std::string &end,
+                      const std::string &longerList) const {
+    std::string next = "Add(" + counter() + ", 1)";
+    return "Loop(none, " + starts + ", " + (countsFirst ? first + ", []" : "[], " + first) + ", Less(" +
+           next + ", " + end + "), " + (countsFirst ? next + ", " + longerList : longerList + ", " + next) + ")";
+  }
+};
+
+/// With a padding row, an inner loop lists the positions of a bag's other ids.
+std::string unpaddedPositions(const std::string &bag, const WhileLoop &loop) {
+  std::string first = "Gather($offsets, " + bag + ")", end = "Gather($offsets, Add(" + bag + ", 1))";
+  std::string id = "Gather($ids, " + loop.counter() + ")";
+  std::string counts = "Not(Equal(If(Less(" + id + ", 0), Add(" + id + ", $height), " + id + "), $padding))";
+  std::string longer = "Concat(" + loop.list() + ", Reshape(" + loop.counter() + ", -1))";
+  std::string whole = loop.pattern("Less(" + first + ", " + end + ")", first, end,
+                                   "If(" + counts + ", " + longer + ", " + loop.list() + ")");
+  return loop.countsFirst ? "output1(" + whole + ")" : whole;
+}
+
 /// The `torch.export` one looks all rows up first, and adds a row for each bag to a sequence.
-std::vector<Form> sequenceLoops() {
-  auto loopOf = [](const std::string &row) {
-    return "Loop(none, $starts, [], 0, Less(Add(carried1, 1), $count), SequenceInsert(carried0, " +
-           row + "), Add(carried1, 1))";
+void addSequenceLoops(std::vector<Form> &forms, const WhileLoop &loop) {
+  auto add = [&](BagMode mode, const std::string &isEmpty, const std::string &row) {
+    std::string longer = "SequenceInsert(" + loop.list() + ", If(" + isEmpty + ", 0, " + row + "))";
+    forms.push_back({mode, loop.pattern("$starts", "0", "$count", longer), loop.countsFirst ? 1 : 0});
   };
-  std::string place = "Reshape(carried1, -1)";
+  std::string place = "Reshape(" + loop.counter() + ", -1)";
   std::string start = "Slice($offsets, " + place + ", Add(" + place + ", 1))";
   std::string end = "Slice($offsets, Add(" + place + ", 1), Add(" + place + ", 2))";
   std::string rows = "Slice($rows, " + start + ", " + end + ")", sum = "ReduceSum(" + rows + ", 0)";
-  auto unlessEmpty = [&](const std::string &row) {
-    return loopOf("If(Equal(" + start + ", " + end + "), 0, " + row + ")");
-  };
+  std::string isEmpty = "Equal(" + start + ", " + end + ")";
+  add(BagMode::Sum, isEmpty, sum);
   // The last bag runs to the end of the ids.
-  std::string isLast = "Equal(carried1, $last)", rest = "Sub($length, " + start + ")";
-  std::string lastMean = "If(Greater(" + rest + ", 0), Div(" + sum + ", Cast<to=1>(" + rest + ")), " + sum + ")";
-  std::vector<Form> forms = {
-      {BagMode::Sum, unlessEmpty(sum)},
-      {BagMode::Mean, unlessEmpty("If(" + isLast + ", " + lastMean + ", ReduceMean(" + rows + ", 0))")},
-      {BagMode::Max, unlessEmpty("ReduceMax(If(" + isLast + ", Slice($rows, " + start + ", $length), " +
-                                 rows + "), 0)")}};
+  std::string ifLast = "If(Equal(" + loop.counter() + ", $last), ", rest = "Sub($length, " + start + ")";
+  add(BagMode::Mean, isEmpty,
+      ifLast + "If(Greater(" + rest + ", 0), Div(" + sum + ", Cast<to=1>(" + rest + ")), " + sum +
+          "), ReduceMean(" + rows + ", 0))");
+  add(BagMode::Max, isEmpty, "ReduceMax(" + ifLast + "Slice($rows, " + start + ", $length), " + rows + "), 0)");
+  for (bool countsFirst : {false, true})
+    for (std::string kept = unpaddedPositions(loop.counter(), {countsFirst, "'"}); auto [mode, op] : reductions)
+      add(mode, "Equal(Size(" + kept + "), 0)", op + ("(Gather($rows, " + kept + "), 0)"));
+}
 
-  // With a padding row, an inner loop lists the positions of the other ids.
-  std::string first = "Gather($offsets, carried1)", next = "Gather($offsets, Add(carried1, 1))";
-  std::string id = "Gather($ids, carried1')";
-  std::string kept = "Loop(none, Less(" + first + ", " + next + "), [], " + first +
-                     ", Less(Add(carried1', 1), " + next + "), If(Not(Equal(If(Less(" + id + ", 0), Add(" +
-                     id + ", $height), " + id + "), $padding)), Concat(carried0', Reshape(carried1', -1)), "
-                     "carried0'), Add(carried1', 1))";
-  for (auto [mode, op] : reductions)
-    forms.push_back({mode, loopOf("If(Equal(Size(" + kept + "), 0), 0, " + op + "(Gather($rows, " + kept + "), 0))")});
+std::vector<Form> allForms() {
+  std::vector<Form> forms = countedLoops();
+  for (bool countsFirst : {false, true})
+    addSequenceLoops(forms, {countsFirst, ""});
   return forms;
 }
 
@@ -73,7 +98,6 @@ public:
   Tensor build() {
     Tensor offsets = tensorOf("offsets");
     require(offsets.rank() == 1);
-    Extent count = offsets.shape()[0] - 1;
     if (found.contains("rows"))
       findLookup();
     else
@@ -81,7 +105,7 @@ public:
     graph::Bags bags{tensorOf("table"), tensorOf("ids"), offsets, findWeights()};
     require(bags.ids.rank() == 1 && (!bags.weights || mode == BagMode::Sum));
     length = bags.ids.shape()[0];
-    node.builder.sizes.requireEqual(numberOf(found["count"]), count, "the offsets do not suit the number of bags");
+    node.builder.sizes.requireEqual(numberOf(found["count"]) + 1, offsets.shape()[0], "the offsets do not suit the number of bags");
     if (found.contains("starts"))
       require(found["starts"]->head == "1" || matches(terms.producerOf(found["starts"]), "Less(0, $count)", found));
     if (found.contains("last"))
@@ -190,18 +214,19 @@ private:
 };
 
 Tensors translateLoop(Node &node) {
-  static const std::vector<Form> counted = countedLoops(), sequences = sequenceLoops();
+  static const std::vector<Form> forms = allForms();
   node.attribute("body", AttributeProto::GRAPH);
   Terms terms(node.importer);
   const Term *loop = terms.ofLoop(node.proto);
-  for (const Form &form : llvm::concat<const Form>(counted, sequences)) {
+  for (const Form &form : forms) {
     Captures found;
     if (!matches(loop, form.pattern, found))
       continue;
     Tensor bags = BagLoop(node, terms, form.mode, found).build();
-    if (!found.contains("rows") || node.proto.output().empty())
+    if (!form.sequence)
       return {bags};
-    node.importer.sequences[node.proto.output(0)] = bags;
+    if (*form.sequence < node.proto.output_size())
+      node.importer.sequences[node.proto.output(*form.sequence)] = bags;
     return {};
   }
   fail("the only loops that Sluice reads are those of an exported EmbeddingBag");

@@ -64,7 +64,11 @@ Tensor translateGather(Node &node) {
   }
   data = moveAxes(data, axis, 0);
   ArrayRef<Extent> row = ArrayRef(data.shape()).drop_front();
+  // An error about a bad id should name the model's tensor.
+  Location own = node.b.getLoc();
+  node.b.setLoc(NameLoc::get(node.b.getStringAttr(graph::toGraphName(node.proto.input(1))), own));
   ids = apply(ids, [&](Scalars id) { return fromFront(id[0], node.builder, height); });
+  node.b.setLoc(own);
   Tensor rows = node.builder.add<EmbeddingOp>({reshape(data, {height, product(row)}), ids})[0];
   return moveAxes(reshape(rows, replaced(data.shape(), 0, ids.shape())),
                   llvm::to_vector(llvm::seq(ids.rank())), axis);

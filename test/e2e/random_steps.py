@@ -251,6 +251,24 @@ def vector_norm(graph, name, x):
 
 
 @arithmetic
+def mean(graph, name, x):
+    if (axes := [axis for axis in range(x.ndim) if graph.chance(2)]) and x.size:
+        keepdim = graph.chance(2)
+        own = settings(axes=f"array<i64: {str(axes)[1:-1]}>", keepdim=keepdim)
+        y = wide(x).mean(tuple(axes), keepdims=keepdim)
+        graph.emit(f"sluice.reduce mean %{name} {own} : {graph.type(x)} -> {{}}", y, 4 * largest(x))
+
+
+@arithmetic
+def softmax_along_any_axis(graph, name, x):
+    if x.ndim and x.size:
+        axis = graph.between(0, x.ndim - 1)
+        powers = np.exp(wide(x) - wide(x).max(axis, keepdims=True))
+        y = powers / powers.sum(axis, keepdims=True)
+        graph.emit(f"sluice.softmax %{name} {settings(axis=axis)} : {{}}", y, scale=8)
+
+
+@arithmetic
 def normalize(graph, name, x):
     if x.ndim:
         axis = graph.between(0, x.ndim - 1)

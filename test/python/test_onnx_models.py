@@ -260,3 +260,43 @@ def test_a_conversion_keeps_the_models_external_data(tmp_path):
     onnx.save(without_the_product(), tmp_path / "model.onnx", size_threshold=100, **external)
     with pytest.raises(sluice.Error, match="is an input"):
         sluice.onnx.convert(tmp_path / "model.onnx", tmp_path)
+
+
+def test_a_shape_never_hides_a_broadcast(tmp_path):
+    model = parse("(float[n] a, float[m] b) => (int64[1] y) { c = Add(a, b) y = Shape(c) }")
+    assert sluice.onnx.prepare(model).run([real(1), real(3)])[0] == [3]
+    function = sluice.compile(sluice.onnx.convert(model, tmp_path)[0])
+    assert function(real(3), real(3)) == [3]
+    with pytest.raises(sluice.Error, match="only a fixed 1 is broadcast"):
+        function(real(1), real(3))
+
+
+def test_a_prepared_model_keeps_its_weights(tmp_path):
+    def save(weight):
+        (tmp_path / "data").unlink(missing_ok=True)
+        model = parse("(float[n] x) => (float[n] y) { y = Mul(x, w) }", w=weight)
+        onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, location="data", size_threshold=0)
+
+    save(C)
+    prepared = sluice.onnx.prepare(tmp_path / "m.onnx")
+    save(C + 1)
+    assert_agree(prepared.run([C]), [C * C])
+
+
+def test_an_input_with_an_initializer_may_be_fed():
+    model = parse("""(float[4] x, float w, int64[2] shape) => (float[] y)
+        <float w = {2}, int64[2] shape = {2, 2}> { z = Mul(x, w) y = Reshape(z, shape) }""")
+    prepared = sluice.onnx.prepare(model)
+    assert_agree(prepared.run([C]), [2 * C.reshape(2, 2)])
+    assert_agree(prepared.run({"x": C, "w": np.float32(5)}), [5 * C.reshape(2, 2)])
+    assert_agree(prepared.run({"x": C, "shape": np.array([1, 4])}), [2 * C[None]])
+
+
+def test_a_branch_on_a_fixed_extent():
+    model = parse("""(float[n, m] x) => (float[] y) <int64[1] one = {1}> {
+        shape = Shape<start = 1>(x)
+        narrow = Equal(shape, one)
+        y = If<then_branch = a () => (float[] p) { p = Squeeze(x, one) },
+               else_branch = b () => (float[] q) { q = Neg(x) }>(narrow) }""")
+    prepared = sluice.onnx.prepare(model)
+    assert_agree([prepared.run([x])[0] for x in (real(3, 1), real(3, 2))], [real(3, 1)[:, 0], -real(3, 2)])

@@ -28,7 +28,10 @@ def find_cases():
             continue
         nodes = case.model.graph.node
         if all(node.op_type in sluice.onnx.SUPPORTED_OPS and not node.domain for node in nodes):
-            yield pytest.param(case, id=case.name)
+            yield case
+
+
+CASES = list(find_cases())
 
 
 def is_refused(case):
@@ -39,7 +42,7 @@ def is_refused(case):
     return is_random or not types <= TYPES
 
 
-@pytest.mark.parametrize("case", list(find_cases()))
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_node(case):
     for inputs, outputs in case.data_sets:
         inputs = [to_array(each) for each in inputs]

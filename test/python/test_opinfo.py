@@ -1,4 +1,10 @@
-"""PyTorch's own operator samples, read from the installed package, through `sluice.torch`."""
+"""PyTorch's own operator samples, read from the installed package, through `sluice.torch`.
+
+The backend gets a few of each op's, or as many as `SLUICE_OP_SAMPLES` says.
+"""
+
+import os
+import random
 
 import pytest
 
@@ -9,6 +15,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 import sluice.torch as st
 from sluice import Error
+from sluice.torch._partition import Partition
 
 pytestmark = pytest.mark.full
 
@@ -98,3 +105,43 @@ def test_error_inputs(name):
         except (Error, TypeError):
             pass
     assert not accepted, "\n".join(accepted)
+
+
+THROUGH_THE_BACKEND = [
+    *(name for name in OPS if name != "linalg.matrix_rank"),
+    *"""abs add amax amin bitwise_and bitwise_not cat clamp clamp_max clamp_min clone constant_pad_nd
+    cos div eq erf exp expand expand_as flatten full_like ge log log1p logical_and logical_not lt
+    masked_fill maximum mean minimum mul neg ones_like permute pow prod reciprocal reshape rsqrt rsub
+    sigmoid sin softmax sqrt square squeeze sub sum tanh transpose unflatten unsqueeze view where
+    zeros_like nn.functional.gelu nn.functional.leaky_relu nn.functional.relu nn.functional.silu
+    nn.functional.softmin""".split(),
+]
+SAMPLES_OF_EACH = int(os.environ.get("SLUICE_OP_SAMPLES", 4))
+
+
+@pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
+@pytest.mark.parametrize("name", THROUGH_THE_BACKEND)
+def test_samples_through_the_backend(name, dynamic, monkeypatch):
+    """It takes all that it can, and leaves the rest to PyTorch."""
+    monkeypatch.setattr(Partition, "_find_slowness", lambda *_: None)
+    faults, reports, infos = [], [], infos_of(name)
+    for info in infos:
+        dtype = torch.float64 if torch.float64 in info.supported_dtypes("cpu") else torch.int64
+        has_gradients = info.supports_autograd and dtype.is_floating_point
+        samples = list(info.sample_inputs("cpu", dtype, requires_grad=has_gradients))
+        for sample in random.Random(dynamic).sample(samples, min(len(samples), SAMPLES_OF_EACH)):
+            torch.compiler.reset()
+
+            # The second op gives the first something to fuse with.
+            def function(*args, op=info.op, **kwargs):
+                return op(*args, **kwargs).clone().clone()
+
+            options = {"report": reports.append}
+            compiled = torch.compile(function, backend=st.backend, dynamic=dynamic, options=options)
+            try:
+                assert_close(outcome(compiled, sample), outcome(function, sample), equal_nan=True)
+            except (AssertionError, RuntimeError) as error:
+                faults.append(f"{sample.summary()[:400]}\n  {str(error)[:300]}")
+    assert not faults, "\n".join(faults)
+    taken = [op for report in reports for region in report.taken for op in region.ops]
+    assert taken and (name == "clone" or set(taken) != {"clone"})

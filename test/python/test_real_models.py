@@ -1,5 +1,7 @@
 """Pretrained models, from Hugging Face."""
 
+import subprocess
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
 import sluice.torch
+from sluice._commands import TOOLS
 
 pytestmark = pytest.mark.full
 TEXTS = ["A sluice is a channel for water, with a gate at its head.", "It fuses ops.", "Good day"]
@@ -35,18 +38,17 @@ def test_outputs_and_gradients_through_the_backend(name, norms):
         assert sum("layer_norm" in region.ops for region in report.taken) == norms
 
 
-def test_the_embedding_layer_of_an_exported_model(tmp_path):
-    onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+def test_an_exported_model_compiles_whole(tmp_path):
+    runtime = pytest.importorskip("onnxruntime")
     from huggingface_hub import hf_hub_download
     from safetensors.numpy import load_file
 
-    model = onnx.load(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-    end = next(node.input[0] for node in model.graph.node if node.op_type == "MatMul")
-    graph, weights = sluice.onnx.convert(model, tmp_path, outputs=[end])
-    ids = np.arange(24).reshape(2, 12) * 1000
-    inputs = {"input_ids": ids, "token_type_ids": ids // 1000 % 2}
-    model.graph.output.append(onnx.helper.make_empty_tensor_value_info(end))
-    session = runtime.InferenceSession(model.SerializeToString())
-    (expected,) = session.run([end], inputs | {"attention_mask": np.ones_like(ids)})
-    found = sluice.compile(graph)(**inputs, **load_file(weights))
-    np.testing.assert_allclose(found, expected, atol=1e-5)
+    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    subprocess.run([TOOLS / "sluice", "compile", path, "-o", tmp_path], check=True)
+    library, session = sluice.load(tmp_path / "libmodel.so"), runtime.InferenceSession(path)
+    weights = load_file(tmp_path / "model.weights.safetensors")
+    tokenizer = transformers.AutoTokenizer.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
+    for texts in ([""], TEXTS[:1], TEXTS, [TEXTS[0] * 7, *TEXTS] * 2):
+        inputs = dict(tokenizer(texts, padding=True, return_tensors="np"))
+        (expected,) = session.run(None, inputs)
+        np.testing.assert_allclose(library(**inputs, **weights), expected, rtol=0, atol=1e-4)

@@ -8,9 +8,11 @@ torch = pytest.importorskip("torch")
 
 from torch import nn
 from torch.testing import assert_close
+from torch.utils._pytree import tree_leaves
 
 import sluice.torch as st
 from cases import (
+    convert,
     CASE_NAMES,
     CASES,
     IDS,
@@ -166,3 +168,33 @@ def test_bad_input_is_an_error_with_gradients_too():
         (grad + table).sum().backward()
     with pytest.raises(Error, match="no forward-mode"):
         torch.func.jvp(st.tril, (TABLE,), (TABLE,))
+
+
+@every_case
+def test_fakes_have_the_compilers_shapes(name, args, kwargs):
+    def layout(results):
+        return [(each.shape, each.dtype) for each in tree_leaves(results)]
+
+    on_meta = convert(lambda x: x.to("meta"), args, kwargs)
+    function = getattr(st, name)
+    assert layout(function(*on_meta[0], **on_meta[1])) == layout(function(*args, **kwargs))
+
+
+def test_results_have_pytorchs_own_memory():
+    assert_close(st.tril(X).resize_(2, *X.shape)[0], X.tril())
+
+
+def test_a_pending_sign_and_zeros_without_memory():
+    assert_close(st.tril(torch._neg_view(X)), -X.tril())
+    x = X.clone().requires_grad_()
+    (st.layer_norm(x, 9).sgn() * x).sum().backward()
+    assert_close(x.grad, nn.functional.layer_norm(X, (9,)).sgn())
+
+
+def test_a_maximum_under_max_norm_may_be_taken_twice():
+    def gradient(kind):
+        bag = kind.from_pretrained(TABLE.clone(), freeze=False, max_norm=1.0, mode="max")
+        (bag(IDS[None, :3]) * bag(IDS[None, 2:])).sum().backward()
+        return bag.weight.grad
+
+    assert_close(gradient(st.EmbeddingBag), gradient(nn.EmbeddingBag))

@@ -11,6 +11,7 @@ torch = pytest.importorskip("torch")
 import torch.nn.functional as F
 from torch import nn
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 import sluice
 import sluice.torch as st
@@ -129,7 +130,7 @@ def test_it_fuses_around_what_it_leaves_and_says_why():
     assert taken == ["mul layer_norm"]
     assert left["linear"] == "Sluice has no such op"
     assert left["relu"] == "there is nothing to fuse it with"
-    assert left["log"] == "PyTorch is faster at log in float64"
+    assert left["log"] == "PyTorch is faster at log in f64"
     with pytest.raises(Error, match=r"left to PyTorch: linear \(Sluice has no such op\); flip"):
         check(block, X, TABLE, strict=True)
     with pytest.raises(Error, match="no option 'strikt'"):
@@ -281,3 +282,92 @@ def test_a_saved_region_compiles_with_the_command(tmp_path):
     subprocess.run(command, check=True)
     assert "region_backward" in sluice.load(tmp_path / f"lib{path.stem}.so")
     assert "1 x embedding, mul, add, layer_norm" in str(st.explain(function, *inputs))
+
+
+def test_a_whole_training_step_compiles():
+    def losses(wrap):
+        torch.manual_seed(0)
+        model = nn.Sequential(st.Embedding(7, 8), nn.LayerNorm(8), nn.GELU(), nn.Linear(8, 2))
+        tables = st.EmbeddingBagCollection([st.TableConfig("a", 7, 2)], lr=0.5)
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+
+        def step(ids):
+            optimizer.zero_grad()
+            loss = model(ids).square().mean() + tables(ids, torch.tensor([0, 6])).sum()
+            loss.backward()
+            optimizer.step()
+            return loss.detach()
+
+        return [wrap(step)(IDS) for _ in range(3)]
+
+    assert_close(losses(partial(torch.compile, backend=st.backend)), losses(lambda step: step))
+
+
+def test_a_checkpoint_may_compute_again_with_another_graph():
+    def gradient(function):
+        x = real(2, 2).requires_grad_()
+        inputs = x, torch.ones(20_000, 2, requires_grad=True)
+        sum(checkpoint(function, each, use_reentrant=False).sum() for each in inputs).backward()
+        return x.grad
+
+    curve = lambda x: (x * 2).tanh() * 3  # noqa: E731
+    assert_close(gradient(torch.compile(curve, backend=st.backend)), gradient(curve))
+
+
+WRITES = {"in place": lambda x: x.detach().add_(1), "through data": lambda x: x.data.add_(1)}
+READERS = {
+    "a table": lambda x, t: (x[:6, 0] - F.embedding(IDS % 3, t)).pow(2),
+    "a sum": lambda x, t: F.layer_norm(x + t[0], (8,)),
+    "a view": lambda x, t: (t.view(-1)[:8] * 2 + x).tanh(),
+    "its own result": lambda x, t: x.exp() * 2,
+    "a maximum": lambda x, t: F.embedding_bag(IDS[None], t, mode="max") * 2,
+    "sluice's lookup": lambda x, t: st.embedding(IDS, t) * 2,
+}
+
+
+@pytest.mark.parametrize("write", WRITES)
+@pytest.mark.parametrize("name", READERS)
+def test_an_input_may_change_wherever_eager_mode_allows(name, write):
+    def gradients(function):
+        leaves = [real(6, 1, 8).requires_grad_(), real(7, 8).requires_grad_()]
+        y = function(*leaves)
+        for each in leaves:
+            WRITES[write](each)
+        return torch.autograd.grad(y, leaves, real(*y.shape), allow_unused=True)
+
+    compiled = torch.compile(READERS[name], backend=st.backend)
+    assert_close(gradients(compiled), gradients(READERS[name]))
+
+
+SPECIAL = torch.tensor([torch.nan, torch.inf, -torch.inf, 0, -1.5, 0.5, 2])
+CURVES = {
+    **{name: getattr(torch, name) for name in "abs cos erf exp log log1p neg reciprocal".split()},
+    **{name: getattr(torch, name) for name in "relu rsqrt sigmoid sin sqrt square tanh".split()},
+    **{name: getattr(F, name) for name in ("gelu", "leaky_relu", "silu")},
+    "gelu by tanh": partial(F.gelu, approximate="tanh"),
+    "clamp": partial(torch.clamp, min=-1.5, max=1),
+    "maximum": lambda x: torch.maximum(x, x.new_zeros(7)),
+    "minimum": lambda x: torch.minimum(x.new_full((7,), torch.nan), x),
+    "cube": lambda x: x**3,
+    "root": lambda x: x**0.5,
+}
+
+
+@pytest.mark.parametrize("name", CURVES)
+def test_gradients_at_nan_and_at_kinks_are_eager_modes(name):
+    def gradients(function):
+        x = SPECIAL.clone().requires_grad_()
+        y = function(x)
+        # At an infinity the two may take other limits.
+        grads = [torch.autograd.grad(y, x, torch.full((7,), g), True)[0] for g in (0.0, 1.0)]
+        return [each[~SPECIAL.isinf()] for each in (y, *grads)]
+
+    curve = CURVES[name]
+    compiled = torch.compile(lambda x: curve(x), backend=st.backend, options={"strict": True})
+    assert_close(gradients(compiled), gradients(curve), equal_nan=True)
+
+
+def test_a_library_may_be_called_within_a_compiled_function():
+    library = sluice.compile("examples/tril.mlir")
+    square = X[0, :, :4].contiguous()
+    assert_close(torch.compile(lambda x: library(x * 2) + 1, backend="eager")(square), (2 * square).tril() + 1)

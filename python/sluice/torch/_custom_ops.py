@@ -33,6 +33,8 @@ _SCHEMA_TYPES = {
 def _declare(parameter: inspect.Parameter) -> str:
     written = str(parameter.annotation)
     kind = _SCHEMA_TYPES[written.removesuffix(" | None")] + "?" * written.endswith(" | None")
+    # PyTorch makes a list of one integer only if that is not both symbolic and optional.
+    kind = kind.replace("SymInt[1]?", "int[1]?")
     kind += "[]" * (parameter.kind == parameter.VAR_POSITIONAL)
     default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
     return f"{kind} {parameter.name}{default}"

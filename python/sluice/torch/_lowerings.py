@@ -294,6 +294,7 @@ def _filled(wanted: Wanted, number: Any) -> Value:
 
 _lowers("scalar_tensor", FACTORIES)(lambda wanted, number, *_: _filled(wanted, number))
 _lowers("full full_like", FACTORIES)(lambda wanted, like, number, *_: _filled(wanted, number))
+_lowers("new_full", FACTORIES)(lambda wanted, like, size, number, *_: _filled(wanted, number))
 _lowers("ones ones_like new_ones", FACTORIES)(lambda wanted, *_: _filled(wanted, 1))
 _lowers("zeros zeros_like new_zeros", FACTORIES)(lambda wanted, *_: _filled(wanted, 0))
 

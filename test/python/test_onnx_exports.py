@@ -1,0 +1,191 @@
+"""What PyTorch's two exporters write for bags, rankers and encoders, against the modules themselves."""
+
+import io
+import subprocess
+
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch")
+onnx = pytest.importorskip("onnx")
+pytest.importorskip("onnxscript")
+
+from torch import nn
+
+import sluice.onnx
+from sluice._commands import TOOLS
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+every_exporter = pytest.mark.parametrize("dynamo", [False, True], ids=["script", "export"])
+
+
+def export(module, example, dynamo, open_axes=(0,), **options):
+    module, names = module.eval(), [f"x{number}" for number in range(len(example))]
+    axes = [[axis for axis in open_axes if axis < x.dim()] for x in example]
+    if dynamo:
+        shapes = [dict.fromkeys(each, torch.export.Dim.DYNAMIC) for each in axes]
+        found = torch.onnx.export(module, example, dynamic_shapes=shapes, verbose=False, **options)
+        return found.model_proto
+    shapes = {x: {axis: f"{x}_{axis}" for axis in each} for x, each in zip(names, axes, strict=True)}
+    file = io.BytesIO()
+    torch.onnx.export(
+        module, example, file, dynamo=False, input_names=names, dynamic_axes=shapes, **options
+    )
+    return onnx.load_from_string(file.getvalue())
+
+
+def converted(model, folder):
+    """The graph's text, and a function that has one library for all sizes."""
+    graph, weights = sluice.onnx.convert(model, folder)
+    library = sluice.compile(graph)
+    stored = pytest.importorskip("safetensors.numpy").load_file(weights)
+    return graph.read_text(), lambda *inputs: library(*(x.numpy() for x in inputs), **stored)
+
+
+def assert_agree(function, module, *inputs):
+    with torch.no_grad():
+        np.testing.assert_allclose(function(*inputs), module(*inputs), 1e-4, 1e-5, strict=True)
+
+
+class Bag(nn.Module):
+    def __init__(self, mode, **settings):
+        super().__init__()
+        self.bag = nn.EmbeddingBag(10, 4, mode=mode, **settings)
+
+    def forward(self, ids, offsets=None, weights=None):
+        return self.bag(ids, offsets, weights)
+
+
+def bag_inputs(form, lengths):
+    count = sum(lengths)
+    ids, offsets = torch.arange(count) * 3 % 10, torch.tensor([0, *lengths]).cumsum(0)
+    if form == "matrix":
+        return (torch.arange(3 * len(lengths)).view(-1, 3) * 7 % 10,)
+    weights = [torch.linspace(-1, 2, count)] if form == "weighted" else []
+    return ids, offsets if form == "last" else offsets[:-1], *weights
+
+
+BAGS = [(mode, form) for mode in ("sum", "mean", "max") for form in ("ragged", "last", "matrix")]
+BAGS = [(*bag, dynamo) for bag in (*BAGS, ("sum", "weighted")) for dynamo in (False, True)]
+# The TorchScript exporter refuses a padding row.
+BAGS.append(("mean", "padded", True))
+
+
+@pytest.mark.parametrize("is_open", [True, pytest.param(False, marks=pytest.mark.full)])
+@pytest.mark.parametrize(("mode", "form", "dynamo"), BAGS)
+def test_an_embedding_bag_becomes_ours(tmp_path, mode, form, is_open, dynamo):
+    module = Bag(mode, include_last_offset=form == "last", padding_idx=3 if form == "padded" else None)
+    model = export(module, bag_inputs(form, [2, 1, 4]), dynamo, (0,) if is_open else ())
+    text, function = converted(model, tmp_path)
+    assert text.count(f"sluice.embedding_bag {mode}") == 1 and "sluice.embedding " not in text
+    assert (" weights " in text) == (form == "weighted")
+    assert "offsets %" not in text or form != "matrix" or not is_open
+    for lengths in ([3, 0, 4], [1], [0, 5, 1, 1, 0]) if is_open else ([3, 0, 4],):
+        assert_agree(function, module, *bag_inputs(form, lengths))
+
+
+@every_exporter
+def test_a_loop_that_is_nearly_a_bag_is_refused(dynamo):
+    def nodes_of(graph):
+        for node in graph.node:
+            yield node
+            yield from (x for each in node.attribute for x in nodes_of(each.g))
+
+    model = export(Bag("sum"), bag_inputs("ragged", [2, 1, 4]), dynamo)
+    next(x for x in nodes_of(model.graph) if x.op_type == "ReduceSum").op_type = "ReduceProd"
+    with pytest.raises(sluice.Error, match="Loop '.*': the only loops"):
+        sluice.onnx.prepare(model)
+
+
+class Ranker(nn.Module):
+    """DLRM: dense features and bags, the products of all their pairs, and layers on top."""
+
+    def __init__(self):
+        super().__init__()
+        self.bottom = nn.Sequential(nn.Linear(5, 16), nn.BatchNorm1d(16), nn.ReLU(), nn.Linear(16, 8))
+        self.bags = nn.ModuleList(nn.EmbeddingBag(20, 8, mode="sum") for _ in range(3))
+        self.top = nn.Sequential(nn.Linear(14, 16), nn.ReLU(), nn.Linear(16, 1))
+        self.register_buffer("pairs", torch.triu_indices(4, 4, 1))
+
+    def forward(self, dense, ids):
+        own = self.bottom(dense)
+        vectors = torch.stack([own, *(bag(ids[:, k]) for k, bag in enumerate(self.bags))], 1)
+        dots = torch.bmm(vectors, vectors.transpose(1, 2))[:, self.pairs[0], self.pairs[1]]
+        return self.top(torch.cat([own, dots], 1)).squeeze(1).sigmoid()
+
+
+@every_exporter
+def test_a_ranker(tmp_path, dynamo):
+    def batch(size):
+        return torch.randn(size, 5), torch.randint(20, (size, 3, 2))
+
+    torch.manual_seed(0)
+    module = Ranker()
+    text, function = converted(export(module, batch(4), dynamo), tmp_path)
+    assert text.count("sluice.embedding_bag") == 3
+    for size in (1, 7):
+        assert_agree(function, module, *batch(size))
+
+
+class Encoder(nn.Module):
+    """With the masked mean and the norm of a sentence embedding."""
+
+    def __init__(self, family, attention):
+        super().__init__()
+        transformers = pytest.importorskip("transformers")
+        sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+        config = transformers.AutoConfig.for_model(family, vocab_size=50, intermediate_size=48, **sizes)
+        self.model = transformers.AutoModel.from_config(config, attn_implementation=attention)
+
+    def forward(self, ids, mask):
+        states = self.model(input_ids=ids, attention_mask=mask).last_hidden_state
+        mean = (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
+        return nn.functional.normalize(mean + states[:, 0])
+
+
+def sentences(count, length):
+    mask = torch.arange(length) < torch.arange(length, length - count, -1).clamp(min=1)[:, None]
+    return torch.randint(3, 50, (count, length)), mask.long()
+
+
+OTHERS = [("bert", "eager"), ("roberta", "sdpa"), ("distilbert", "sdpa"), ("mpnet", "eager")]
+OTHERS += [("albert", "sdpa"), ("electra", "sdpa"), ("xlm-roberta", "eager")]
+
+
+@every_exporter
+@pytest.mark.parametrize(
+    ("family", "attention"), [("bert", "sdpa"), *(pytest.param(*x, marks=pytest.mark.full) for x in OTHERS)]
+)
+def test_an_encoder(tmp_path, family, attention, dynamo):
+    torch.manual_seed(0)
+    module = Encoder(family, attention)
+    _, function = converted(export(module, sentences(2, 5), dynamo, (0, 1)), tmp_path)
+    for size in ((1, 1), (3, 9), (1, 20)):
+        assert_agree(function, module, *sentences(*size))
+
+
+def test_the_commands_take_a_model(tmp_path):
+    def command(*arguments):
+        done = subprocess.run([TOOLS / "sluice", *arguments], cwd=tmp_path, capture_output=True, text=True)
+        return done.stdout + done.stderr
+
+    module, inputs = Ranker(), (torch.randn(4, 5), torch.randint(20, (4, 3, 2)))
+    model = export(module, inputs, dynamo=False)
+    onnx.save(model, tmp_path / "ranker.onnx", save_as_external_data=True, size_threshold=0, location="w")
+    np.savez(tmp_path / "batch.npz", x0=inputs[0], x1=inputs[1])
+    assert "input   x1" in command("check", "ranker.onnx")
+    assert "tensor<4x5xf32>" in command("check", "ranker.onnx", "--shape", "x0=4x?")
+    assert "median" in command("bench", "ranker.onnx", "--input", "batch.npz", "--seconds", "0.01")
+    command("run", "ranker.onnx", "--input", "batch.npz", "--output", "y.npy")
+    assert_agree(lambda *_: np.load(tmp_path / "y.npy"), module, *inputs)
+    assert "is an input" in command("run", "ranker.onnx", "--input", "batch.npz", "--output", "w")
+
+    for _ in range(2):
+        assert command("compile", "ranker.onnx", "-o", "out").endswith("ranker.weights.safetensors\n")
+    weights = tmp_path / "out/ranker.weights.safetensors"
+    command("run", "out/libranker.so", "--input", "batch.npz", "--input", weights, "--output", "z.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "z.npy"), np.load(tmp_path / "y.npy"))
+    tuned = weights.read_bytes()[:-4] + bytes(4)
+    weights.write_bytes(tuned)
+    assert "Sluice did not write it" in command("compile", "ranker.onnx", "-o", "out")
+    assert weights.read_bytes() == tuned
