@@ -61,7 +61,8 @@ std::vector<std::string> compileToDirectory(const Graph &graph, const std::strin
   return compileToDirectory(graph, std::nullopt, directory, options);
 }
 
-std::vector<std::string> compileToDirectory(const Graph &graph, const std::optional<Weights> &weights,
+std::vector<std::string> compileToDirectory(const Graph &graph,
+                                            const std::optional<Weights> &weights,
                                             const std::string &directory,
                                             const CompileOptions &options) {
   if (is_contained({".a", ".h", ".o", ".so"}, sys::path::extension(directory)) &&

@@ -7,7 +7,8 @@
 namespace sluice {
 
 /// With `weights`, it also writes `NAME.weights.safetensors`.
-std::vector<std::string> compileToDirectory(const Graph &graph, const std::optional<Weights> &weights,
+std::vector<std::string> compileToDirectory(const Graph &graph,
+                                            const std::optional<Weights> &weights,
                                             const std::string &directory,
                                             const CompileOptions &options);
 

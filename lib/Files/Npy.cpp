@@ -156,7 +156,8 @@ Tensor readNpy(const MappedFile &file) {
 
 std::string npyHeader(const Tensor &tensor) {
   std::string text = (tensor.dtype.bits == 8 ? "{'descr': '|" : "{'descr': '<") +
-                     std::string(namesOf(tensor.dtype).numpy) + "', 'fortran_order': False, 'shape': (";
+                     std::string(namesOf(tensor.dtype).numpy) +
+                     "', 'fortran_order': False, 'shape': (";
   for (int64_t extent : tensor.shape)
     text += std::to_string(extent) + ", ";
   text += "), }";

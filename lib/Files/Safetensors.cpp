@@ -44,7 +44,7 @@ std::string Safetensors::header(std::vector<Planned> &tensors,
 }
 
 std::string Safetensors::header(std::vector<NamedTensor> &tensors,
- std::map<std::string, std::string> metadata) {
+                                std::map<std::string, std::string> metadata) {
   std::ranges::sort(tensors, {}, [](const NamedTensor &each) {
     return rankInFile(each.name, each.tensor.byteSize());
   });

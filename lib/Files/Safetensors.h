@@ -23,7 +23,7 @@ public:
   static std::string header(std::vector<Planned> &tensors,
                             const std::map<std::string, std::string> &metadata);
   static std::string header(std::vector<NamedTensor> &tensors,
- std::map<std::string, std::string> metadata = {});
+                            std::map<std::string, std::string> metadata = {});
 
 private:
   SafetensorsIndex index;

@@ -9,8 +9,8 @@ Tensor embeddingBag(Bags bags, ArrayRef<NamedAttribute> attributes) {
   auto &[table, ids, offsets, weights] = bags;
   if (offsets && offsets.evenStep() && !NamedAttrList(attributes).get("include_last_offset")) {
     Shape matrix{offsets.shape()[0], *offsets.evenStep()};
-    if (Shape flat{product(matrix)}; matrix[1].isCount() && ids.shape() == flat &&
-                                     (!weights || weights.shape() == flat)) {
+    if (Shape flat{product(matrix)};
+        matrix[1].isCount() && ids.shape() == flat && (!weights || weights.shape() == flat)) {
       ids = reshape(ids, matrix);
       weights = weights ? reshape(weights, matrix) : weights;
       offsets = {};

@@ -110,7 +110,8 @@ func::FuncOp Builder::finish() {
 
 RankedTensorType Builder::typeOf(Type type, ArrayRef<Extent> shape) {
   if (shape.size() > SLUICE_MAX_RANK)
-    fail(llvm::formatv("a tensor has rank {0}, but the limit is {1}", shape.size(), SLUICE_MAX_RANK));
+    fail(llvm::formatv("a tensor has rank {0}, but the limit is {1}", shape.size(),
+                       SLUICE_MAX_RANK));
   int64_t count = 1;
   for (const Extent &each : shape) {
     int64_t extent = each.constant().value_or(1);

@@ -20,7 +20,8 @@ constexpr int64_t maxKnownElements = 1024;
 
 class Builder;
 
-/// A tensor of the graph. Copies share it. One whose elements are known gets IR only if an op needs it.
+/// A tensor of the graph. Copies share it. One whose elements are known gets IR only if an op needs
+/// it.
 class Tensor {
 public:
   Tensor() = default;

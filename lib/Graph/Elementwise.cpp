@@ -43,8 +43,8 @@ std::optional<std::vector<Element>> evaluate(ArrayRef<Tensor> operands, ArrayRef
   if (!isSmall(shape) || !llvm::all_of(operands, isConstant))
     return std::nullopt;
   Builder &builder = operands.front().builder();
-  auto all = llvm::map_to_vector(operands,
-                                 [&](const Tensor &each) { return broadcastElements(each, shape); });
+  auto all = llvm::map_to_vector(
+      operands, [&](const Tensor &each) { return broadcastElements(each, shape); });
   std::vector<Element> results;
   for (size_t place = 0; place < all.front().size(); ++place) {
     Block scratch;
@@ -124,7 +124,8 @@ Tensor generate(Builder &builder, Type type, ArrayRef<Extent> shape, ArrayRef<Re
     }
     inputs.push_back(withElements(outer, tensor.value(), withoutSign(element)));
     maps.push_back(mapOf(own, loops, b.getContext()));
-    terms.push_back(Scalar(b, body->addArgument(withoutSign(element), b.getLoc()), element).widened());
+    terms.push_back(
+        Scalar(b, body->addArgument(withoutSign(element), b.getLoc()), element).widened());
   }
   Scalar before(b, body->addArgument(stored, b.getLoc()), type), result = formula(b, terms);
   linalg::YieldOp::create(b, (summed > 0 ? before.widened() + result : result).to(type).value);
@@ -189,7 +190,9 @@ Tensor convert(const Tensor &tensor, Type type) {
   if (tensor.type() == type)
     return tensor;
   // An extent is taken to fit in i32.
-  auto holdsExtents = [](Type each) { return each.isSignlessInteger(32) || each.isSignlessInteger(64); };
+  auto holdsExtents = [](Type each) {
+    return each.isSignlessInteger(32) || each.isSignlessInteger(64);
+  };
   if (holdsExtents(type) && holdsExtents(tensor.type()) && tensor.elements() &&
       llvm::any_of(*tensor.elements(), isOpen))
     return tensor.builder().known(type, tensor.shape(), *tensor.elements());
@@ -232,13 +235,17 @@ Tensor arange(Builder &builder, Type type, const Extent &count, const Element &s
 Value emitElements(Builder &builder, Type type, ArrayRef<Extent> shape,
                    ArrayRef<Element> elements) {
   if (elements.size() <= 1)
-    return generate(builder, type, shape, {}, [&](Emitter &b, Scalars) {
-             return Scalar::of(b, builder.sizes, elements.empty() ? Element() : elements[0], type);
-           }).value();
+    return generate(builder, type, shape, {},
+                    [&](Emitter &b, Scalars) {
+                      return Scalar::of(b, builder.sizes,
+                                        elements.empty() ? Element() : elements[0], type);
+                    })
+        .value();
   Emitter &b = builder.b;
   RankedTensorType written = builder.typeOf(withoutSign(type), shape);
-  auto values = llvm::map_to_vector(
-      elements, [&](const Element &each) { return Scalar::of(b, builder.sizes, each, type).value; });
+  auto values = llvm::map_to_vector(elements, [&](const Element &each) {
+    return Scalar::of(b, builder.sizes, each, type).value;
+  });
   return withElements(b, b.createOrFold<tensor::FromElementsOp>(written, values), type);
 }
 

@@ -67,9 +67,12 @@ llvm::StringMap<Entry> makeTable() {
   using E = ArrayRef<Extent>;
   using Found = std::optional<Extent>;
   llvm::StringMap<Entry> table = {
-      {"add", {2, [](X x) { return x[0] + x[1]; }, false, [](E x) -> Found { return x[0] + x[1]; }}},
-      {"sub", {2, [](X x) { return x[0] - x[1]; }, false, [](E x) -> Found { return x[0] - x[1]; }}},
-      {"mul", {2, [](X x) { return x[0] * x[1]; }, false, [](E x) -> Found { return x[0] * x[1]; }}},
+      {"add",
+       {2, [](X x) { return x[0] + x[1]; }, false, [](E x) -> Found { return x[0] + x[1]; }}},
+      {"sub",
+       {2, [](X x) { return x[0] - x[1]; }, false, [](E x) -> Found { return x[0] - x[1]; }}},
+      {"mul",
+       {2, [](X x) { return x[0] * x[1]; }, false, [](E x) -> Found { return x[0] * x[1]; }}},
       {"div",
        {2, [](X x) { return x[0] / x[1]; }, false,
         [](E x) -> Found { return divideTowardsZero(x[0], x[1]); }}},
@@ -115,9 +118,9 @@ llvm::StringMap<Entry> makeTable() {
       {"le", {2, [](X x) { return x[0] <= x[1]; }, true}},
       {"gt", {2, [](X x) { return x[0] > x[1]; }, true}},
       {"ge", {2, [](X x) { return x[0] >= x[1]; }, true}}};
-  for (StringRef name :
-       {"acos", "acosh", "asin", "asinh", "atan", "atanh", "ceil", "cos", "cosh", "erf", "exp",
-        "floor", "log", "log1p", "roundeven", "rsqrt", "sin", "sinh", "sqrt", "tan", "tanh"})
+  for (StringRef name : {"acos",      "acosh", "asin", "asinh", "atan",  "atanh", "ceil",
+                         "cos",       "cosh",  "erf",  "exp",   "floor", "log",   "log1p",
+                         "roundeven", "rsqrt", "sin",  "sinh",  "sqrt",  "tan",   "tanh"})
     table[name] = {1, [name](X x) { return x[0].call(name); }};
   return table;
 }
@@ -138,12 +141,13 @@ Tensor applyToExtents(OnExtents compute, ArrayRef<Tensor> operands, Type type) {
   }
   if (!isSmall(shape))
     return {};
-  auto all = llvm::map_to_vector(operands,
-                                 [&](const Tensor &each) { return broadcastElements(each, shape); });
+  auto all = llvm::map_to_vector(
+      operands, [&](const Tensor &each) { return broadcastElements(each, shape); });
   std::vector<Element> results;
   bool isAnyOpen = false;
   for (size_t place = 0; place < all.front().size(); ++place) {
-    auto terms = llvm::map_to_vector(all, [&](auto &each) { return std::get<Extent>(each[place]); });
+    auto terms =
+        llvm::map_to_vector(all, [&](auto &each) { return std::get<Extent>(each[place]); });
     std::optional<Extent> result = compute(terms);
     if (!result)
       return {};

@@ -137,7 +137,8 @@ Tensor reshape(const Tensor &tensor, ArrayRef<Extent> given) {
 }
 
 Tensor transpose(const Tensor &tensor, ArrayRef<int64_t> given) {
-  Axes order = llvm::map_to_vector(given, [&](int64_t axis) { return axisOf(axis, tensor.rank()); });
+  Axes order =
+      llvm::map_to_vector(given, [&](int64_t axis) { return axisOf(axis, tensor.rank()); });
   if (std::ssize(order) != tensor.rank() || !isPermutationVector(order))
     fail("expects each of the " + Twine(tensor.rank()) + " axes once");
   if (llvm::is_sorted(order))
@@ -151,8 +152,8 @@ Tensor transpose(const Tensor &tensor, ArrayRef<int64_t> given) {
 }
 
 Tensor moveAxes(const Tensor &tensor, ArrayRef<int64_t> axes, int64_t first) {
-  Axes order = llvm::filter_to_vector(llvm::seq(tensor.rank()),
-                                      [&](int64_t axis) { return !llvm::is_contained(axes, axis); });
+  Axes order = llvm::filter_to_vector(
+      llvm::seq(tensor.rank()), [&](int64_t axis) { return !llvm::is_contained(axes, axis); });
   order.insert(order.begin() + first, axes.begin(), axes.end());
   return transpose(tensor, order);
 }
@@ -199,7 +200,8 @@ Tensor concat(ArrayRef<Tensor> parts, int64_t axis) {
   }
   auto values = llvm::map_to_vector(parts, std::mem_fn(&Tensor::value));
   return builder.wrap(
-      tensor::ConcatOp::create(builder.b, builder.typeOf(first.type(), shape), axis, values), shape);
+      tensor::ConcatOp::create(builder.b, builder.typeOf(first.type(), shape), axis, values),
+      shape);
 }
 
 Tensor take(const Tensor &tensor, int64_t axis, const Extent &first, const Extent &count,
@@ -214,11 +216,13 @@ Tensor take(const Tensor &tensor, int64_t axis, const Extent &first, const Exten
   if (llvm::is_contained(counts, 0))
     return builder.full(tensor.type(), counts, Extent(0));
   for (const Extent &end : {first, first + (count - 1) * step})
-    if (!end.isOpen() && (!end.isCount() || *end.constant() >= extent.constant().value_or(sizeLimit)))
+    if (!end.isOpen() &&
+        (!end.isCount() || *end.constant() >= extent.constant().value_or(sizeLimit)))
       fail("the position " + Twine(*end.constant()) + " is outside axis " + Twine(axis) + " of " +
            shapeText(tensor.shape()));
   if (tensor.elements() && areFixed({first, count}))
-    return rearranged(tensor, counts, [&](Axes &at) { at[axis] = *first.constant() + at[axis] * step; });
+    return rearranged(tensor, counts,
+                      [&](Axes &at) { at[axis] = *first.constant() + at[axis] * step; });
   Sizes &sizes = builder.sizes;
   Value source = tensor.value();
   auto [offsets, lengths] = std::pair{sizes.mixed(firsts), sizes.mixed(counts)};
@@ -251,8 +255,8 @@ Tensor slice(const Tensor &tensor, int64_t axis, const Extent &start, const Exte
   if (step < 0)
     first = smaller(larger(first, 0), high);
   Extent span = step > 0 ? end - first : first - end;
-  return take(tensor, axis, first, larger(floorDivide(span + (std::abs(step) - 1), std::abs(step)), 0),
-              step);
+  return take(tensor, axis, first,
+              larger(floorDivide(span + (std::abs(step) - 1), std::abs(step)), 0), step);
 }
 
 Value onlyElement(const Tensor &tensor) {

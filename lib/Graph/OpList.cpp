@@ -33,9 +33,7 @@ public:
   bool isNull() const { return given.kind() == json::Value::Null; }
   StringRef text() const { return expected(given.getAsString(), "text"); }
   int64_t integer() const { return expected(given.getAsInteger(), "an integer"); }
-  Type type() const {
-    return isNull() ? nullptr : parseType(text(), builder.b.getContext());
-  }
+  Type type() const { return isNull() ? nullptr : parseType(text(), builder.b.getContext()); }
   Tensor tensor() const { return isNull() ? Tensor() : as<Tensor>("a tensor"); }
   Element element() const { return as<Element>("a number"); }
   Extent extent() const {
@@ -254,11 +252,16 @@ const llvm::StringMap<Kind> &kinds() {
 
       {"expect", {3, addExpectation}},
       {"reshape", {2, [](B &, X x) -> Items { return {reshape(x[0].tensor(), x[1].shape())}; }}},
-      {"broadcast", {2, [](B &, X x) -> Items { return {broadcastTo(x[0].tensor(), x[1].shape())}; }}},
+      {"broadcast",
+       {2, [](B &, X x) -> Items { return {broadcastTo(x[0].tensor(), x[1].shape())}; }}},
       {"transpose",
-       {2, [](B &, X x) -> Items { return {transpose(x[0].tensor(), x[1].each(&Argument::integer))}; }}},
+       {2,
+        [](B &, X x) -> Items {
+          return {transpose(x[0].tensor(), x[1].each(&Argument::integer))};
+        }}},
       {"concat",
-       {2, [](B &, X x) -> Items { return {concat(x[0].each(&Argument::tensor), x[1].integer())}; }}},
+       {2,
+        [](B &, X x) -> Items { return {concat(x[0].each(&Argument::tensor), x[1].integer())}; }}},
       {"reverse", {2, addReversal}},
 
       {"pad", {5, addPad}},

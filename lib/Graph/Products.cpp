@@ -33,8 +33,9 @@ Tensor contract(ArrayRef<Tensor> operands, ArrayRef<Axes> labels, ArrayRef<int64
   auto multiply = [](Emitter &, Scalars x) {
     return std::accumulate(x.begin() + 1, x.end(), x[0], std::multiplies());
   };
-  Tensor sums = generate(builder, widenedType(type), ArrayRef(lengths).take_front(resultLabels.size()),
-                         reads, multiply, std::ssize(loops) - std::ssize(resultLabels));
+  Tensor sums =
+      generate(builder, widenedType(type), ArrayRef(lengths).take_front(resultLabels.size()), reads,
+               multiply, std::ssize(loops) - std::ssize(resultLabels));
   return convert(sums, type);
 }
 
@@ -51,9 +52,10 @@ Tensor matmul(const Tensor &lhs, const Tensor &rhs) {
     labels.append({first, second});
     return labels;
   };
-  lhs.builder().sizes.requireEqual(
-      lhs.shape().back(), rhs.shape()[std::max<int64_t>(rhs.rank() - 2, 0)],
-      "the inner extents of " + shapeText(lhs.shape()) + " and " + shapeText(rhs.shape()) + " differ");
+  lhs.builder().sizes.requireEqual(lhs.shape().back(),
+                                   rhs.shape()[std::max<int64_t>(rhs.rank() - 2, 0)],
+                                   "the inner extents of " + shapeText(lhs.shape()) + " and " +
+                                       shapeText(rhs.shape()) + " differ");
   Axes result = llvm::to_vector(llvm::seq(batch));
   if (lhs.rank() > 1)
     result.push_back(row);

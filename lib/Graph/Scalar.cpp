@@ -46,8 +46,9 @@ Scalar compare(const Scalar &lhs, const Scalar &rhs, arith::CmpFPredicate ofFloa
                arith::CmpIPredicate ofSigned, arith::CmpIPredicate ofUnsigned) {
   auto [x, y] = asValues(lhs, rhs);
   Emitter &b = *x.b;
-  int64_t predicate = x.isFloat() ? static_cast<int64_t>(ofFloats)
-                                  : static_cast<int64_t>(isUnsigned(x.type) ? ofUnsigned : ofSigned);
+  int64_t predicate = x.isFloat()
+                          ? static_cast<int64_t>(ofFloats)
+                          : static_cast<int64_t>(isUnsigned(x.type) ? ofUnsigned : ofSigned);
   return emit(b, x.isFloat() ? "arith.cmpf" : "arith.cmpi", {x.value, y.value}, b.getI1Type(),
               {{"predicate", b.getI64IntegerAttr(predicate)}});
 }
@@ -55,7 +56,8 @@ Scalar compare(const Scalar &lhs, const Scalar &rhs, arith::CmpFPredicate ofFloa
 Scalar constant(Emitter &b, const Element &element, Type type) {
   const double *real = std::get_if<double>(&element);
   if (isa<FloatType>(type))
-    return {b, emitFloat(b, type, real ? *real : double(*std::get<Extent>(element).constant())), type};
+    return {b, emitFloat(b, type, real ? *real : double(*std::get<Extent>(element).constant())),
+            type};
   if (real && !type.isInteger(1) && !(std::abs(*real) < 0x1p63))
     fail(llvm::formatv("{0} does not fit in {1}", llvm::format("%g", *real), type));
   int64_t integer = real ? type.isInteger(1) ? *real != 0 : static_cast<int64_t>(*real)
@@ -86,7 +88,8 @@ std::optional<Element> Scalar::element() const {
   if (FloatAttr real; matchPattern(value, m_Constant(&real)))
     return real.getValueAsDouble();
   if (APInt bits; matchPattern(value, m_ConstantInt(&bits)))
-    return Extent(isUnsigned(type) ? static_cast<int64_t>(bits.getZExtValue()) : bits.getSExtValue());
+    return Extent(isUnsigned(type) ? static_cast<int64_t>(bits.getZExtValue())
+                                   : bits.getSExtValue());
   return std::nullopt;
 }
 
@@ -158,7 +161,8 @@ Scalar operator-(const Scalar &x) {
 }
 Scalar operator~(const Scalar &x) { return x ^ -1; }
 Scalar abs(const Scalar &x) {
-  return isUnsigned(x.type) ? x : emit(*x.b, x.isFloat() ? "math.absf" : "math.absi", x.value, x.type);
+  return isUnsigned(x.type) ? x
+                            : emit(*x.b, x.isFloat() ? "math.absf" : "math.absi", x.value, x.type);
 }
 
 using FloatTest = arith::CmpFPredicate;
@@ -179,7 +183,8 @@ Scalar notEqual(const Scalar &lhs, const Scalar &rhs) {
 
 Scalar select(const Scalar &condition, const Scalar &ifTrue, const Scalar &ifFalse) {
   auto [x, y] = asValues(ifTrue, ifFalse);
-  return emit(*x.b, "arith.select", {condition.to(x.b->getI1Type()).value, x.value, y.value}, x.type);
+  return emit(*x.b, "arith.select", {condition.to(x.b->getI1Type()).value, x.value, y.value},
+              x.type);
 }
 
 } // namespace sluice::graph

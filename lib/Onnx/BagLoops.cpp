@@ -28,7 +28,8 @@ std::vector<Form> countedLoops() {
   for (auto [mode, op] : reductions)
     for (const std::string &terms : {rows, weighted})
       for (std::string goesOn : {"1", "Cast<to=9>(1)"})
-        forms.push_back({mode, "Loop($count, 1, " + goesOn + ", " + op + "<keepdims=0>(" + terms + ", 0))"});
+        forms.push_back(
+            {mode, "Loop($count, 1, " + goesOn + ", " + op + "<keepdims=0>(" + terms + ", 0))"});
   return forms;
 }
 
@@ -43,16 +44,19 @@ struct WhileLoop {
   std::string pattern(const std::string &starts, const std::string &first, const std::string &end,
                       const std::string &longerList) const {
     std::string next = "Add(" + counter() + ", 1)";
-    return "Loop(none, " + starts + ", " + (countsFirst ? first + ", []" : "[], " + first) + ", Less(" +
-           next + ", " + end + "), " + (countsFirst ? next + ", " + longerList : longerList + ", " + next) + ")";
+    return "Loop(none, " + starts + ", " + (countsFirst ? first + ", []" : "[], " + first) +
+           ", Less(" + next + ", " + end + "), " +
+           (countsFirst ? next + ", " + longerList : longerList + ", " + next) + ")";
   }
 };
 
 /// With a padding row, an inner loop lists the positions of a bag's other ids.
 std::string unpaddedPositions(const std::string &bag, const WhileLoop &loop) {
-  std::string first = "Gather($offsets, " + bag + ")", end = "Gather($offsets, Add(" + bag + ", 1))";
+  std::string first = "Gather($offsets, " + bag + ")",
+              end = "Gather($offsets, Add(" + bag + ", 1))";
   std::string id = "Gather($ids, " + loop.counter() + ")";
-  std::string counts = "Not(Equal(If(Less(" + id + ", 0), Add(" + id + ", $height), " + id + "), $padding))";
+  std::string counts =
+      "Not(Equal(If(Less(" + id + ", 0), Add(" + id + ", $height), " + id + "), $padding))";
   std::string longer = "Concat(" + loop.list() + ", Reshape(" + loop.counter() + ", -1))";
   std::string whole = loop.pattern("Less(" + first + ", " + end + ")", first, end,
                                    "If(" + counts + ", " + longer + ", " + loop.list() + ")");
@@ -63,7 +67,8 @@ std::string unpaddedPositions(const std::string &bag, const WhileLoop &loop) {
 void addSequenceLoops(std::vector<Form> &forms, const WhileLoop &loop) {
   auto add = [&](BagMode mode, const std::string &isEmpty, const std::string &row) {
     std::string longer = "SequenceInsert(" + loop.list() + ", If(" + isEmpty + ", 0, " + row + "))";
-    forms.push_back({mode, loop.pattern("$starts", "0", "$count", longer), loop.countsFirst ? 1 : 0});
+    forms.push_back(
+        {mode, loop.pattern("$starts", "0", "$count", longer), loop.countsFirst ? 1 : 0});
   };
   std::string place = "Reshape(" + loop.counter() + ", -1)";
   std::string start = "Slice($offsets, " + place + ", Add(" + place + ", 1))";
@@ -72,13 +77,16 @@ void addSequenceLoops(std::vector<Form> &forms, const WhileLoop &loop) {
   std::string isEmpty = "Equal(" + start + ", " + end + ")";
   add(BagMode::Sum, isEmpty, sum);
   // The last bag runs to the end of the ids.
-  std::string ifLast = "If(Equal(" + loop.counter() + ", $last), ", rest = "Sub($length, " + start + ")";
+  std::string ifLast = "If(Equal(" + loop.counter() + ", $last), ",
+              rest = "Sub($length, " + start + ")";
   add(BagMode::Mean, isEmpty,
       ifLast + "If(Greater(" + rest + ", 0), Div(" + sum + ", Cast<to=1>(" + rest + ")), " + sum +
           "), ReduceMean(" + rows + ", 0))");
-  add(BagMode::Max, isEmpty, "ReduceMax(" + ifLast + "Slice($rows, " + start + ", $length), " + rows + "), 0)");
+  add(BagMode::Max, isEmpty,
+      "ReduceMax(" + ifLast + "Slice($rows, " + start + ", $length), " + rows + "), 0)");
   for (bool countsFirst : {false, true})
-    for (std::string kept = unpaddedPositions(loop.counter(), {countsFirst, "'"}); auto [mode, op] : reductions)
+    for (std::string kept = unpaddedPositions(loop.counter(), {countsFirst, "'"});
+         auto [mode, op] : reductions)
       add(mode, "Equal(Size(" + kept + "), 0)", op + ("(Gather($rows, " + kept + "), 0)"));
 }
 
@@ -105,11 +113,14 @@ public:
     graph::Bags bags{tensorOf("table"), tensorOf("ids"), offsets, findWeights()};
     require(bags.ids.rank() == 1 && (!bags.weights || mode == BagMode::Sum));
     length = bags.ids.shape()[0];
-    node.builder.sizes.requireEqual(numberOf(found["count"]) + 1, offsets.shape()[0], "the offsets do not suit the number of bags");
+    node.builder.sizes.requireEqual(numberOf(found["count"]) + 1, offsets.shape()[0],
+                                    "the offsets do not suit the number of bags");
     if (found.contains("starts"))
-      require(found["starts"]->head == "1" || matches(terms.producerOf(found["starts"]), "Less(0, $count)", found));
+      require(found["starts"]->head == "1" ||
+              matches(terms.producerOf(found["starts"]), "Less(0, $count)", found));
     if (found.contains("last"))
-      require(numberOf(found["last"]) == numberOf(found["count"]) - 1 && numberOf(found["length"]) == length);
+      require(numberOf(found["last"]) == numberOf(found["count"]) - 1 &&
+              numberOf(found["length"]) == length);
 
     NamedAttrList settings({{"mode", BagModeAttr::get(node.b.getContext(), mode)}});
     if (found.contains("padding")) {
@@ -150,8 +161,10 @@ private:
       return numberOf(parts["from"]) - 1;
     if (Captures parts; matches(term, "Shape<end=1>($of)", parts) && !parts["of"]->tensor.empty())
       return product(node.importer.tensorNamed(parts["of"]->tensor).shape());
-    const auto *elements = term->tensor.empty() ? nullptr : node.importer.tensorNamed(term->tensor).elements();
-    const Extent *only = elements && elements->size() == 1 ? std::get_if<Extent>(elements->data()) : nullptr;
+    const auto *elements =
+        term->tensor.empty() ? nullptr : node.importer.tensorNamed(term->tensor).elements();
+    const Extent *only =
+        elements && elements->size() == 1 ? std::get_if<Extent>(elements->data()) : nullptr;
     return only ? std::optional(*only) : std::nullopt;
   }
 
@@ -193,15 +206,18 @@ private:
       return term->head == "1";
     Captures parts;
     if (const Term *producer = terms.producerOf(term);
-        matches(producer, "Unsqueeze($source, 1)", parts) || matches(producer, "Expand($source, $shape)", parts))
+        matches(producer, "Unsqueeze($source, 1)", parts) ||
+        matches(producer, "Expand($source, $shape)", parts))
       return isAllOnes(parts["source"]);
     const TensorProto *weight = node.importer.model.initializers.lookup(term->tensor);
-    if (!weight || weight->data_type() != TensorProto::FLOAT || node.importer.model.isDefault(term->tensor))
+    if (!weight || weight->data_type() != TensorProto::FLOAT ||
+        node.importer.model.isDefault(term->tensor))
       return false;
     sluice::Tensor stored = node.importer.model.read(*weight);
     float one = 1;
     for (size_t offset = 0; offset < stored.byteSize(); offset += sizeof one)
-      if (stored.bytes().substr(offset, sizeof one) != StringRef(reinterpret_cast<char *>(&one), sizeof one))
+      if (stored.bytes().substr(offset, sizeof one) !=
+          StringRef(reinterpret_cast<char *>(&one), sizeof one))
         return false;
     return true;
   }

@@ -14,7 +14,8 @@ Tensors alignedInputs(Node &node) {
   bool hasAxis = node.attribute("axis", AttributeProto::INT);
   if (node.integer("broadcast", 0) != 0 && hasAxis && x.size() == 2) {
     Shape shape = x[1].shape();
-    shape.resize(std::max(x[1].rank(), x[0].rank() - graph::axisOf(node.integer("axis"), x[0].rank())), 1);
+    shape.resize(
+        std::max(x[1].rank(), x[0].rank() - graph::axisOf(node.integer("axis"), x[0].rank())), 1);
     x[1] = reshape(x[1], shape);
   }
   return x;
@@ -42,8 +43,9 @@ void addUnary(Translations &table, StringRef op, Formula formula, bool isTest = 
   table.add(op, [=](Node &node) {
     // The trial reads the attributes even if the tensor has no elements.
     formula(Scalar::of(node.b, node.builder.sizes, 1.0, node.b.getF64Type()), node);
-    return apply(node[0], [&](Scalars x) { return formula(x[0], node); },
-                 isTest ? node.b.getI1Type() : Type());
+    return apply(
+        node[0], [&](Scalars x) { return formula(x[0], node); },
+        isTest ? node.b.getI1Type() : Type());
   });
 }
 
@@ -132,13 +134,16 @@ Tensor translateCast(Node &node) {
 }
 
 Tensors translateDropout(Node &node) {
-  auto isSet = [&](int number) { return !llvm::all_of(node.elements(number), [](const Element &each) {
-    return each == Element(0.0) || each == Element(Extent(0));
-  }); };
+  auto isSet = [&](int number) {
+    return !llvm::all_of(node.elements(number), [](const Element &each) {
+      return each == Element(0.0) || each == Element(Extent(0));
+    });
+  };
   if (node.has(2) && isSet(2) && (!node.has(1) || isSet(1)))
     fail("it draws random numbers");
   Tensor x = node[0];
-  return {x, node.builder.full(node.opset >= 10 ? node.b.getI1Type() : x.type(), x.shape(), Extent(1))};
+  return {
+      x, node.builder.full(node.opset >= 10 ? node.b.getI1Type() : x.type(), x.shape(), Extent(1))};
 }
 
 } // namespace
@@ -153,17 +158,23 @@ void addElementwiseOps(Translations &table) {
         "Neg",  "Not",  "Or",    "Pow",  "Relu", "Reciprocal", "Sin",   "Sigmoid", "Sinh",
         "Sqrt", "Sub",  "Tan",   "Tanh", "Xor",  "Softplus",   "Where"})
     addFormula(op, op.lower());
-  for (auto [op, formula] : {std::pair{"BitwiseAnd", "and"}, {"BitwiseNot", "not"}, {"BitwiseOr", "or"},
-                             {"BitwiseXor", "xor"}, {"Equal", "eq"}, {"Greater", "gt"},
-                             {"GreaterOrEqual", "ge"}, {"Less", "lt"}, {"LessOrEqual", "le"},
+  for (auto [op, formula] : {std::pair{"BitwiseAnd", "and"},
+                             {"BitwiseNot", "not"},
+                             {"BitwiseOr", "or"},
+                             {"BitwiseXor", "xor"},
+                             {"Equal", "eq"},
+                             {"Greater", "gt"},
+                             {"GreaterOrEqual", "ge"},
+                             {"Less", "lt"},
+                             {"LessOrEqual", "le"},
                              {"Round", "roundeven"}})
     addFormula(op, formula);
   for (StringRef op : {"Max", "Min"})
     table.add(op, [formula = op.lower()](Node &node) {
       Tensors x = node.inputs();
-      return std::accumulate(x.begin() + 1, x.end(), x[0], [&](const Tensor &so, const Tensor &next) {
-        return apply(formula, {so, next});
-      });
+      return std::accumulate(
+          x.begin() + 1, x.end(), x[0],
+          [&](const Tensor &so, const Tensor &next) { return apply(formula, {so, next}); });
     });
   addActivations(table);
   table.add("Cast", translateCast);

@@ -60,7 +60,8 @@ Tensor translateGather(Node &node) {
   if (axis > 0 && axis == data.rank() - 1) {
     Axes loops = llvm::to_vector(llvm::seq(axis));
     loops.push_back(-1);
-    return gatherElements(data, shape, {{ids, llvm::to_vector(llvm::seq(axis, std::ssize(shape)))}}, loops);
+    return gatherElements(data, shape, {{ids, llvm::to_vector(llvm::seq(axis, std::ssize(shape)))}},
+                          loops);
   }
   data = moveAxes(data, axis, 0);
   ArrayRef<Extent> row = ArrayRef(data.shape()).drop_front();
@@ -92,11 +93,13 @@ Tensor translateGatherNd(Node &node) {
     throw NeedsInputs("the last extent of its indices is not fixed");
   int64_t depth = *ids.shape().back().constant();
   if (batch + depth > data.rank())
-    fail("its indices have " + Twine(depth) + " coordinates, but its data has rank " + Twine(data.rank()));
+    fail("its indices have " + Twine(depth) + " coordinates, but its data has rank " +
+         Twine(data.rank()));
   Shape shape(ArrayRef(ids.shape()).drop_back());
   SmallVector<Read> coordinates;
   for (int64_t number : llvm::seq(depth))
-    coordinates.push_back({reshape(take(ids, outer, number, 1), shape), llvm::to_vector(llvm::seq(outer))});
+    coordinates.push_back(
+        {reshape(take(ids, outer, number, 1), shape), llvm::to_vector(llvm::seq(outer))});
   llvm::append_range(shape, ArrayRef(data.shape()).drop_front(batch + depth));
   Axes loops = llvm::to_vector(llvm::seq(batch));
   loops.append(depth, -1);

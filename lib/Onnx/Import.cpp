@@ -45,7 +45,8 @@ void applyShape(Part &part, StringRef request) {
     fail("a shape is NAME=DIMS, such as ids=?x128, but got " + quoted(request));
   if (input == part.inputs.end())
     fail("a shape is given for " + quoted(name) + ", which is no input");
-  std::optional<SmallVector<int64_t>> shape = dims.empty() ? SmallVector<int64_t>() : parseDims(dims);
+  std::optional<SmallVector<int64_t>> shape =
+      dims.empty() ? SmallVector<int64_t>() : parseDims(dims);
   if (!shape)
     fail("a shape is NAME=DIMS, such as ids=?x128, but got " + quoted(request));
   // An extent that the request leaves open stays as the model has it.
@@ -125,11 +126,13 @@ std::string describeProblems(ArrayRef<std::string> problems) {
   return llvm::formatv("Sluice cannot translate {0} in the model:\n  {1}{2}",
                        count == 1 ? "one thing" : std::to_string(count) + " things",
                        llvm::join(problems.take_front(maxLines), "\n  "),
-                       count > maxLines ? "\n  and " + std::to_string(count - maxLines) + " more" : "");
+                       count > maxLines ? "\n  and " + std::to_string(count - maxLines) + " more"
+                                        : "");
 }
 
 void OnnxImport::requireWhole() const {
-  if (auto all = llvm::to_vector(llvm::concat<const std::string>(problems, postponed)); !all.empty())
+  if (auto all = llvm::to_vector(llvm::concat<const std::string>(problems, postponed));
+      !all.empty())
     fail(describeProblems(all));
 }
 

@@ -70,7 +70,8 @@ Tensor Importer::addWeight(StringRef name, const TensorProto &proto, bool isLite
   if (elements && elements->size() <= 1)
     return builder.known(type, shape, *elements);
   auto addArgument = [this, name = name.str(), &proto, type, shape] {
-    std::optional<sluice::Tensor> stored = readsWeights ? std::optional(model.read(proto)) : std::nullopt;
+    std::optional<sluice::Tensor> stored =
+        readsWeights ? std::optional(model.read(proto)) : std::nullopt;
     Value argument = builder.addArgument(name, type, OpenShape(shape.begin(), shape.end())).value();
     result.sources.push_back(name);
     if (stored)
@@ -141,15 +142,17 @@ void Importer::run(const NodeProto &proto) {
 
 void Importer::translate(const NodeProto &node) {
   std::vector<std::string> outputs(node.output().begin(), node.output().end());
-  if (translationOf(node) && llvm::any_of(namesReadBy(node), [&](StringRef x) { return isLost(x); })) {
+  if (translationOf(node) &&
+      llvm::any_of(namesReadBy(node), [&](StringRef x) { return isLost(x); })) {
     lost.insert_range(outputs);
     lost.erase("");
     return;
   }
   Emitter &b = builder.b;
   std::string label = labelOf(node);
-  b.setLoc(NameLoc::get(b.getStringAttr(graph::toGraphName(StringRef(outputs.front()).take_back(100))),
-                        FileLineColLoc::get(b.getStringAttr(label), 0, 0)));
+  b.setLoc(
+      NameLoc::get(b.getStringAttr(graph::toGraphName(StringRef(outputs.front()).take_back(100))),
+                   FileLineColLoc::get(b.getStringAttr(label), 0, 0)));
   attempt(label, outputs, [&] { run(node); });
 }
 

@@ -39,7 +39,8 @@ std::string quoted(StringRef name) {
   constexpr size_t maxLength = 100;
   std::string text = name.take_front(maxLength).str();
   std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');
-  return "'" + (json::isUTF8(text) ? text : json::fixUTF8(text)) + (name.size() > maxLength ? "...'" : "'");
+  return "'" + (json::isUTF8(text) ? text : json::fixUTF8(text)) +
+         (name.size() > maxLength ? "...'" : "'");
 }
 
 DLDataType dtypeOf(int onnxType) {
@@ -52,7 +53,9 @@ DLDataType dtypeOf(int onnxType) {
        " is not supported");
 }
 
-bool isStandard(const NodeProto &node) { return node.domain().empty() || node.domain() == "ai.onnx"; }
+bool isStandard(const NodeProto &node) {
+  return node.domain().empty() || node.domain() == "ai.onnx";
+}
 
 std::vector<StringRef> namesReadBy(const NodeProto &node) {
   std::vector<StringRef> names(node.input().begin(), node.input().end());
@@ -75,7 +78,8 @@ Model::Model(const MappedFile &file) : path(file.name()) {
       proto->opset_import().empty())
     file.reject(bytes.empty() ? "the file is empty" : "it is no ONNX model, or is cut short");
   if (graph().node_size() > maxNodes)
-    file.reject("it has " + Twine(graph().node_size()) + " nodes, but the limit is " + Twine(maxNodes));
+    file.reject("it has " + Twine(graph().node_size()) + " nodes, but the limit is " +
+                Twine(maxNodes));
   for (const onnx::OperatorSetIdProto &each : proto->opset_import())
     if (each.domain().empty() || each.domain() == "ai.onnx")
       opset = each.version();
@@ -131,7 +135,8 @@ std::vector<std::string> Model::files() const {
   return paths;
 }
 
-Tensor Model::readExternal(const TensorProto &tensor, DLDataType dtype, std::vector<int64_t> shape) {
+Tensor Model::readExternal(const TensorProto &tensor, DLDataType dtype,
+                           std::vector<int64_t> shape) {
   // A model from a stranger must not get any file of the user's copied into its weights.
   StringRef location = externalField(tensor, "location");
   if (location.empty() || location.contains('\0') || sys::path::is_absolute(location) ||
@@ -144,7 +149,8 @@ Tensor Model::readExternal(const TensorProto &tensor, DLDataType dtype, std::vec
   const MappedFile &file = externalFiles.at(location);
   uint64_t offset = 0, length = checkedByteSize(dtype, shape).value_or(0);
   for (auto [key, number] : {std::pair{"offset", &offset}, {"length", &length}})
-    if (StringRef text = externalField(tensor, key); !text.empty() && text.getAsInteger(10, *number))
+    if (StringRef text = externalField(tensor, key);
+        !text.empty() && text.getAsInteger(10, *number))
       fail("its " + Twine(key) + " is " + quoted(text));
   return file.tensorAt(file.bytes().substr(offset, length), dtype, std::move(shape));
 }

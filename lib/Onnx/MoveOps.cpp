@@ -10,7 +10,8 @@ using graph::axisOf;
 
 /// Those of input `number` or of the attribute `axes`, and by default the first `count`.
 Axes axesOrFirst(Node &node, int number, int64_t rank, int64_t count) {
-  return distinctAxes(node.numbers(number, "axes").value_or(llvm::to_vector(llvm::seq(count))), rank);
+  return distinctAxes(node.numbers(number, "axes").value_or(llvm::to_vector(llvm::seq(count))),
+                      rank);
 }
 
 Tensor translatePad(Node &node) {
@@ -52,8 +53,9 @@ Tensor translatePad(Node &node) {
 Tensor translateTrilu(Node &node) {
   Value diagonal;
   if (node.has(1))
-    diagonal = Scalar(node.b, onlyElement(convert(node[1], node.b.getI64Type())), node.b.getI64Type())
-                   .toIndex();
+    diagonal =
+        Scalar(node.b, onlyElement(convert(node[1], node.b.getI64Type())), node.b.getI64Type())
+            .toIndex();
   return node.builder.add(node.integer("upper", 1) != 0 ? "sluice.triu" : "sluice.tril",
                           {node[0], diagonal}, {})[0];
 }
@@ -102,12 +104,14 @@ Tensor translateUnsqueeze(Node &node) {
 
 Tensor translateTranspose(Node &node) {
   Tensor x = node[0];
-  return transpose(x, node.integers("perm").value_or(llvm::to_vector(llvm::reverse(llvm::seq(x.rank())))));
+  return transpose(
+      x, node.integers("perm").value_or(llvm::to_vector(llvm::reverse(llvm::seq(x.rank())))));
 }
 
 Tensor translateExpand(Node &node) {
   Tensor x = node[0];
-  return broadcastTo(x, broadcastShape(node.builder, required(node.extents(1), "shape"), x.shape()));
+  return broadcastTo(x,
+                     broadcastShape(node.builder, required(node.extents(1), "shape"), x.shape()));
 }
 
 Tensor translateTile(Node &node) {

@@ -65,9 +65,9 @@ std::optional<Axes> Node::integers(StringRef name) {
 
 void Node::requireAllAttributesRead() const {
   // They matter only in training, or to types that Sluice lacks, or say again what the graph shows.
-  static constexpr StringLiteral idle[] = {"consumed_inputs", "is_test",    "momentum", "num_outputs",
-                                           "ratio",           "round_mode", "saturate", "seed",
-                                           "spatial",         "stash_type"};
+  static constexpr StringLiteral idle[] = {
+      "consumed_inputs", "is_test",  "momentum", "num_outputs", "ratio",
+      "round_mode",      "saturate", "seed",     "spatial",     "stash_type"};
   for (const AttributeProto &each : proto.attribute())
     if (!read.contains(each.name()) && !llvm::is_contained(idle, each.name()))
       fail("the attribute " + quoted(each.name()) + " is not supported");

@@ -20,15 +20,17 @@ Shape withUnitsAfter(ArrayRef<Extent> shape, int64_t rank) {
 
 /// ONNX also allows any shape that broadcasts, which then takes an op of its own.
 bool suitsRows(const Tensor &parameter, const Tensor &x, int64_t axis) {
-  return !parameter || (parameter.type() == x.type() &&
-                        llvm::equal(parameter.shape(), ArrayRef(x.shape()).drop_front(axis),
-                                    [](const Extent &own, const Extent &row) { return own == row || own != 1; }));
+  return !parameter ||
+         (parameter.type() == x.type() &&
+          llvm::equal(parameter.shape(), ArrayRef(x.shape()).drop_front(axis),
+                      [](const Extent &own, const Extent &row) { return own == row || own != 1; }));
 }
 
 /// A model often leaves the width open where its weights fix it.
 Tensor withWidthOf(const Tensor &x, const Tensor &scale) {
   Shape shape = x.shape();
-  for (auto [extent, own] : llvm::zip(MutableArrayRef(shape).take_back(scale.rank()), scale.shape()))
+  for (auto [extent, own] :
+       llvm::zip(MutableArrayRef(shape).take_back(scale.rank()), scale.shape()))
     extent = own.isOpen() ? extent : own;
   return withShape(x, shape);
 }
@@ -44,9 +46,12 @@ Tensors translateLayerNorm(Node &node) {
     results = node.builder.add<LayerNormOp>({withWidthOf(x, scale), scale, bias}, settings);
   } else {
     results = node.builder.add<LayerNormOp>({x, {}, {}}, settings);
-    results[0] = apply("add_scaled", {bias ? bias : node.builder.full(x.type(), {}, 0.0), results[0], scale}, x.type());
+    results[0] =
+        apply("add_scaled", {bias ? bias : node.builder.full(x.type(), {}, 0.0), results[0], scale},
+              x.type());
   }
-  Type stash = node.importer.typeOf(static_cast<int>(node.integer("stash_type", TensorProto::FLOAT)));
+  Type stash =
+      node.importer.typeOf(static_cast<int>(node.integer("stash_type", TensorProto::FLOAT)));
   for (Tensor &statistic : llvm::drop_begin(results))
     statistic = reshape(convert(statistic, stash), withUnitsAfter(statistic.shape(), x.rank()));
   return results;
@@ -55,7 +60,8 @@ Tensors translateLayerNorm(Node &node) {
 Tensor translateRmsNorm(Node &node) {
   Tensor x = node[0], scale = node[1];
   int64_t axis = axisOf(node.integer("axis", -1), x.rank());
-  NamedAttribute settings[] = {epsilonOf(node), {"axis", node.b.getI64IntegerAttr(axis)},
+  NamedAttribute settings[] = {epsilonOf(node),
+                               {"axis", node.b.getI64IntegerAttr(axis)},
                                {"cast_before_scale", node.b.getUnitAttr()}};
   if (suitsRows(scale, x, axis))
     return node.builder.add<RmsNormOp>({withWidthOf(x, scale), scale}, settings)[0];
@@ -73,16 +79,17 @@ Tensor translateGroupNorm(Node &node) {
     Extent size = floorDivide(x.shape()[axisOf(1, x.rank())], groups);
     return reshape(broadcastTo(reshape(parameter, {groups, 1}), {groups, size}), Extent(-1));
   };
-  return node.builder.add<GroupNormOp>({x, perChannel(node[1]), perChannel(node[2])},
-                                       {epsilonOf(node), {"groups", node.b.getI64IntegerAttr(groups)}})[0];
+  return node.builder.add<GroupNormOp>(
+      {x, perChannel(node[1]), perChannel(node[2])},
+      {epsilonOf(node), {"groups", node.b.getI64IntegerAttr(groups)}})[0];
 }
 
 Tensor translateLpNorm(Node &node) {
   Emitter &b = node.b;
-  return node.builder.add<NormalizeOp>({node[0]},
-                                       {{"p", b.getF64FloatAttr(static_cast<double>(node.integer("p", 2)))},
-                                        {"axis", b.getI64IntegerAttr(node.integer("axis", -1))},
-                                        {"eps", b.getF64FloatAttr(0)}})[0];
+  return node.builder.add<NormalizeOp>(
+      {node[0]}, {{"p", b.getF64FloatAttr(static_cast<double>(node.integer("p", 2)))},
+                  {"axis", b.getI64IntegerAttr(node.integer("axis", -1))},
+                  {"eps", b.getF64FloatAttr(0)}})[0];
 }
 
 /// The mean and the biased variance, without the reduced axes.
@@ -113,7 +120,8 @@ Tensors translateBatchNorm(Node &node) {
     fail("it trains in the manner of opsets before 14");
   }
   auto column = [&](const Tensor &each) {
-    return reshape(convert(each, graph::widenedType(x.type())), withUnitsAfter(each.shape(), x.rank() - 1));
+    return reshape(convert(each, graph::widenedType(x.type())),
+                   withUnitsAfter(each.shape(), x.rank() - 1));
   };
   double eps = node.real("epsilon", 1e-5);
   Tensor factor = apply({column(node[1]), column(statistics[1])},

@@ -59,21 +59,26 @@ void addReductions(Translations &table) {
                                    {"ReduceProd", ReduceKind::Prod, "mul"},
                                    {"ReduceSum", ReduceKind::Sum, "add"}})
     addReduction(table, op, [kind = kind, formula = formula](X x, A axes, bool keeps) {
-      bool isKnown = x.elements() && !x.elements()->empty() && x.rank() == 1 && x.type().isInteger(64);
-      return isKnown && !axes.empty() ? reduceKnown(x, formula, keeps) : reduce(x, kind, axes, keeps);
+      bool isKnown =
+          x.elements() && !x.elements()->empty() && x.rank() == 1 && x.type().isInteger(64);
+      return isKnown && !axes.empty() ? reduceKnown(x, formula, keeps)
+                                      : reduce(x, kind, axes, keeps);
     });
-  addReduction(table, "ReduceMean",
-               [](X x, A axes, bool keeps) { return reduce(asFloats(x), ReduceKind::Mean, axes, keeps); });
+  addReduction(table, "ReduceMean", [](X x, A axes, bool keeps) {
+    return reduce(asFloats(x), ReduceKind::Mean, axes, keeps);
+  });
   addReduction(table, "ReduceSumSquare", [](X x, A axes, bool keeps) {
     return reduce(apply("mul", {x, x}, graph::widenedType(x.type())), ReduceKind::Sum, axes, keeps);
   });
   for (auto [op, order] : {std::pair{"ReduceL1", 1.0}, {"ReduceL2", 2.0}})
     addReduction(table, op, [order = order](X x, A axes, bool keeps) {
       Emitter &b = x.builder().b;
-      NamedAttrList settings({{"p", b.getF64FloatAttr(order)}, {"axes", b.getDenseI64ArrayAttr(axes)}});
+      NamedAttrList settings(
+          {{"p", b.getF64FloatAttr(order)}, {"axes", b.getDenseI64ArrayAttr(axes)}});
       if (keeps)
         settings.set("keepdim", b.getUnitAttr());
-      return axes.empty() ? apply("abs", x) : x.builder().add<VectorNormOp>({asFloats(x)}, settings)[0];
+      return axes.empty() ? apply("abs", x)
+                          : x.builder().add<VectorNormOp>({asFloats(x)}, settings)[0];
     });
 }
 
@@ -99,13 +104,17 @@ Tensor translateSoftmax(Node &node) {
 
 Tensor translateLogSoftmax(Node &node) {
   return alongSoftmaxAxis(node, [](const Tensor &x, int64_t axis) {
-    Tensor shifted = apply("sub", {x, reduce(x, ReduceKind::Max, axis, true)}, graph::widenedType(x.type()));
+    Tensor shifted =
+        apply("sub", {x, reduce(x, ReduceKind::Max, axis, true)}, graph::widenedType(x.type()));
     // The 1 of the largest element is kept apart, or it would swamp a small sum of the others.
-    Tensor others = apply(shifted, [](Scalars at) { return select(equal(at[0], 0), 0, at[0].call("exp")); });
+    Tensor others =
+        apply(shifted, [](Scalars at) { return select(equal(at[0], 0), 0, at[0].call("exp")); });
     Tensor largest = apply(shifted, [](Scalars at) { return equal(at[0], 0); });
-    return apply({shifted, apply({reduce(others, ReduceKind::Sum, axis, true), reduce(largest, ReduceKind::Sum, axis, true)},
-                                 [](Scalars at) { return (at[0] + (at[1] - 1)).call("log1p"); })},
-                 [](Scalars at) { return at[0] - at[1]; }, x.type());
+    return apply(
+        {shifted, apply({reduce(others, ReduceKind::Sum, axis, true),
+                         reduce(largest, ReduceKind::Sum, axis, true)},
+                        [](Scalars at) { return (at[0] + (at[1] - 1)).call("log1p"); })},
+        [](Scalars at) { return at[0] - at[1]; }, x.type());
   });
 }
 
@@ -115,9 +124,11 @@ Tensor translateCumSum(Node &node) {
   if (given.size() != 1)
     fail("it needs one axis");
   int64_t axis = axisOf(given[0], x.rank());
-  bool isExclusive = node.integer("exclusive", 0) != 0, isReversed = node.integer("reverse", 0) != 0;
+  bool isExclusive = node.integer("exclusive", 0) != 0,
+       isReversed = node.integer("reverse", 0) != 0;
   node.builder.sizes.requireAtMost(x.shape()[axis], maxRunningSum,
-                                   "a running sum takes at most " + Twine(maxRunningSum) + " elements");
+                                   "a running sum takes at most " + Twine(maxRunningSum) +
+                                       " elements");
   graph::Read terms{x, llvm::to_vector(llvm::seq(x.rank()))};
   terms.loops[axis] = x.rank();
   auto term = [&](Emitter &b, Scalars at) {
@@ -126,7 +137,8 @@ Tensor translateCumSum(Node &node) {
       std::swap(own, other);
     return select(isExclusive ? other < own : other <= own, at[0], 0);
   };
-  return convert(generate(node.builder, graph::widenedType(x.type()), x.shape(), terms, term, 1), x.type());
+  return convert(generate(node.builder, graph::widenedType(x.type()), x.shape(), terms, term, 1),
+                 x.type());
 }
 
 Tensor translateGemm(Node &node) {
@@ -152,10 +164,13 @@ Tensor translateGemm(Node &node) {
   auto scaled = [](const Scalar &x, double factor) {
     return factor == 1 ? x : (x.isFloat() ? x : x.to(x.b->getF64Type())) * factor;
   };
-  return apply(terms, [&](Scalars x) {
-    Scalar sum = scaled(x[0], alpha).to(x[0].type);
-    return x.size() == 1 ? sum : sum + scaled(x[1], beta).to(x[1].type);
-  }, lhs.type());
+  return apply(
+      terms,
+      [&](Scalars x) {
+        Scalar sum = scaled(x[0], alpha).to(x[0].type);
+        return x.size() == 1 ? sum : sum + scaled(x[1], beta).to(x[1].type);
+      },
+      lhs.type());
 }
 
 /// A letter is its own label, and the axes of an ellipsis count back from -1.

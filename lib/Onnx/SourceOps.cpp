@@ -58,14 +58,16 @@ Tensor translateRange(Node &node) {
     bounds.push_back(node.elements(number)[0]);
   }
   auto all = [&]<typename Kind>(Kind) {
-    return llvm::all_of(bounds, [](const Element &each) { return std::holds_alternative<Kind>(each); });
+    return llvm::all_of(bounds,
+                        [](const Element &each) { return std::holds_alternative<Kind>(each); });
   };
   Extent count;
   if (all(Extent())) {
     Extent span = std::get<Extent>(bounds[1]) - std::get<Extent>(bounds[0]);
     count = -floorDivide(-span, std::get<Extent>(bounds[2]));
   } else if (all(0.0)) {
-    double steps = (std::get<double>(bounds[1]) - std::get<double>(bounds[0])) / std::get<double>(bounds[2]);
+    double steps =
+        (std::get<double>(bounds[1]) - std::get<double>(bounds[0])) / std::get<double>(bounds[2]);
     if (!(steps < static_cast<double>(sizeLimit)))
       fail("it never ends");
     count = static_cast<int64_t>(std::ceil(std::max(steps, 0.0)));

@@ -129,7 +129,8 @@ const Term *Terms::ofNode(const NodeProto &node, const Scope &scope, size_t dept
       arguments.push_back(make(std::to_string(attribute->ints(0))));
     } else if (!isDefault(*attribute)) {
       head += "<" + name + "=" +
-              (attribute->type() == AttributeProto::INT ? std::to_string(attribute->i()) : "?") + ">";
+              (attribute->type() == AttributeProto::INT ? std::to_string(attribute->i()) : "?") +
+              ">";
     }
   }
   return make(head, arguments);

@@ -35,7 +35,8 @@ public:
 private:
   using Scope = llvm::StringMap<const Term *>;
 
-  const Term *make(std::string head, std::vector<const Term *> arguments = {}, std::string tensor = {});
+  const Term *make(std::string head, std::vector<const Term *> arguments = {},
+                   std::string tensor = {});
   const Term *lookUp(const std::string &name, const Scope &scope);
   const Term *ofConstant(const TensorProto &tensor);
   const Term *ofNode(const NodeProto &node, const Scope &scope, size_t depth);

@@ -1,5 +1,5 @@
-// The functions of `ops.h`. A width is fixed where a model keeps it: in tables and norms, but not in
-// masks and pads.
+// The functions of `ops.h`. A width is fixed where a model keeps it: in tables and norms, but not
+// in masks and pads.
 #include "Fail.h"
 #include "Files/Tensor.h"
 #include "Ops/Lookups.h"
@@ -52,7 +52,8 @@ Results centredNorm(StringRef op, const DLTensor &input, const Options &options,
   append_range(attributes, own);
   StringRef results[] = {"result", "mean", options.variance ? "variance" : "rstd"};
   OpGraph graph(op);
-  return run(graph.finishWithOp({graph.tensor("input", input, width), graph.optional("scale", options.scale),
+  return run(graph.finishWithOp({graph.tensor("input", input, width),
+                                 graph.optional("scale", options.scale),
                                  graph.optional("bias", options.bias)},
                                 attributes, ArrayRef(results, options.statistics ? 3 : 1)),
              launch);
@@ -120,7 +121,8 @@ Results pad(const Input &input, const PadOptions &options, const Launch &launch)
   auto amounts = [&](const std::string &side, ArrayRef<int64_t> given) {
     SmallVector<Item, 4> items;
     for (auto [axis, amount] : enumerate(given))
-      items.push_back(amount == 0 ? Item(amount) : graph.index(side + std::to_string(axis), amount));
+      items.push_back(amount == 0 ? Item(amount)
+                                  : graph.index(side + std::to_string(axis), amount));
     return Item::list(items);
   };
   graph.add("pad", {graph.tensor("input", input),
@@ -210,11 +212,11 @@ Results instance_norm(const Input &input, const InstanceNormOptions &options,
 
 Results vector_norm(const Input &input, const VectorNormOptions &options, const Launch &launch) {
   OpGraph graph("vector_norm");
-  return run(graph.finishWithOp({graph.tensor("input", input)},
-                                {{"p", options.p},
-                                 {"axes", Item::integers(options.axes)},
-                                 {"keepdim", options.keepdim}}),
-             launch);
+  return run(
+      graph.finishWithOp(
+          {graph.tensor("input", input)},
+          {{"p", options.p}, {"axes", Item::integers(options.axes)}, {"keepdim", options.keepdim}}),
+      launch);
 }
 
 Results normalize(const Input &input, const NormalizeOptions &options, const Launch &launch) {
@@ -229,12 +231,13 @@ Results hsigmoid_loss(const Input &input, const Input &label, const Input &weigh
                       const HSigmoidLossOptions &options, const Launch &launch) {
   OpGraph graph("hsigmoid_loss");
   StringRef results[] = {"loss", "pre_out"};
-  return run(graph.finishWithOp({graph.tensor("input", input, Fixed), graph.tensor("label", label),
-                                 graph.tensor("weight", weight, Fixed), graph.optional("bias", options.bias),
-                                 graph.optional("path_table", options.path_table),
-                                 graph.optional("path_code", options.path_code)},
-                                {{"num_classes", options.num_classes}, {"exact_path", options.exact_path}},
-                                ArrayRef(results, options.pre_out ? 2 : 1)),
+  return run(graph.finishWithOp(
+                 {graph.tensor("input", input, Fixed), graph.tensor("label", label),
+                  graph.tensor("weight", weight, Fixed), graph.optional("bias", options.bias),
+                  graph.optional("path_table", options.path_table),
+                  graph.optional("path_code", options.path_code)},
+                 {{"num_classes", options.num_classes}, {"exact_path", options.exact_path}},
+                 ArrayRef(results, options.pre_out ? 2 : 1)),
              launch);
 }
 
@@ -244,7 +247,8 @@ Results matrix_rank(const Input &input, const MatrixRankOptions &options, const 
     if (!given)
       return Item();
     const auto *tensor = std::get_if<Input>(&given->value);
-    return tensor ? graph.tensor(name, *tensor) : graph.scalar(name, f64, std::get<double>(given->value));
+    return tensor ? graph.tensor(name, *tensor)
+                  : graph.scalar(name, f64, std::get<double>(given->value));
   };
   return run(graph.finishWithOp({graph.tensor("input", input), tolerance("atol", options.atol),
                                  tolerance("rtol", options.rtol), tolerance("tol", options.tol)},

@@ -49,7 +49,8 @@ uint64_t bitsOf(Number number, DLDataType dtype, StringRef name) {
 
 using Item = OpGraph::Item;
 
-Item::Item(double number) : Item(object({{"real", word(formatv("{0}", format("%a", number)).str())}})) {}
+Item::Item(double number)
+    : Item(object({{"real", word(formatv("{0}", format("%a", number)).str())}})) {}
 
 Item Item::word(StringRef word) {
   Item item;
@@ -63,7 +64,9 @@ Item Item::list(ArrayRef<Item> items) {
   return item;
 }
 
-Item Item::integers(ArrayRef<int64_t> numbers) { return list(std::vector<Item>(numbers.begin(), numbers.end())); }
+Item Item::integers(ArrayRef<int64_t> numbers) {
+  return list(std::vector<Item>(numbers.begin(), numbers.end()));
+}
 
 Item Item::object(Attributes fields) {
   auto entry = [](const auto &field) { return word(field.first).text + ":" + field.second.text; };
@@ -129,8 +132,9 @@ Item OpGraph::shape(StringRef name, int32_t rank, const int64_t *extents) {
 OpGraph OpGraph::finish(ArrayRef<StringRef> results) {
   SmallVector<Item, 3> named;
   for (int64_t number = 0; number < std::ssize(results); ++number)
-    named.push_back(Item::list({Item::word(results[number]),
-                                Item::object({{"node", std::ssize(nodes) - 1}, {"result", number}})}));
+    named.push_back(
+        Item::list({Item::word(results[number]),
+                    Item::object({{"node", std::ssize(nodes) - 1}, {"result", number}})}));
   Item list = Item::object(
       {{"name", Item::word(op)}, {"nodes", Item::list(nodes)}, {"results", Item::list(named)}});
   source = {.source = graph::opListMark.str() + list.text, .path = op};

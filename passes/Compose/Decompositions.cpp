@@ -111,9 +111,10 @@ Values decomposeHSigmoidLoss(GraphBuilder &graph, HSigmoidLossOp op) {
 
 void populateDecompositions(RewritePatternSet &patterns) {
   populateReductions(patterns);
-  addDecompositions<joinNormalizedAxes<LayerNormOp>, joinNormalizedAxes<RmsNormOp>, decomposeVectorNorm,
-         decomposeNormalize, decomposeRowSum, decomposeScaledEmbedding,
-         decomposeHSigmoidLoss, gatherBags, decomposeUpdate>(patterns);
+  addDecompositions<joinNormalizedAxes<LayerNormOp>, joinNormalizedAxes<RmsNormOp>,
+                    decomposeVectorNorm, decomposeNormalize, decomposeRowSum,
+                    decomposeScaledEmbedding, decomposeHSigmoidLoss, gatherBags, decomposeUpdate>(
+      patterns);
   patterns.add(ZeroPad1dOp::canonicalize).add(ZeroPad2dOp::canonicalize);
   patterns.add(ZeroPad3dOp::canonicalize);
 }

@@ -27,7 +27,7 @@ template <auto... decompositions>
 void addDecompositions(mlir::RewritePatternSet &patterns) {
   (patterns.add(
        rewriteBy<decompositions,
-               typename llvm::function_traits<decltype(decompositions)>::template arg_t<1>>),
+                 typename llvm::function_traits<decltype(decompositions)>::template arg_t<1>>),
    ...);
 }
 

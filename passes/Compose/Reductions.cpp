@@ -16,7 +16,8 @@ arith::AtomicRMWKind stepOf(ReduceKind kind, Type type, bool isUnsigned) {
 }
 
 /// One element after another. The axes stay, with extent 1.
-Value reduceInOrder(GraphBuilder &graph, Value x, ArrayRef<int64_t> axes, arith::AtomicRMWKind step) {
+Value reduceInOrder(GraphBuilder &graph, Value x, ArrayRef<int64_t> axes,
+                    arith::AtomicRMWKind step) {
   Emitter &b = graph.b;
   Indices kept;
   for (auto [axis, extent] : llvm::enumerate(graph.shapeOf(x)))
@@ -30,7 +31,8 @@ Value reduceInOrder(GraphBuilder &graph, Value x, ArrayRef<int64_t> axes, arith:
   for (int64_t axis : axes)
     loops[axis] = utils::IteratorType::reduction;
   auto combine = [&](OpBuilder &inner, Location loc, ValueRange terms) {
-    linalg::YieldOp::create(inner, loc, arith::getReductionOp(step, inner, loc, terms[1], terms[0]));
+    linalg::YieldOp::create(inner, loc,
+                            arith::getReductionOp(step, inner, loc, terms[1], terms[0]));
   };
   Value result = linalg::GenericOp::create(b, start.getType(), x, start,
                                            {all, all.dropResults(axes)}, loops, combine)
@@ -79,7 +81,8 @@ Values decomposeReduce(GraphBuilder &graph, ReduceOp op) {
 
 /// The product of the other elements. A division alone would give NaN beside a zero.
 Value productGradient(GraphBuilder &graph, Value x, ArrayRef<int64_t> axes, const Read &grad) {
-  Value others = graph.map({x}, [](const Elements &at) { return select(equal(at[0], 0), 1, at[0]); });
+  Value others =
+      graph.map({x}, [](const Elements &at) { return select(equal(at[0], 0), 1, at[0]); });
   Value zeros = graph.map({x}, [&](const Elements &at) {
     Real element = at[0];
     return select(equal(element, 0), Real::constant(graph.b, element.type(), 1), 0);
@@ -99,15 +102,18 @@ void differentiateReduce(Backward &backward, ReduceOp op) {
   for (int64_t axis : op.getKeepdim() ? Axes() : axes)
     grad = graph.join(grad, axis, axis);
   ReduceKind kind = op.getKind();
-  Read spread = Read::spread(kind == ReduceKind::Mean ? divideByCount(graph, grad, x, axes) : grad, axes);
+  Read spread =
+      Read::spread(kind == ReduceKind::Mean ? divideByCount(graph, grad, x, axes) : grad, axes);
   if (kind == ReduceKind::Prod)
     return backward.add(x, productGradient(graph, x, axes, spread));
   if (kind == ReduceKind::Sum || kind == ReduceKind::Mean)
-    return backward.add(x, graph.map(graph.shapeOf(x), spread, [](const Elements &at) { return at[0]; }));
-  Value wins = graph.map({x, Read::spread(extremeOf(graph, kind, x, axes), axes)}, [&](const Elements &at) {
-    Real element = at[0];
-    return select(equal(element, at[1]), Real::constant(graph.b, element.type(), 1), 0);
-  });
+    return backward.add(
+        x, graph.map(graph.shapeOf(x), spread, [](const Elements &at) { return at[0]; }));
+  Value wins =
+      graph.map({x, Read::spread(extremeOf(graph, kind, x, axes), axes)}, [&](const Elements &at) {
+        Real element = at[0];
+        return select(equal(element, at[1]), Real::constant(graph.b, element.type(), 1), 0);
+      });
   Read winners = Read::spread(graph.reduce(Reduction::Sum, wins, axes), axes);
   backward.add(x, graph.map({wins, spread, winners}, [](const Elements &at) {
     Real share = at[1] / at[2];

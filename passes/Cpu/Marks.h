@@ -12,6 +12,7 @@ namespace sluice {
 constexpr llvm::StringLiteral streamingAttrName = SluiceDialect::StreamingAttrHelper::getNameStr();
 
 /// On a kernel, and then its function, whose rows have one column. LLVM vectorises its loop.
-constexpr llvm::StringLiteral acrossRowsAttrName = SluiceDialect::AcrossRowsAttrHelper::getNameStr();
+constexpr llvm::StringLiteral acrossRowsAttrName =
+    SluiceDialect::AcrossRowsAttrHelper::getNameStr();
 
 } // namespace sluice

@@ -22,9 +22,9 @@ static bool callsLibm(Operation *op) {
 /// Vectors run along the last axis of the result.
 static bool readsDownColumns(linalg::GenericOp op) {
   return llvm::any_of(op.getIndexingMapsArray(), [&](AffineMap map) {
-    return map.getNumResults() > 1 && llvm::any_of(map.getResults().drop_back(), [&](AffineExpr at) {
-             return at.isFunctionOfDim(op.getNumLoops() - 1);
-           });
+    return map.getNumResults() > 1 &&
+           llvm::any_of(map.getResults().drop_back(),
+                        [&](AffineExpr at) { return at.isFunctionOfDim(op.getNumLoops() - 1); });
   });
 }
 

@@ -12,8 +12,10 @@ std::vector<std::string> messagesOf(RequireOp op) {
   if (auto place = op.getLoc()->findInstanceOf<FileLineColLoc>()) {
     // A place without a line is a node of a model.
     StringRef name = place.getFilename().strref();
-    ending = place.getLine() == 0 ? (" (" + name + ")").str()
-                                  : llvm::formatv(" ({0}:{1})", llvm::sys::path::filename(name), place.getLine()).str();
+    ending =
+        place.getLine() == 0
+            ? (" (" + name + ")").str()
+            : llvm::formatv(" ({0}:{1})", llvm::sys::path::filename(name), place.getLine()).str();
     llvm::replace(ending, '{', '_');
   }
   std::vector<std::string> messages;

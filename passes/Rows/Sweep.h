@@ -9,7 +9,8 @@
 namespace sluice {
 
 /// On a loop that only copies rows into scratch, end to end: along how many axes it takes them.
-constexpr llvm::StringLiteral joinedAxesAttrName = SluiceDialect::JoinedAxesAttrHelper::getNameStr();
+constexpr llvm::StringLiteral joinedAxesAttrName =
+    SluiceDialect::JoinedAxesAttrHelper::getNameStr();
 
 /// On a sweep or a loop that repeats earlier work, for the few rows that need it.
 constexpr llvm::StringLiteral seldomAttrName = SluiceDialect::SeldomAttrHelper::getNameStr();

@@ -134,12 +134,20 @@ void Framework::readLayout(Operand &operand) const {
 
 Operand Framework::allocateOwn(DLDevice device, DLDataType dtype, std::span<int64_t> shape) const {
   std::array<int, 4> kind = {dtype.code, dtype.bits, device.device_type, device.device_id};
-  if (!allocators.contains(kind))
-    allocators.emplace(kind, findAllocator(kind[0], kind[1], kind[2], kind[3]));
-  auto extents = nb::steal<nb::tuple>(PyTuple_New(std::ssize(shape)));
-  for (Py_ssize_t axis = 0; int64_t extent : shape)
-    PyTuple_SetItem(extents.ptr(), axis++, PyLong_FromLongLong(extent));
-  Operand result(*this, allocators.at(kind)(extents));
+  if (!allocators.contains(kind)) {
+    nb::object found = findAllocator(kind[0], kind[1], kind[2], kind[3]);
+    allocators.try_emplace(kind, found[0], found[1]);
+  }
+  auto extents = nb::steal(PyTuple_New(std::ssize(shape)));
+  auto strides = nb::steal(PyTuple_New(std::ssize(shape)));
+  uint64_t stride = 1;
+  for (Py_ssize_t axis = std::ssize(shape); axis-- > 0;) {
+    PyTuple_SetItem(extents.ptr(), axis, PyLong_FromLongLong(shape[axis]));
+    PyTuple_SetItem(strides.ptr(), axis, PyLong_FromUnsignedLongLong(stride));
+    stride *= std::max<int64_t>(shape[axis], 1);
+  }
+  const auto &[allocate, type] = allocators.at(kind);
+  Operand result(*this, allocate(extents, strides, type));
   readLayout(result);
   return result;
 }

@@ -69,7 +69,7 @@ private:
   bool isNumPy, isOpaque;
   nb::object tracksGradient, isRecording, isEncoded, lacksMemory, hasWatcher, findAllocator;
   /// By the arguments of `findAllocator`.
-  mutable std::map<std::array<int, 4>, nb::object> allocators;
+  mutable std::map<std::array<int, 4>, std::pair<nb::object, nb::object>> allocators;
 };
 
 } // namespace sluice::python

@@ -1,6 +1,5 @@
 """What the native code needs to know about each type of tensor."""
 
-import functools
 import operator
 import sys
 from collections.abc import Callable
@@ -27,9 +26,9 @@ class Plain:
     """Its memory does not hold its values as they are."""
     lacks_memory: Callable[[Any], bool] | None = None
     """Asked only if its address is very low. It raises unless `copy` can give the values."""
-    find_allocator: Callable[[int, int, int, int], Callable[[tuple[int, ...]], Any]] | None = None
-    """From DLPack's type code and bits, and device type and number, to what makes a tensor of a
-    shape. Without it, results are made through DLPack."""
+    find_allocator: Callable[[int, int, int, int], tuple[Callable[..., Any], Any]] | None = None
+    """From DLPack's type code and bits, and device type and number, to a function and a type. The
+    function takes a shape, strides and that type. Without this, results are made through DLPack."""
     is_watched: Callable[[], bool] | None = None
     """A quick test, once for each call, of whether `check_watched` may have something to say."""
     refusal = ""
@@ -134,8 +133,14 @@ class _Torch(Plain):
     def _find_allocator(self, code: int, bits: int, device_type: int, number: int) -> Any:
         """PyTorch can resize only memory of its own, or hold it for a stream or a CUDA graph."""
         torch = self.package
-        device = torch.device("cuda", number) if device_type in CUDA_DEVICES else torch.device("cpu")
-        return functools.partial(torch.empty, dtype=getattr(torch, BY_CODE[code, bits].name), device=device)
+
+        def on_gpu(shape: Any, strides: Any, dtype: Any) -> Any:
+            return torch.empty_strided(shape, strides, dtype=dtype, device=f"cuda:{number}")
+
+        # Inductor's, which takes a fifth of the time of `torch.empty`.
+        on_cpu = torch._C._dynamo.guards._empty_strided_cpu
+        dtype = getattr(torch, BY_CODE[code, bits].name)
+        return on_gpu if device_type in CUDA_DEVICES else on_cpu, dtype
 
     def export(self, tensor: Any) -> object:
         return super().export(tensor.detach())

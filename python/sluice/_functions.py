@@ -375,7 +375,9 @@ def _row_norm(op: str, input: Given, normalized_shape: Any, parameters: Any, eps
     ]
     shape = list(input.shape if input.example is None else input.example)
     pairs = zip(shape[::-1], row[::-1], strict=False)
-    if not 0 < len(row) <= len(shape) or any(type(x) is type(y) is int and x != y for x, y in pairs):
+    if not 0 < len(row) <= len(shape) or any(
+        type(x) is type(y) is int and x != y for x, y in pairs
+    ):
         raise Error(f"'normalized_shape' is {row}, but 'input' has shape {shape}")
     input.fix_last(len(row))
     value = input.graph.add("expect", input, input.dtype, [None] * (input.rank - len(row)) + row)

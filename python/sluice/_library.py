@@ -149,7 +149,11 @@ def _listed(names: str | Sequence[str]) -> str:
 def shape_flags(shapes: Mapping[str, str | Sequence[int | None]] | None) -> list[str]:
     def spell(shape: str | Sequence[int | None]) -> str:
         is_list = isinstance(shape, list | tuple)
-        return "x".join("?" if each is None else str(each) for each in shape) if is_list else str(shape)
+        return (
+            "x".join("?" if each is None else str(each) for each in shape)
+            if is_list
+            else str(shape)
+        )
 
     return [f"--shape={argument}={spell(shape)}" for argument, shape in (shapes or {}).items()]
 

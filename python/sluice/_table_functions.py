@@ -5,7 +5,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-
 from typing import Any
 
 from ._compiler import BAD_ID_POLICIES
@@ -51,7 +50,9 @@ def _features(ids: Value, mode: Any, feature_tables: Any, bad_ids: str) -> dict[
         raise Error(f"'mode' must be a name or a list of them, but is {mode!r:.60}")
     return {
         "modes": [{"bag_mode": one_of("mode", each, ("sum", "mean"))} for each in modes],
-        "feature_tables": None if feature_tables is None else wholes("feature_tables", feature_tables),
+        "feature_tables": None
+        if feature_tables is None
+        else wholes("feature_tables", feature_tables),
     }
 
 

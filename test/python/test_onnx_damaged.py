@@ -36,7 +36,9 @@ def with_constants(case):
     for declared, given in zip(case.model.graph.input, case.data_sets[0][0], strict=True):
         if getattr(array := to_array(given), "dtype", None) == np.int64 and array.size < 20:
             model.graph.input.remove(declared)
-            model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(array), declared.name))
+            model.graph.initializer.append(
+                onnx.numpy_helper.from_array(np.asarray(array), declared.name)
+            )
     return model
 
 

@@ -26,7 +26,9 @@ def export(module, example, dynamo, open_axes=(0,), **options):
         shapes = [dict.fromkeys(each, torch.export.Dim.DYNAMIC) for each in axes]
         found = torch.onnx.export(module, example, dynamic_shapes=shapes, verbose=False, **options)
         return found.model_proto
-    shapes = {x: {axis: f"{x}_{axis}" for axis in each} for x, each in zip(names, axes, strict=True)}
+    shapes = {
+        x: {axis: f"{x}_{axis}" for axis in each} for x, each in zip(names, axes, strict=True)
+    }
     file = io.BytesIO()
     torch.onnx.export(
         module, example, file, dynamo=False, input_names=names, dynamic_axes=shapes, **options
@@ -74,7 +76,9 @@ BAGS.append(("mean", "padded", True))
 @pytest.mark.parametrize("is_open", [True, pytest.param(False, marks=pytest.mark.full)])
 @pytest.mark.parametrize(("mode", "form", "dynamo"), BAGS)
 def test_an_embedding_bag_becomes_ours(tmp_path, mode, form, is_open, dynamo):
-    module = Bag(mode, include_last_offset=form == "last", padding_idx=3 if form == "padded" else None)
+    module = Bag(
+        mode, include_last_offset=form == "last", padding_idx=3 if form == "padded" else None
+    )
     model = export(module, bag_inputs(form, [2, 1, 4]), dynamo, (0,) if is_open else ())
     text, function = converted(model, tmp_path)
     assert text.count(f"sluice.embedding_bag {mode}") == 1 and "sluice.embedding " not in text
@@ -102,7 +106,9 @@ class Ranker(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.bottom = nn.Sequential(nn.Linear(5, 16), nn.BatchNorm1d(16), nn.ReLU(), nn.Linear(16, 8))
+        self.bottom = nn.Sequential(
+            nn.Linear(5, 16), nn.BatchNorm1d(16), nn.ReLU(), nn.Linear(16, 8)
+        )
         self.bags = nn.ModuleList(nn.EmbeddingBag(20, 8, mode="sum") for _ in range(3))
         self.top = nn.Sequential(nn.Linear(14, 16), nn.ReLU(), nn.Linear(16, 1))
         self.register_buffer("pairs", torch.triu_indices(4, 4, 1))
@@ -134,7 +140,9 @@ class Encoder(nn.Module):
         super().__init__()
         transformers = pytest.importorskip("transformers")
         sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
-        config = transformers.AutoConfig.for_model(family, vocab_size=50, intermediate_size=48, **sizes)
+        config = transformers.AutoConfig.for_model(
+            family, vocab_size=50, intermediate_size=48, **sizes
+        )
         self.model = transformers.AutoModel.from_config(config, attn_implementation=attention)
 
     def forward(self, ids, mask):
@@ -154,7 +162,8 @@ OTHERS += [("albert", "sdpa"), ("electra", "sdpa"), ("xlm-roberta", "eager")]
 
 @every_exporter
 @pytest.mark.parametrize(
-    ("family", "attention"), [("bert", "sdpa"), *(pytest.param(*x, marks=pytest.mark.full) for x in OTHERS)]
+    ("family", "attention"),
+    [("bert", "sdpa"), *(pytest.param(*x, marks=pytest.mark.full) for x in OTHERS)],
 )
 def test_an_encoder(tmp_path, family, attention, dynamo):
     torch.manual_seed(0)
@@ -166,12 +175,16 @@ def test_an_encoder(tmp_path, family, attention, dynamo):
 
 def test_the_commands_take_a_model(tmp_path):
     def command(*arguments):
-        done = subprocess.run([TOOLS / "sluice", *arguments], cwd=tmp_path, capture_output=True, text=True)
+        done = subprocess.run(
+            [TOOLS / "sluice", *arguments], cwd=tmp_path, capture_output=True, text=True
+        )
         return done.stdout + done.stderr
 
     module, inputs = Ranker(), (torch.randn(4, 5), torch.randint(20, (4, 3, 2)))
     model = export(module, inputs, dynamo=False)
-    onnx.save(model, tmp_path / "ranker.onnx", save_as_external_data=True, size_threshold=0, location="w")
+    onnx.save(
+        model, tmp_path / "ranker.onnx", save_as_external_data=True, size_threshold=0, location="w"
+    )
     np.savez(tmp_path / "batch.npz", x0=inputs[0], x1=inputs[1])
     assert "input   x1" in command("check", "ranker.onnx")
     assert "tensor<4x5xf32>" in command("check", "ranker.onnx", "--shape", "x0=4x?")
@@ -181,9 +194,13 @@ def test_the_commands_take_a_model(tmp_path):
     assert "is an input" in command("run", "ranker.onnx", "--input", "batch.npz", "--output", "w")
 
     for _ in range(2):
-        assert command("compile", "ranker.onnx", "-o", "out").endswith("ranker.weights.safetensors\n")
+        assert command("compile", "ranker.onnx", "-o", "out").endswith(
+            "ranker.weights.safetensors\n"
+        )
     weights = tmp_path / "out/ranker.weights.safetensors"
-    command("run", "out/libranker.so", "--input", "batch.npz", "--input", weights, "--output", "z.npy")
+    command(
+        "run", "out/libranker.so", "--input", "batch.npz", "--input", weights, "--output", "z.npy"
+    )
     np.testing.assert_array_equal(np.load(tmp_path / "z.npy"), np.load(tmp_path / "y.npy"))
     tuned = weights.read_bytes()[:-4] + bytes(4)
     weights.write_bytes(tuned)

@@ -275,7 +275,13 @@ def test_a_prepared_model_keeps_its_weights(tmp_path):
     def save(weight):
         (tmp_path / "data").unlink(missing_ok=True)
         model = parse("(float[n] x) => (float[n] y) { y = Mul(x, w) }", w=weight)
-        onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, location="data", size_threshold=0)
+        onnx.save(
+            model,
+            tmp_path / "m.onnx",
+            save_as_external_data=True,
+            location="data",
+            size_threshold=0,
+        )
 
     save(C)
     prepared = sluice.onnx.prepare(tmp_path / "m.onnx")
@@ -299,4 +305,6 @@ def test_a_branch_on_a_fixed_extent():
         y = If<then_branch = a () => (float[] p) { p = Squeeze(x, one) },
                else_branch = b () => (float[] q) { q = Neg(x) }>(narrow) }""")
     prepared = sluice.onnx.prepare(model)
-    assert_agree([prepared.run([x])[0] for x in (real(3, 1), real(3, 2))], [real(3, 1)[:, 0], -real(3, 2)])
+    assert_agree(
+        [prepared.run([x])[0] for x in (real(3, 1), real(3, 2))], [real(3, 1)[:, 0], -real(3, 2)]
+    )

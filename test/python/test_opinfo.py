@@ -109,7 +109,7 @@ def test_error_inputs(name):
 
 THROUGH_THE_BACKEND = [
     *(name for name in OPS if name != "linalg.matrix_rank"),
-    *"""abs add amax amin bitwise_and bitwise_not cat clamp clamp_max clamp_min clone constant_pad_nd
+    *"""abs add amax amin bitwise_and bitwise_not cat clone constant_pad_nd
     cos div eq erf exp expand expand_as flatten full_like ge log log1p logical_and logical_not lt
     masked_fill maximum mean minimum mul neg ones_like permute pow prod reciprocal reshape rsqrt rsub
     sigmoid sin softmax sqrt square squeeze sub sum tanh transpose unflatten unsqueeze view where
@@ -132,9 +132,9 @@ def test_samples_through_the_backend(name, dynamic, monkeypatch):
         for sample in random.Random(dynamic).sample(samples, min(len(samples), SAMPLES_OF_EACH)):
             torch.compiler.reset()
 
-            # The second op gives the first something to fuse with.
-            def function(*args, op=info.op, **kwargs):
-                return op(*args, **kwargs).clone().clone()
+            # With these copies, even a view is inside a region.
+            def function(first, *args, op=info.op, **kwargs):
+                return op(tree_map(torch.clone, first), *args, **kwargs).clone()
 
             options = {"report": reports.append}
             compiled = torch.compile(function, backend=st.backend, dynamic=dynamic, options=options)
@@ -143,5 +143,7 @@ def test_samples_through_the_backend(name, dynamic, monkeypatch):
             except (AssertionError, RuntimeError) as error:
                 faults.append(f"{sample.summary()[:400]}\n  {str(error)[:300]}")
     assert not faults, "\n".join(faults)
-    taken = [op for report in reports for region in report.taken for op in region.ops]
-    assert taken and (name == "clone" or set(taken) != {"clone"})
+    reasons = [{each.reason for each in report.left} for report in reports]
+    assert any(
+        each <= {"it reads no tensor", "there is nothing to fuse it with"} for each in reasons
+    )

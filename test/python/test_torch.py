@@ -12,7 +12,6 @@ from torch.utils._pytree import tree_leaves
 
 import sluice.torch as st
 from cases import (
-    convert,
     CASE_NAMES,
     CASES,
     IDS,
@@ -20,6 +19,7 @@ from cases import (
     OFFSETS,
     TABLE,
     X,
+    convert,
     hsigmoid_loss,
     real,
     reference,

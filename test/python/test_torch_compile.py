@@ -370,4 +370,7 @@ def test_gradients_at_nan_and_at_kinks_are_eager_modes(name):
 def test_a_library_may_be_called_within_a_compiled_function():
     library = sluice.compile("examples/tril.mlir")
     square = X[0, :, :4].contiguous()
-    assert_close(torch.compile(lambda x: library(x * 2) + 1, backend="eager")(square), (2 * square).tril() + 1)
+    assert_close(
+        torch.compile(lambda x: library(x * 2) + 1, backend="eager")(square),
+        (2 * square).tril() + 1,
+    )

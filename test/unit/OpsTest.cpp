@@ -162,9 +162,8 @@ TEST(Ops, ErrorsNameTheCause) {
                "dimension 0 of 'scale' is 1");
   EXPECT_ERROR(sluice::layer_norm(square, {.axis = -9, .statistics = true}),
                "expects an axis of 'input'");
-  EXPECT_ERROR(
-      sluice::softmax(ids),
-      "softmax: 'input' must be ranked tensor of f16, bf16, f32 or f64");
+  EXPECT_ERROR(sluice::softmax(ids),
+               "softmax: 'input' must be ranked tensor of f16, bf16, f32 or f64");
   EXPECT_ERROR(sluice::scaled_embedding(ids, Integers({1, 1}, {1}), {.alpha1 = 0.5}),
                "whole alphas");
   EXPECT_ERROR(sluice::scaled_embedding(ids, table, {.alpha2 = 5}), "both with 'alpha2'");

@@ -158,7 +158,8 @@ void compileCommand(const Request &request) {
   if (request.stage)
     outs() << emit(graph, *request.stage, options);
   else if (writes)
-    for (const std::string &path : compileToDirectory(graph, source.weights, request.directory, options))
+    for (const std::string &path :
+         compileToDirectory(graph, source.weights, request.directory, options))
       outs() << path << "\n";
 }
 

@@ -17,7 +17,8 @@ cl::SubCommand check("check", "Print each entry's signature, and what is proved 
 cl::SubCommand run("run", "Run a graph, a model or a compiled library on tensor files");
 cl::SubCommand bench("bench", "Time a graph, a model or a compiled library");
 cl::SubCommand compile("compile", "Write a C header, libraries and a CMake package");
-cl::SubCommand convert("convert", "Write an ONNX model as a graph, and its weights as .safetensors");
+cl::SubCommand convert("convert",
+                       "Write an ONNX model as a graph, and its weights as .safetensors");
 cl::SubCommand quantize("quantize", "Pack the tables of a .safetensors file into 8 or 4 bits");
 cl::SubCommandGroup graphCommands = {&check, &run, &bench, &compile};
 cl::SubCommandGroup runningCommands = {&run, &bench};
@@ -26,7 +27,8 @@ cl::OptionCategory category("Sluice options");
 const cl::cat ours(category);
 const cl::sub everywhere(graphCommands);
 
-cl::opt<std::string> file(cl::Positional, cl::Required, cl::desc("<graph.mlir|model.onnx>"), ours, everywhere);
+cl::opt<std::string> file(cl::Positional, cl::Required, cl::desc("<graph.mlir|model.onnx>"), ours,
+                          everywhere);
 cl::opt<std::string> entry("entry", cl::desc("The function to use"), cl::value_desc("NAME"), ours,
                            everywhere);
 cl::list<std::string> shapes("shape", cl::desc("Fix the ? sizes of an argument, as in table=?x128"),
@@ -89,9 +91,10 @@ cl::opt<bool>
              cl::sub(compile));
 cl::opt<bool> forParent("for-parent", cl::ReallyHidden, ours, cl::sub(compile), cl::sub(check));
 
-cl::opt<std::string> model(cl::Positional, cl::Required, cl::desc("<model.onnx>"), ours, cl::sub(convert));
-cl::opt<std::string> folder("o", cl::Required, cl::desc("The folder to write to"), cl::value_desc("FOLDER"),
-                            ours, cl::sub(convert));
+cl::opt<std::string> model(cl::Positional, cl::Required, cl::desc("<model.onnx>"), ours,
+                           cl::sub(convert));
+cl::opt<std::string> folder("o", cl::Required, cl::desc("The folder to write to"),
+                            cl::value_desc("FOLDER"), ours, cl::sub(convert));
 cl::list<std::string> starts("inputs", cl::CommaSeparated, cl::desc("Tensors to start from"),
                              cl::value_desc("NAMES"), ours, cl::sub(convert));
 cl::list<std::string> ends("outputs", cl::CommaSeparated, cl::desc("Tensors to end at"),
@@ -149,12 +152,16 @@ void dispatch() {
   else if (compile)
     sluice::compileCommand(readRequest());
   else if (convert)
-    sluice::convertCommand(model, folder, {{starts.begin(), starts.end()}, {ends.begin(), ends.end()},
-                                           {shapes.begin(), shapes.end()}, name});
+    sluice::convertCommand(model, folder,
+                           {{starts.begin(), starts.end()},
+                            {ends.begin(), ends.end()},
+                            {shapes.begin(), shapes.end()},
+                            name});
   else if (quantize)
     sluice::quantizeCommand({source, destination, bits, {tables.begin(), tables.end()}});
   else
-    throw sluice::Error("name a command: check, run, bench, compile, convert or quantize (see --help)");
+    throw sluice::Error(
+        "name a command: check, run, bench, compile, convert or quantize (see --help)");
 }
 
 } // namespace

@@ -33,11 +33,12 @@ void compileForParent(const Request &request) {
 }
 
 static json::Value describeOpList(mlir::MLIRContext &context, const json::Value &list) {
-  mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(mlir::UnknownLoc::get(&context));
+  mlir::OwningOpRef<mlir::ModuleOp> module =
+      mlir::ModuleOp::create(mlir::UnknownLoc::get(&context));
   try {
     graph::buildOpList(*module, list);
   } catch (const Error &error) {
-    return json::Object{{"error", error.what()}};
+    return json::Object{{"error", std::string(error.what())}};
   }
   mlir::func::FuncOp function = *module->getOps<mlir::func::FuncOp>().begin();
   std::string text;
@@ -73,8 +74,9 @@ void describeForParent(const Request &request) {
   json::Value lists = orFail(json::parse(file.bytes()), "read the op lists");
   if (!lists.getAsArray())
     fail("expects a list of op lists");
-  outs() << json::Value(json::Array(map_range(
-      *lists.getAsArray(), [&](const json::Value &list) { return describeOpList(context, list); })));
+  outs() << json::Value(json::Array(map_range(*lists.getAsArray(), [&](const json::Value &list) {
+    return describeOpList(context, list);
+  })));
 }
 
 } // namespace sluice

@@ -69,8 +69,8 @@ void differentiateCausalSoftmax(Backward &backward, CausalSoftmaxOp op) {
 void registerNormRules(DialectRegistry &registry) {
   attachRules<SluiceDialect, differentiateRowNorm<LayerNormOp>, differentiateRowNorm<RmsNormOp>,
               differentiateGroupNorm<GroupNormOp>, differentiateGroupNorm<InstanceNormOp>,
-              differentiateVectorNorm, differentiateNormalize, 
-              differentiateCausalSoftmax>(registry);
+              differentiateVectorNorm, differentiateNormalize, differentiateCausalSoftmax>(
+      registry);
 }
 
 } // namespace sluice

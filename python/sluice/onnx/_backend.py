@@ -95,7 +95,9 @@ class PreparedModel(base.BackendRep):
                 raise Error(problem)
             if len(self._programs) >= _MAX_PROGRAMS:
                 self._programs = {}
-            kernels = {} if found["postponed"] else compile_source(found["graph"].encode(), _NAME, [])
+            kernels = (
+                {} if found["postponed"] else compile_source(found["graph"].encode(), _NAME, [])
+            )
             self._programs[key] = _Program(kernels["model"], found["sources"]) if kernels else None
         return self._programs[key]
 

@@ -29,7 +29,9 @@ class _Eager(torch.autograd.Function):
     def forward(ctx: Any, invocation: Invocation, *tensors: torch.Tensor) -> Any:
         result = invocation.run(tensors)
         ctx.invocation = invocation
-        save_tensors(ctx, tensors, invocation.needs_values([x.is_floating_point() for x in tensors]))
+        save_tensors(
+            ctx, tensors, invocation.needs_values([x.is_floating_point() for x in tensors])
+        )
         if isinstance(result, tuple):
             ctx.mark_non_differentiable(*result[1:])
         return result

@@ -29,7 +29,9 @@ def _save(report: Report, folder: Path) -> None:
     # Layers that are alike share a file, and the graphs of one model do not collide.
     for region in dict.fromkeys(report.taken):
         text = region.mlir
-        name = f"{region.ops[-1].rpartition('.')[2]}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+        name = (
+            f"{region.ops[-1].rpartition('.')[2]}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+        )
         (folder / f"{name}.mlir").write_text(f"// {', '.join(region.ops)}\n{text}")
 
 

@@ -6,7 +6,14 @@ from typing import Any
 
 import torch
 
-from .._gradients import TENSOR, Invocation, spread_gradients, tensors_of, with_tensors, without_tensors
+from .._gradients import (
+    TENSOR,
+    Invocation,
+    spread_gradients,
+    tensors_of,
+    with_tensors,
+    without_tensors,
+)
 from .._native import Error
 from .._tracing import items_of, tracer_of
 from ._fakes import FAKES, same_shape
@@ -120,7 +127,9 @@ class CustomOp:
 
     def _save(self, ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         tensors, invocation = tensors_of(inputs), Invocation(self._tracer, inputs, {})
-        save_tensors(ctx, tensors, invocation.needs_values([x.is_floating_point() for x in tensors]))
+        save_tensors(
+            ctx, tensors, invocation.needs_values([x.is_floating_point() for x in tensors])
+        )
         ctx.layout, ctx.needs = without_tensors(inputs), [each.requires_grad for each in tensors]
         if isinstance(output, list):
             ctx.mark_non_differentiable(*output[1:])

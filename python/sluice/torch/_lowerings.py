@@ -150,7 +150,9 @@ def _block_diag(wanted: Wanted, tensors: Sequence[Value]) -> Value:
 
 
 @_lowers("linalg_vector_norm", ROW_OPS)
-def _vector_norm(wanted: Wanted, x: Value, ord: float, dim: Any, keepdim: bool, dtype: Any) -> Value:
+def _vector_norm(
+    wanted: Wanted, x: Value, ord: float, dim: Any, keepdim: bool, dtype: Any
+) -> Value:
     return _write("vector_norm", x, ord, dim, keepdim, dtype=dtype)
 
 

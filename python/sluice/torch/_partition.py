@@ -218,7 +218,9 @@ class Partition:
         reached = {node for node in results if example_of(node).requires_grad}
         for node in reversed(group):
             if node in reached:
-                operands = (self._sources.get(x) for op in self._steps[node].ops for x in op.all_input_nodes)
+                operands = (
+                    self._sources.get(x) for op in self._steps[node].ops for x in op.all_input_nodes
+                )
                 reached.update(x for x in operands if x and example_of(x).requires_grad)
         needed, copied = self._saving.plan(group)
         region = Region(

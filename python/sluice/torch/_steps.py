@@ -119,7 +119,11 @@ class _Recorder(TorchDispatchMode):
     """Adds the ops of one call to an ATen graph. It never changes the call's operands."""
 
     def __init__(
-        self, graph: Graph, operands: Sequence[Node], kept: Container[OpOverload], has_gradient: bool
+        self,
+        graph: Graph,
+        operands: Sequence[Node],
+        kept: Container[OpOverload],
+        has_gradient: bool,
     ) -> None:
         super().__init__()
         self.ops: list[Node] = []
@@ -217,7 +221,9 @@ class Steps(dict[Node, Step]):
             try:
                 self[node] = self._find_step(node)
             except _Opaque as reason:
-                self[node] = Step(_given(self._graph, example_of(node)), obstacle=str(reason), is_opaque=True)
+                self[node] = Step(
+                    _given(self._graph, example_of(node)), obstacle=str(reason), is_opaque=True
+                )
 
     def _find_step(self, node: Node) -> Step:
         results, inputs = tensors_of(node), node.all_input_nodes
@@ -231,7 +237,11 @@ class Steps(dict[Node, Step]):
         if any(storage_of(each) in self._reshaped for each in tensors):
             raise _Opaque("a tensor is reshaped or detached in place")
         if node.target is operator.getitem and not is_plain(example_of(inputs[0])):
-            return Step(_given(self._graph, example_of(node)), obstacle="it computes no tensor", viewed=inputs[0])
+            return Step(
+                _given(self._graph, example_of(node)),
+                obstacle="it computes no tensor",
+                viewed=inputs[0],
+            )
         return self._record(node, [each for each in inputs if is_plain(example_of(each))])
 
     def _record(self, node: Node, operands: Sequence[Node]) -> Step:
@@ -260,7 +270,11 @@ class Steps(dict[Node, Step]):
             owners = (x for x in operands if storage_of(example_of(self[x].result)) in storages)
             return next(owners, None)
 
-        step = Step(_given(self._graph, example_of(node)), viewed=owner_of(result), written=owner_of(recorder.written))
+        step = Step(
+            _given(self._graph, example_of(node)),
+            viewed=owner_of(result),
+            written=owner_of(recorder.written),
+        )
         example = example_of(node)
         if not is_plain(example) or not recorder.is_functional:
             step.obstacle = "Sluice has no such op"

@@ -85,7 +85,9 @@ class Translation:
         return Given(self.graph.add("expect", value, wanted.dtype, shape), "", wanted.dtype, shape)
 
     def _add_argument(self, name: str, node: Node) -> None:
-        if node in self._values or (node.target is operator.getitem and node.args[0] in self._values):
+        if node in self._values or (
+            node.target is operator.getitem and node.args[0] in self._values
+        ):
             return
         example = example_of(node)
         extents = [symbol_of(each) for each in example.shape]
@@ -123,7 +125,9 @@ class Translation:
         if symbol.is_Pow and symbol.exp.is_Integer and symbol.exp > 0:
             return self._combine("multiply_extents", [symbol.base] * int(symbol.exp))
         if symbol.is_Add or symbol.is_Mul:
-            return self._combine("add_extents" if symbol.is_Add else "multiply_extents", symbol.args)
+            return self._combine(
+                "add_extents" if symbol.is_Add else "multiply_extents", symbol.args
+            )
         if isinstance(symbol, FloorDiv):
             return self._combine("divide_extents", symbol.args)
         raise Error(f"the extent {symbol} is not covered")
