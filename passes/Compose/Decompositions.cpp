@@ -5,6 +5,7 @@
 #include "Compose/Reductions.h"
 #include "Compose/TreePaths.h"
 #include "Prepare/Formula.h"
+#include "Support/Declined.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/IR/Matchers.h"
@@ -56,15 +57,19 @@ Values decomposeRowSum(GraphBuilder &graph, linalg::GenericOp op) {
     return {};
   int64_t last = op.getNumLoops() - 1;
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
-  if (!maps[0].isIdentity() || maps[1] != maps[0].dropResult(last))
+  if (!maps[0].isIdentity() || maps[1] != maps[0].dropResult(last)) {
+    logDeclined(op, "row-sum", "it does not sum along the last axis alone");
     return {};
+  }
   Value start = op.getDpsInits()[0];
   Attribute initial;
   if (auto formula = Formula::of({start, llvm::to_vector(maps[1].getResults())}))
     initial = formula->asConstant();
   if (!matchPattern(start, m_PosZeroFloat()) &&
-      !(initial && matchPattern(initial, m_PosZeroFloat())))
+      !(initial && matchPattern(initial, m_PosZeroFloat()))) {
+    logDeclined(op, "row-sum", "its total does not start from a constant 0");
     return {};
+  }
   return {graph.dropAxes(graph.reduce(Reduction::Sum, op.getInputs(), last), last)};
 }
 

@@ -1,5 +1,6 @@
 #include "Passes.h"
 #include "Prepare/Formula.h"
+#include "Support/Declined.h"
 #include "Support/GraphBuilder.h"
 
 #include "mlir/IR/Matchers.h"
@@ -62,8 +63,11 @@ private:
     std::optional<Formula> formula = Formula::of(masked);
     std::optional<std::pair<Formula, Triangle>> parts =
         formula ? splitMask(*formula) : std::nullopt;
-    if (!parts || !parts->second.isLower)
+    if (!parts || !parts->second.isLower) {
+      logDeclined(result.tensor.getDefiningOp(), "find-causal-softmax",
+                  "its input is not -inf above a diagonal");
       return nullptr;
+    }
     // Scores that are no tensor of their own come through the mask, which the op never reaches.
     std::optional<Element> scores = parts->first.asElement();
     Value input = scores && scores->index == result.index ? scores->tensor : masked.tensor;
@@ -93,7 +97,12 @@ private:
     if (!sum || !isa<arith::AddFOp>(sum->step) || !isZero(sum->initial.asConstant()))
       return std::nullopt;
     std::optional<Element> own = matchPower(power);
-    return own && own == matchPower(sum->term) && own->index == result.index ? own : std::nullopt;
+    if (own && own == matchPower(sum->term) && own->index == result.index)
+      return own;
+    logDeclined(result.tensor.getDefiningOp(), "find-softmax",
+                own ? "its divisor sums other terms than those that it divides"
+                    : "what it divides by a sum is not exp(x - max(x))");
+    return std::nullopt;
   }
 
   /// The `z` of `exp(z - max(z))`.

@@ -10,7 +10,6 @@ import json
 import os
 import threading
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from . import _cache, _native

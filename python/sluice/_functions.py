@@ -144,7 +144,7 @@ def scaled_embedding(
     if (i2 is None) != (table2 is None):
         raise Error("expects 'i2' and 'table2' together")
     first = _scaled_term(table1, i1, "alpha1", alpha1)
-    second = _scaled_term(table2, i2, "alpha2", alpha2) if table2 and i2 else [None] * 3
+    second = _scaled_term(table2, i2, "alpha2", alpha2) if table2 and i2 else (None, None, None)
     return table1.graph.op("scaled_embedding", [*first, *second])
 
 

@@ -55,7 +55,7 @@ class Given(Value):
             self.shape[first:] = self.example[first:]
 
     def fix_width(self) -> Given:
-        """A width is fixed where a model keeps it: in tables and norms, but not in masks and pads."""
+        """A model keeps the width of a table or a norm, but not that of a mask or a pad."""
         self.fix_last(int(self.rank > 1))
         return self
 

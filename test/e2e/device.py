@@ -22,6 +22,7 @@ from harness import (
     Function,
     Target,
     assert_same_bits,
+    compile_into,
     describe,
     sluice,
     without_nans,
@@ -220,7 +221,7 @@ class CudaTarget(Target):
         graph, ir = folder / "test.mlir", folder / "test.ll"
         graph.write_text(text)
         flags = (*self.flags, *more)
-        sluice("compile", graph, "-o", folder, "--verify-each", *flags, env=self.environment())
+        compile_into(folder, graph, *flags, env=self.environment())
         if not IS_REAL:
             ir.write_text(sluice("compile", graph, "--emit", "llvm", *flags).stdout)
         entries = capi.load(folder / "libtest.so")

@@ -1,8 +1,11 @@
 """Compiles graphs with the `sluice` command and calls them through the C ABI."""
 
 import ctypes as ct
+import functools
+import json
 import mmap
 import os
+import re
 import resource
 import subprocess
 import tempfile
@@ -191,6 +194,24 @@ def sluice(*arguments, check=True, **options):
     return result
 
 
+@functools.cache
+def running_command(cuda_home):
+    environment = os.environ | ({"CUDA_HOME": cuda_home} if cuda_home else {})
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    return subprocess.Popen([SLUICE, "--many-for-parent"], env=environment, text=True, **pipes)
+
+
+def compile_into(folder, graph, *flags, env=None):
+    """As `sluice compile`, in a process that serves many tests."""
+    process = running_command(env and env["CUDA_HOME"])
+    words = ["compile", graph, "-o", folder, "--verify-each", *flags]
+    print(json.dumps(list(map(str, words))), file=process.stdin, flush=True)
+    said = ""
+    while (line := process.stderr.readline()) and not re.fullmatch(r"status -?\d+\n", line):
+        said += line
+    assert line == "status 0\n", said.strip() or line
+
+
 def error_of(*arguments, **options):
     result = sluice(*arguments, check=False, **options)
     assert result.returncode == 1, f"status {result.returncode}: {result.stderr[:2000]}"
@@ -256,7 +277,7 @@ class Target:
         with tempfile.TemporaryDirectory() as folder:
             graph = Path(folder) / "test.mlir"
             graph.write_text(text)
-            sluice("compile", graph, "-o", folder, "--verify-each", *self.flags, *flags)
+            compile_into(folder, graph, *self.flags, *flags)
             entries = capi.load(Path(folder) / "libtest.so")
         return {name: Function(entry) for name, entry in entries.items()}
 

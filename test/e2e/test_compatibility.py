@@ -46,8 +46,8 @@ def test_graphs_keep_their_meaning_and_signatures(name):
 def test_a_caller_with_the_old_header_links_with_a_new_library(tmp_path):
     (graph := tmp_path / "mean_bags.mlir").write_bytes((FROZEN / "graphs.mlir").read_bytes())
     sluice("compile", graph, "--entry", "mean_bags", "-o", tmp_path)
-    for library in (tmp_path / "libmean_bags.a", tmp_path / "libmean_bags.so"):
-        command = ["cc", "-std=c99", FROZEN / "caller.c", library, "-pthread", "-o", "caller"]
+    for linked in (tmp_path / "libmean_bags.a", tmp_path / "libmean_bags.so"):
+        command = ["cc", "-std=c99", FROZEN / "caller.c", linked, "-pthread", "-o", "caller"]
         subprocess.run(command, check=True, cwd=tmp_path)
         subprocess.run([tmp_path / "caller"], check=True, env={"LD_LIBRARY_PATH": str(tmp_path)})
 

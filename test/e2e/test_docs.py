@@ -94,3 +94,20 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in (re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in titles)
+
+
+def test_the_architecture_page_shows_real_ir():
+    page = (ROOT / "docs/architecture.md").read_text()
+    stages = re.findall(r"After `(sluice-[\w-]+)`.*?```text\n(.*?)```", page, re.S)
+    assert stages
+    for name, shown in stages:
+        command = [
+            SLUICE.with_name("sluice-opt"),
+            "--sluice-cpu-pipeline",
+            f"--mlir-print-ir-after={name}",
+        ]
+        real = subprocess.run(
+            command, input=GRAPHS["architecture-0"], capture_output=True, text=True
+        ).stderr
+        for line in shown.splitlines():
+            assert re.search(".*".join(re.escape(x.strip()) for x in line.split("...")), real), line

@@ -119,7 +119,8 @@ def test_no_file_hides_one_of_the_systems(stem):
         int main(int count, char **words) {{
           float x;
           int8_t n, flag;
-          DLTensor a = sluice_tensor(&x, kDLFloat, 32, 0, 0), b = sluice_tensor(&n, kDLInt, 8, 0, 0);
+          DLTensor a = sluice_tensor(&x, kDLFloat, 32, 0, 0);
+          DLTensor b = sluice_tensor(&n, kDLInt, 8, 0, 0);
           DLTensor c = sluice_tensor(&flag, SLUICE_DL_BOOL, 8, 0, 0);
           return {stem}_run(NULL, cosf(count - 1), -7, 1, &a, &b, &c) || x != 1 || n != -7 || !flag;
         }}""")

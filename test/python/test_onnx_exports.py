@@ -1,4 +1,4 @@
-"""What PyTorch's two exporters write for bags, rankers and encoders, against the modules themselves."""
+"""Bags, rankers and encoders from PyTorch's two exporters, against the modules themselves."""
 
 import io
 import subprocess
@@ -97,7 +97,7 @@ def test_a_loop_that_is_nearly_a_bag_is_refused(dynamo):
 
     model = export(Bag("sum"), bag_inputs("ragged", [2, 1, 4]), dynamo)
     next(x for x in nodes_of(model.graph) if x.op_type == "ReduceSum").op_type = "ReduceProd"
-    with pytest.raises(sluice.Error, match="Loop '.*': the only loops"):
+    with pytest.raises(sluice.Error, match=r"Loop '.*': the only loops"):
         sluice.onnx.prepare(model)
 
 

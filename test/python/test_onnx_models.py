@@ -241,7 +241,8 @@ def test_a_conversion_replaces_only_its_own_files(tmp_path):
     graph, weights = sluice.onnx.convert(model, tmp_path)
     weights.chmod(0o600)
     sluice.onnx.convert(model, tmp_path, outputs=["sum"])
-    assert sorted(own := safetensors.load_file(weights)) == ["positions", "words"]
+    own = safetensors.load_file(weights)
+    assert sorted(own) == ["positions", "words"]
     assert weights.stat().st_mode & 0o777 == 0o600
 
     safetensors.save_file({name: 2 * x for name, x in own.items()}, weights)

@@ -111,10 +111,10 @@ THROUGH_THE_BACKEND = [
     *(name for name in OPS if name != "linalg.matrix_rank"),
     *"""abs add amax amin bitwise_and bitwise_not cat clone constant_pad_nd
     cos div eq erf exp expand expand_as flatten full_like ge log log1p logical_and logical_not lt
-    masked_fill maximum mean minimum mul neg ones_like permute pow prod reciprocal reshape rsqrt rsub
-    sigmoid sin softmax sqrt square squeeze sub sum tanh transpose unflatten unsqueeze view where
-    zeros_like nn.functional.gelu nn.functional.leaky_relu nn.functional.relu nn.functional.silu
-    nn.functional.softmin""".split(),
+    masked_fill maximum mean minimum mul neg ones_like permute pow prod reciprocal reshape rsqrt
+    rsub sigmoid sin softmax sqrt square squeeze sub sum tanh transpose unflatten unsqueeze view
+    where zeros_like nn.functional.gelu nn.functional.leaky_relu nn.functional.relu
+    nn.functional.silu nn.functional.softmin""".split(),
 ]
 SAMPLES_OF_EACH = int(os.environ.get("SLUICE_OP_SAMPLES", 4))
 

@@ -33,7 +33,7 @@ def test_a_plain_call_is_never_frozen_into_a_trace(trace):
         lambda x: library(x),
         lambda x: sluice.tril(array, out=place) + x,
     ):
-        with pytest.raises(sluice.Error, match="only the functions of sluice.torch"):
+        with pytest.raises(sluice.Error, match=r"only the functions of sluice\.torch"):
             trace(call)
     assert_close(trace(lambda x: st.tril(x))(OTHER), OTHER.tril())
 

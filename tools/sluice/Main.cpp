@@ -164,9 +164,7 @@ void dispatch() {
         "name a command: check, run, bench, compile, convert or quantize (see --help)");
 }
 
-} // namespace
-
-int main(int argc, char **argv) {
+int runCommandLine(int argc, const char *const *argv) {
   cl::SetVersionPrinter([](raw_ostream &out) { out << "Sluice " SLUICE_VERSION "\n"; });
   for (cl::SubCommand *command :
        {&cl::SubCommand::getTopLevel(), &check, &run, &bench, &compile, &convert, &quantize})
@@ -192,4 +190,12 @@ int main(int argc, char **argv) {
     return 1;
   }
   return 0;
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  if (argc == 2 && StringRef(argv[1]) == "--many-for-parent")
+    return sluice::runManyForParent(runCommandLine);
+  return runCommandLine(argc, argv);
 }

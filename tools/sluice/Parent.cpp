@@ -10,8 +10,10 @@
 #include "mlir/IR/BuiltinOps.h"
 
 #include <csignal>
+#include <iostream>
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 using namespace llvm;
@@ -77,6 +79,23 @@ void describeForParent(const Request &request) {
   outs() << json::Value(json::Array(map_range(*lists.getAsArray(), [&](const json::Value &list) {
     return describeOpList(context, list);
   })));
+}
+
+int runManyForParent(int (*runCommandLine)(int, const char *const *)) {
+  for (std::string line; std::getline(std::cin, line);) {
+    pid_t child = fork();
+    if (child == 0) {
+      endWithParent();
+      auto words = orFail(json::parse<std::vector<std::string>>(line), "read a command");
+      std::vector<const char *> arguments{"sluice"};
+      append_range(arguments, map_range(words, std::mem_fn(&std::string::c_str)));
+      return runCommandLine(static_cast<int>(arguments.size()), arguments.data());
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    errs() << "\nstatus " << status << "\n";
+  }
+  return 0;
 }
 
 } // namespace sluice

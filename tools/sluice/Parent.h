@@ -1,5 +1,5 @@
-// What the Python package asks of the command. Its request comes on standard input, and `file` is
-// only a name for it. If the parent process ends, so does this one.
+// What the Python package and the tests ask of the command. A request comes on standard input, and
+// `file` is only a name for it. If the parent process ends, so does this one.
 #pragma once
 
 #include "Commands.h"
@@ -12,5 +12,10 @@ void compileForParent(const Request &request);
 /// Answers in JSON. A list of op lists gets, for each, its `error` or else its `text` and its
 /// `slow_part`. An ONNX model gets the fields of `OnnxImport`, and an empty one the `ops`.
 void describeForParent(const Request &request);
+
+/// Spares the tests the start of a process for each of their thousands of compiles. A line of input
+/// is a command's arguments, as a JSON list. The answer is what that prints to standard error, and
+/// then a line with its wait status. Each command runs in a fork, so none affects the next.
+int runManyForParent(int (*runCommandLine)(int argc, const char *const *argv));
 
 } // namespace sluice

@@ -25,9 +25,11 @@ def convert(
     With `inputs` or `outputs`, only the part between those tensors is taken. `shapes` fixes the
     shapes of inputs. `name` defaults to that of the model's file.
     """
-    is_loaded = isinstance(model, onnx.ModelProto)
-    path, source = ("-", model.SerializeToString()) if is_loaded else (require_path(model), b"")
-    name = name or ("model" if is_loaded else Path(path).stem)
+    if isinstance(model, onnx.ModelProto):
+        path, source, name = "-", model.SerializeToString(), name or "model"
+    else:
+        path, source = require_path(model), b""
+        name = name or Path(path).stem
     flags = [f"--inputs={each}" for each in inputs] + [f"--outputs={each}" for each in outputs]
     flags += ["-o", os.fspath(folder), f"--name={name}", *shape_flags(shapes)]
     run_command(["convert", *flags, "--", path], source)

@@ -68,7 +68,7 @@ class Model:
         self.outputs = [each.name for each in own.output]
 
     def serialize(self, shapes: Mapping[str, OpenShape], values: Mapping[str, Array]) -> bytes:
-        """With `shapes` for the inputs that are fed, and with some of those as constant `values`."""
+        """With `shapes` for the inputs that are fed, and some of those as constant `values`."""
         model = onnx.ModelProto()
         model.CopyFrom(self._outline)
         graph = model.graph

@@ -50,7 +50,7 @@ def with_autocast(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        value = args[position] if position < len(args) else kwargs.get(name)
+        value: Any = args[position] if position < len(args) else kwargs.get(name)
         is_half = isinstance(value, torch.Tensor) and value.dtype in _HALVES
         if is_half and not value.is_meta and torch.is_autocast_enabled(value.device.type):
             value = value.to(choose_type(dict(zip(names, args, strict=False)) | kwargs))

@@ -16,7 +16,7 @@ from .._gradients import (
 )
 from .._native import Error
 from .._tracing import items_of, tracer_of
-from ._fakes import FAKES, same_shape
+from ._fakes import FAKES, Fake, same_shape
 from ._modes import save_tensors
 from ._sparse import to_gradients
 
@@ -53,7 +53,7 @@ class CustomOp:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function, self._tracer = function, tracer_of(function)
         self._name = name = self._tracer.name
-        self._fake = FAKES.get(name, same_shape)
+        self._fake: Fake = FAKES.get(name, same_shape)
         own = {k: each for k, each in self._tracer.signature.parameters.items() if k != "out"}
         self._annotations = {k: str(each.annotation) for k, each in own.items()}
         parameters = ", ".join(map(_declare, own.values()))
@@ -67,7 +67,7 @@ class CustomOp:
             mutates_args=(),
             schema=f"(int[] wanted, Tensor grad, {parameters}) -> Tensor[]",
         )
-        forward.register_fake(lambda *args: self._fake(**self._by_name(args)))
+        forward.register_fake(self._fake_forward)
         backward.register_fake(self._fake_backward)
         forward.register_autograd(self._differentiate, setup_context=self._save)
         self._op = getattr(torch.ops.sluice, name).default
@@ -118,6 +118,9 @@ class CustomOp:
     def _run_backward(self, wanted: list[int], grad: torch.Tensor, *args: Any) -> list[Any]:
         with torch.no_grad():
             return list(self._tracer.gradients(wanted, grad, *self._for_function(args)))
+
+    def _fake_forward(self, *args: Any) -> Any:
+        return self._fake(**self._by_name(args))
 
     def _fake_backward(self, wanted: list[int], grad: torch.Tensor, *args: Any) -> list[Any]:
         if (given := self._by_name(args)).get("sparse") or given.get("is_sparse"):

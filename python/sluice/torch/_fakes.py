@@ -1,4 +1,4 @@
-"""The results of the custom ops, for tensors that have no data. A test holds them to the compiler's.
+"""The results of the custom ops, for tensors without data. A test holds them to the compiler's.
 
 A fake gets all of its op's arguments by name. An op that keeps the shape of `input` needs none.
 """
