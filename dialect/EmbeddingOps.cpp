@@ -126,7 +126,7 @@ void ScaledEmbeddingOp::recordSigns() {
     setUnsignedIds(true);
 }
 
-/// Drops a bound that no row can pass.
+/// Drops an infinite `max_norm`, which no row can exceed.
 template <typename Op>
 static bool foldInfiniteMaxNorm(Op op) {
   return op.getMaxNorm() == std::numeric_limits<double>::infinity() && op.removeMaxNormAttr();

@@ -121,7 +121,8 @@ Index saturatingSum(ArrayRef<Index> terms) {
 }
 
 Index saturatingProduct(ArrayRef<Index> factors) {
-  // Constants first: a product with one needs no division at launch.
+  // The constants are multiplied apart, since the overflow check of a product with a constant needs
+  // no division at launch.
   Index constantPart = 1, dynamicPart = 1;
   for (Index factor : factors) {
     Index &part = factor.constant() ? constantPart : dynamicPart;

@@ -9,7 +9,8 @@ namespace sluice {
 constexpr int64_t sizeLimit = int64_t(1) << 56;
 
 /// A constant, an SSA value with the builder that computes on it, or unknown. Operations emit at
-/// that builder's current insertion point. Verifiers have no builder, and see only the other two.
+/// that builder's current insertion point. Verifiers have no builder, so their values are always
+/// constant or unknown.
 template <typename Constant>
 class Symbolic {
 public:
@@ -51,7 +52,7 @@ Index clamp(Index value, Index lowest, Index highest);
 Index divideCeil(Index value, Index divisor);
 Index roundUp(Index value, int64_t multiple);
 Index select(Condition condition, Index ifTrue, Index ifFalse);
-/// For sizes. Both stop at `sizeLimit`.
+/// Arithmetic on sizes that cannot overflow: the result is clamped to `sizeLimit`.
 Index saturatingSum(llvm::ArrayRef<Index> terms);
 Index saturatingProduct(llvm::ArrayRef<Index> factors);
 
@@ -80,7 +81,8 @@ Indices toIndices(mlir::ImplicitLocOpBuilder &builder, const Range &valuesOrAttr
     indices.emplace_back(builder, each);
   return indices;
 }
-/// The two halves of a shape, as types and allocating ops take it.
+/// A shape in the form that MLIR's types and allocating ops take: the static extents, and a value
+/// for each dynamic one.
 llvm::SmallVector<int64_t> staticShape(llvm::ArrayRef<Index> extents);
 llvm::SmallVector<mlir::Value> dynamicSizes(mlir::ImplicitLocOpBuilder &builder,
                                             llvm::ArrayRef<Index> extents);

@@ -39,7 +39,8 @@ static ResultShapes applyTriangleRules(ShapeRules &rules, Adaptor op) {
   return applyMatrixRules(rules, op.getInput());
 }
 
-/// Takes in a constant diagonal, and merges a mask of the same kind, keeping the stricter diagonal.
+/// Folds a constant diagonal operand into the attribute. Also merges two nested masks of the same
+/// kind into one, with the stricter diagonal.
 template <typename Op, typename IsStricter>
 static OpFoldResult foldDiagonal(Op op, Attribute constantDiagonal, IsStricter isStricter) {
   if (auto constant = dyn_cast_if_present<IntegerAttr>(constantDiagonal)) {

@@ -20,7 +20,7 @@ LogicalResult checkEps(ShapeRules &rules, double eps) {
   return rules.fail(llvm::formatv("expects eps to be 0 or more, but got {0:e}", eps));
 }
 
-/// Checks a scale or a bias, and sharpens `extents` with what it knows.
+/// Checks a scale or a bias, and refines `extents` with any static extents that it has.
 LogicalResult applyParameterRules(ShapeRules &rules, Value input, int64_t axis, Operand parameter,
                                   Indices &extents) {
   if (failed(checkParameterType(rules, input, parameter)))

@@ -11,10 +11,10 @@
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
 namespace sluice {
-/// Of an op that only passes make.
+/// Marks an op that only passes create, and that a user's graph may not contain.
 template <typename Op>
 struct Internal : mlir::OpTrait::TraitBase<Op, Internal> {};
-/// Of an op whose every result takes the memory of the operand with the same number.
+/// Marks an op whose every result takes the memory of the operand with the same number.
 template <typename Op>
 struct UpdatesInPlace : mlir::OpTrait::TraitBase<Op, UpdatesInPlace> {};
 } // namespace sluice
@@ -40,7 +40,7 @@ Count fromEndIfNegative(int64_t index, Count count) {
 /// The layout of a quantised row: its codes, then a scale and a bias.
 struct Packing {
   int64_t codesPerByte() const { return 8 / bits; }
-  /// Of the scale, and of the bias.
+  /// The size of the scale, which is also that of the bias.
   int64_t fieldBytes() const { return bits / 2; }
   mlir::FloatType fieldType(mlir::Builder &b) const {
     return bits == 8 ? b.getF32Type() : b.getF16Type();
@@ -58,11 +58,13 @@ llvm::SmallVector<int64_t> tablesOfFeatures(Op op) {
     return llvm::to_vector(*listed);
   return llvm::to_vector(llvm::seq<int64_t>(op.getTables().size()));
 }
-/// The place of a lookup is its sample times this, plus its feature.
+/// A lookup's *place* packs its sample and feature into one number:
+/// `sample * placesPerSample + feature`.
 inline int64_t placesPerSample(size_t features) { return llvm::bit_ceil<uint64_t>(features); }
 BagMode modeOfFeature(mlir::ArrayAttr modes, size_t feature);
 bool hasMean(mlir::ArrayAttr modes);
-/// The ops that a `sluice.pool_bags` stands for. Empty if its settings are not theirs.
+/// The `embedding_bag` ops that a `sluice.pool_bags` stands for. Empty if its settings do not
+/// describe such ops.
 std::vector<EmbeddingBagOp::Adaptor> bagsOf(PoolBagsOp::Adaptor op);
 
 /// `sum`, or `sum, mean, ...`.

@@ -111,7 +111,7 @@ ResultShapes PadOp::inferShapes(ShapeRules &rules, Adaptor op) {
   auto lists = [](ArrayRef<int64_t> amounts, ValueRange values) {
     return static_cast<size_t>(llvm::count_if(amounts, ShapedType::isDynamic)) == values.size();
   };
-  // -2^63 is how the list marks a value.
+  // A static amount cannot be -2^63, since that marks an entry that an operand gives.
   if (!lists(op.getStaticLow(), op.getLow()) || !lists(op.getStaticHigh(), op.getHigh()))
     return rules.fail("expects each amount to be a value, or a number within 2^48 of zero");
   if (Value fill = op.getFill()) { // pad_c4

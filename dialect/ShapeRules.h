@@ -36,7 +36,7 @@ public:
 
   virtual Indices shapeOf(mlir::Value tensor);
   virtual Index indexOf(mlir::OpFoldResult operand);
-  /// In quotes.
+  /// The operand's name for an error message, in quotes.
   virtual std::string nameOf(Operand operand);
 
   /// Reports a broken rule. Only the first is shown.
@@ -66,9 +66,10 @@ inline mlir::Type elementTypeOf(mlir::Value value) {
   return mlir::cast<mlir::ShapedType>(value.getType()).getElementType();
 }
 
-/// Counted from the front. The axis is one of 'input'.
+/// Turns a possibly negative axis of the operand 'input' into one counted from the front. Fails if
+/// it is out of range.
 llvm::FailureOr<int64_t> resolveAxis(ShapeRules &rules, int64_t axis, int64_t rank);
-/// Counted from the front, and in rising order. None means all.
+/// The `written` axes, counted from the front and sorted. If none are given, all axes.
 llvm::SmallVector<int64_t> sortedAxes(std::optional<llvm::ArrayRef<int64_t>> written, int64_t rank);
 /// What is left of `input` once those axes are reduced.
 ResultShapes reducedShape(ShapeRules &rules, mlir::Value input,

@@ -68,7 +68,7 @@ Indices applySliceRules(ShapeRules &rules, OffsetSizeAndStrideOpInterface op, Op
   Indices strides = indicesOf(rules, op.getMixedStrides());
   for (auto [axis, extent, offset, size, stride] :
        llvm::enumerate(extents, offsets, sizes, strides)) {
-    // Divides where a product could overflow.
+    // Compares by division, since `(size - 1) * stride` could overflow.
     Index room = select(stride < 0, offset, extent - 1 - offset);
     Condition fits = equal(stride, 0) | (size - 1 <= room / max(stride, 0 - stride));
     rules.require(equal(size, 0) | ((size > 0) & inRange(offset, extent) & fits &

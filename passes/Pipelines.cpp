@@ -60,7 +60,8 @@ void buildLinalgPipeline(OpPassManager &pm, const PipelineOptions &options) {
   // The inliner's own canonicalization would fold ops away before their shapes are checked.
   pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
   pm.addPass(createCheckGraphPass({options.skipBadIds}));
-  // The incoming gradients do not exist yet.
+  // Unknown names are skipped for now: they may be incoming gradients, which differentiation adds
+  // as arguments later.
   pm.addPass(createSpecializePass({options.shapes, /*skipUnknown=*/!options.gradients.empty()}));
   OpPassManager &graph = pm.nest<func::FuncOp>();
   graph.addPass(createNormalizePass());

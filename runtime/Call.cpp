@@ -35,7 +35,8 @@ SluiceStatus endContext(SluiceContext &context, SluiceStatus status) {
 }
 
 [[gnu::flatten]] SluiceStatus Call::plan(const DLTensor *const *inputs) const {
-  // Before the shapes, since other bits are the likely cause of another width.
+  // Checks the packing before the shapes: a table packed with the wrong number of bits also has the
+  // wrong width, and this error names the cause.
   if (const int64_t *bits = static_cast<const Program *>(entry.program)->packedBits)
     for (int32_t index = 0; index < entry.num_inputs; ++index)
       if (SluiceStatus status =

@@ -5,8 +5,8 @@
 
 namespace sluice::runtime {
 
-/// For `free`. It starts on a cache line, and is on huge pages if it is large and the system grants
-/// them. Null if there is too little memory.
+/// Allocates memory to be released with `free`. It starts on a cache line, and is on huge pages if
+/// it is large and the system grants them. Null if there is too little memory.
 inline void *allocateOnHugePages(size_t bytes) {
   constexpr size_t hugePage = 2 << 20, cacheLine = 64;
   size_t alignment = bytes >= hugePage ? hugePage : cacheLine;

@@ -48,7 +48,8 @@ int detectThreadCount() {
   return count < 1 ? 1 : count > SLUICE_MAX_THREADS ? SLUICE_MAX_THREADS : static_cast<int>(count);
 }
 
-/// A guarded static would need libstdc++. Racing callers find the same value.
+/// Caches the result by hand, since a static with a run-time initialiser would need libstdc++'s
+/// guard functions. Racing callers find the same value.
 template <int (*Detect)()>
 int detectOnce() {
   static std::atomic<int> cached{0};

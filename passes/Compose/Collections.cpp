@@ -26,14 +26,15 @@ bool onlyConverts(linalg::GenericOp op) {
          body.back().getOperand(0) == body.front().getResult(0);
 }
 
-/// The bag that gives `part`, perhaps in another float type, and nothing else.
+/// The `embedding_bag` that computes `part`, perhaps through a float conversion, and has no other
+/// reader. Null if there is none.
 EmbeddingBagOp findBag(Value part) {
   part = skipCasts(part);
   if (auto map = part.getDefiningOp<linalg::GenericOp>();
       map && hasOneReader(part) && onlyConverts(map))
     part = skipCasts(map.getInputs().front());
   auto bag = part.getDefiningOp<EmbeddingBagOp>();
-  // A bound needs scratch of the bag's own width.
+  // A bag with `max_norm` is left alone, since it needs scratch of its own width.
   return bag && hasOneReader(part) && !bag.getMaxNorm() ? bag : nullptr;
 }
 

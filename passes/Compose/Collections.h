@@ -6,8 +6,8 @@
 
 namespace sluice {
 
-/// Makes one op of each run of bags that a concatenation puts side by side. Gives nothing if there
-/// is no such run.
+/// Replaces adjacent `embedding_bag` operands of a concatenation with one `sluice.pool_bags`.
+/// Returns no values if there are none to replace.
 Values gatherBags(GraphBuilder &graph, mlir::tensor::ConcatOp op);
 
 Values decomposeUpdate(GraphBuilder &graph, UpdateTablesOp op);

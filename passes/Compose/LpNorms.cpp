@@ -10,7 +10,7 @@ Value mapEach(GraphBuilder &graph, Value tensor, function_ref<Real(Real)> functi
   return graph.map({tensor}, [&](const Elements &at) { return function(at[0]); });
 }
 
-/// By its definition, whose powers may overflow or underflow.
+/// Computes the norm straight from its definition, so the powers may overflow or underflow.
 Value buildDirectNorm(GraphBuilder &graph, Value x, double p, ArrayRef<int64_t> axes) {
   auto reduceEach = [&](Reduction kind, function_ref<Real(Real)> term) {
     return graph.reduce(kind, mapEach(graph, x, [&](Real each) { return term(abs(each)); }), axes);
@@ -73,13 +73,13 @@ struct ScaledNorm {
     return graph.map({x, spread(scale)}, [&](const Elements &at) { return apply(at[0], at[1]); });
   }
 
-  /// `value / max(norm, eps)` in scaled terms, or 0 if that divisor is.
+  /// `value / max(norm, eps)` in scaled terms, or 0 if that divisor is 0.
   Real divide(Real value, Real scaledNorm, Real by, double eps) const {
     Real divisor = maximum(scaledNorm, apply(eps, by));
     return select(equal(divisor, 0), 0, value / divisor);
   }
 
-  /// A norm's slope does not change with the scale.
+  /// The norm's derivative is the same for the scaled vector, so the scale need not be undone.
   Value gradient(Value grad) const {
     if (p == 0)
       return graph.filled(graph.shapeOf(x), elementTypeOf(norm), 0);

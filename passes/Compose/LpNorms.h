@@ -11,7 +11,7 @@ mlir::Value buildNorm(GraphBuilder &graph, mlir::Value x, double p, llvm::ArrayR
 mlir::Value buildNormGradient(GraphBuilder &graph, mlir::Value x, double p,
                               llvm::ArrayRef<int64_t> axes, mlir::Value grad);
 
-/// `x / max(norm, eps)`, or 0 where that divisor is. It has the accumulation type.
+/// `x / max(norm, eps)`, or 0 where that divisor is 0. It has the accumulation type.
 mlir::Value buildNormalize(GraphBuilder &graph, mlir::Value x, double p, int64_t axis, double eps);
 
 /// The gradient of `x`, for a gradient `grad` of that result.

@@ -35,7 +35,8 @@ std::pair<Value, Value> walkCustomTree(GraphBuilder &graph, HSigmoidLossOp op, T
   Emitter &b = graph.b;
   Value table = op.getPathTable();
   Index height = graph.shapeOf(op.getWeight())[0];
-  // The first negative entry has the largest of these.
+  // A path ends at its first negative entry. That is found as the maximum of the negated positions
+  // of all negative entries.
   auto countdown = [&](const Elements &at) {
     return -Real::fromIndex(b, b.getF64Type(), at.position(1));
   };

@@ -8,10 +8,10 @@ namespace sluice {
 struct TreePaths {
   TreePaths(GraphBuilder &graph, HSigmoidLossOp op);
 
-  /// Checked, and -1 past the end of a path.
+  /// The tree node at each slot of a path, checked to be in range. -1 past the end of the path.
   mlir::Value nodes;
-  /// Clamped, and negated where the bit is set, so that a slot's loss is its softplus. 0 past the
-  /// end.
+  /// The logits, clamped, and negated where the path's bit is set, so that a slot's loss is the
+  /// softplus of its margin. 0 past the end of the path.
   mlir::Value margins;
   /// -1 where the bit is set, and 1 elsewhere.
   mlir::Value signs;

@@ -10,7 +10,7 @@ namespace sluice {
 bool hasOneColumn(KernelOp kernel) {
   WalkResult search = kernel.walk([](Operation *op) {
     auto sweep = dyn_cast<linalg::GenericOp>(op);
-    // LLVM leaves a loop with inner loops or exits as it is.
+    // LLVM would not vectorise a loop over rows that has inner loops or early exits.
     bool fits = sweep ? sweep.getStaticLoopRanges().front() == 1 : !isa<scf::ForOp, RequireOp>(op);
     return fits ? WalkResult::advance() : WalkResult::interrupt();
   });

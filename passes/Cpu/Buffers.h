@@ -8,7 +8,7 @@ namespace sluice {
 /// True if its rows have one column each, so that its vectors must run across rows.
 bool hasOneColumn(KernelOp kernel);
 
-/// In bytes.
+/// The address of an element, in bytes.
 Index emitAddress(Emitter &b, const Place &place);
 Indices emitExtents(Emitter &b, mlir::Value buffer);
 /// True if the last axes of `buffer`, taken to have these extents, hold no gaps.

@@ -8,10 +8,11 @@ using namespace mlir;
 namespace sluice {
 namespace {
 
-/// Beside a longer row, its tail costs nothing.
+/// Longer rows are not joined: the columns left after their last whole vector cost next to nothing.
 constexpr int64_t maxShortRowBytes = 1024;
 
-/// The width of the rows, if each step only maps its own row of some buffers to that of others.
+/// The width of the rows, if the loop is purely elementwise: each iteration computes its own row of
+/// some buffers from the same row of others.
 std::optional<Index> findElementwiseWidth(Emitter &b, scf::ForallOp loop) {
   SmallVector<OpFoldResult> ownRow = getAsOpFoldResult(loop.getInductionVars());
   ownRow.push_back(b.getIndexAttr(0));
@@ -45,7 +46,8 @@ std::optional<Index> findElementwiseWidth(Emitter &b, scf::ForallOp loop) {
   return width;
 }
 
-/// The same loop over pieces of all the elements, and whether its buffers allow that.
+/// Emits a second form of the loop, which takes each buffer as one long row cut into pieces. Also
+/// returns the condition under which that form is valid: all buffers are dense.
 std::pair<Condition, scf::ForallOp> emitFlatForm(scf::ForallOp loop, KernelOp kernel, Index width,
                                                  Emitter &b) {
   b.setInsertionPoint(kernel);

@@ -40,8 +40,8 @@ Index placeScratch(Emitter &b, KernelOp kernel, Value workspace) {
   return workspaceBytes;
 }
 
-/// Makes the loop run rows `[first, end)` of its row-major order. It divides once for each run
-/// along the last axis, not once for each row.
+/// Makes the loop run rows `[first, end)` of its row-major order. The loop's last axis becomes an
+/// inner loop, so that finding the coordinates does not take a division for every row.
 void restrictToRange(Emitter &b, scf::ForallOp loop, ArrayRef<Index> extents, Index first,
                      Index end) {
   b.setInsertionPoint(loop);
@@ -81,7 +81,7 @@ void outlineKernel(PlanBuilder &plan, KernelOp kernel, size_t number) {
     op.erase();
   });
 
-  // A kernel of one row has no loop, and one with two forms has two.
+  // A kernel of one row has no loop. One that `joinShortRows` gave a second form has two.
   SmallVector<scf::ForallOp> loops;
   kernel.walk([&](scf::ForallOp loop) { loops.push_back(loop); });
   b.setInsertionPoint(kernel);

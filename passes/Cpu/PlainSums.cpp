@@ -11,7 +11,7 @@ static void compensate(linalg::GenericOp sweep, Value total, OpOperand &yielded)
   Emitter b(sweep.getLoc(), sweep);
   Buffer excess = allocateScratchBlock(b, {}, total.getType());
   excess.store({}, emitZero(b, total.getType()));
-  // From zero, the step gives its term alone.
+  // With zero in place of the running total, the body yields just this column's term.
   total.replaceAllUsesWith(Real::emptySum(b, total.getType()));
   b.setInsertionPoint(yielded.getOwner());
   CompensatedSum sum = CompensatedSum{{b, total}, excess.loadReal({})}.plus({b, yielded.get()});

@@ -16,8 +16,8 @@ namespace {
 /// A longer row would push the one in use out of the second-level cache.
 constexpr int64_t maxPrefetchedColumns = 32 << 10;
 
-/// The hardware runs ahead along an argument too, so its rows are fetched this many times nearer
-/// than those of a gather.
+/// The hardware also prefetches an argument that is read in order. So the prefetch distance for its
+/// rows is that of a gather divided by this.
 constexpr int64_t argumentNearness = 4;
 
 /// A longer row would crowd the first-level cache, and is fetched into the second.
@@ -30,7 +30,8 @@ struct Stream {
   CacheLevel level;
 };
 
-/// Takes over the prefetches that a lookup left in its own sweep.
+/// Removes the prefetches that a table lookup put into `sweep` and adds them to `streams`, so that
+/// they can be issued from later sweeps.
 void takeLookups(linalg::GenericOp sweep, function_ref<bool(Value)> isAvailable,
                  SmallVectorImpl<Stream> &streams) {
   for (auto prefetch : llvm::make_early_inc_range(sweep.getOps<memref::PrefetchOp>())) {
@@ -43,7 +44,8 @@ void takeLookups(linalg::GenericOp sweep, function_ref<bool(Value)> isAvailable,
   }
 }
 
-/// Adds a later row of each argument that the sweep reads at the loop's own row.
+/// For each argument that the sweep reads at the loop's current row, adds a row further ahead to
+/// `streams`.
 void addArguments(Emitter &b, linalg::GenericOp sweep, Value row,
                   function_ref<bool(Value)> isAvailable, SmallVectorImpl<Stream> &streams) {
   for (Value input : sweep.getInputs()) {
@@ -92,7 +94,8 @@ void prefetchRows(scf::ForallOp loop, DominanceInfo &dominance) {
   };
   for (linalg::GenericOp sweep : sweeps)
     addArguments(b, sweep, loop.getInductionVars().back(), isPosition, streams);
-  // Bursts of misses stall, so lookups share out the remaining sweeps.
+  // Many cache misses at once stall the core, so the lookups' prefetches are spread over the later
+  // sweeps.
   for (auto [number, stream] : llvm::enumerate(streams)) {
     linalg::GenericOp host = sweeps[1 + (number < numLookups ? number % (sweeps.size() - 1) : 0)];
     if (!llvm::all_of(stream.position,

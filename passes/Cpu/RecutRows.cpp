@@ -28,8 +28,8 @@ Value emitDenseView(Emitter &b, Value buffer, ArrayRef<Index> extents) {
 
 namespace {
 
-/// A temporary with one value for each row, such as a norm, is read as the row that it is in
-/// memory.
+/// Reads a temporary of shape `[..., N, 1]`, such as the norms of rows, as `[..., N]`. The memory
+/// is the same, but a sweep along `N` then sees contiguous loads.
 void readColumnAsRow(memref::LoadOp read) {
   auto temporary = read.getMemRef().getDefiningOp<memref::AllocOp>();
   if (!temporary || rankOf(temporary) < 2 || temporary.getType().getShape().back() != 1 ||

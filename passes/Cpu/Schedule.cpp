@@ -9,18 +9,21 @@ namespace sluice {
 
 namespace {
 
-/// A quarter of the vector registers stay free for the loaded row, its weight and conversions.
+/// The vector registers for a strip: the columns whose totals a gather keeps in registers during
+/// one walk of its bag. A quarter of all stay free for the loaded row, its weight and conversions.
 int64_t stripRegisters(int64_t vectorBits) { return vectorBits == 512 ? 24 : 12; }
 
-/// Enough misses in flight to cover the latency of memory. More gain nothing, and on Zen 3 they
-/// slow the reading of a table that fits the last cache by a quarter.
+/// How many cache lines to prefetch ahead: enough to cover the latency of memory. More gain
+/// nothing, and on Zen 3 they slow the reading of a table that fits the last cache by a quarter.
 int64_t prefetchLines(StringRef cpu) { return cpu == "znver3" ? 64 : 128; }
 
-/// Most cores keep more misses in flight from their second-level cache. Zen 5 keeps as many from
-/// its first, and then reads a table that fits the last level a third faster.
+/// The cache level that gathered rows are prefetched into. Most cores can keep more misses in
+/// flight from their second level. Zen 5 keeps as many from its first, and then reads a table that
+/// fits the last level a third faster.
 int64_t gatherCache(StringRef cpu) { return cpu == "znver5" ? 1 : 2; }
 
-/// A quarter of a typical last-level cache. A smaller result is better left there for its reader.
+/// Results of this size or more are written past the cache. It is a quarter of a typical last-level
+/// cache; a smaller result is better left there for its reader.
 constexpr int64_t streamingBytes = 8 << 20;
 
 struct CpuSchedulePass : impl::CpuSchedulePassBase<CpuSchedulePass> {

@@ -10,13 +10,15 @@ using namespace mlir;
 namespace sluice {
 namespace {
 
-/// True if no column of a step depends on another, and repeating all but its stores does no harm.
+/// True if the rows can be cut into pieces: no column depends on another, and the code around the
+/// sweeps, apart from its stores, can safely run again for each piece.
 bool hasIndependentColumns(Operation *scope, const Footprint &footprint, int64_t loopRank) {
   if (!footprint.isRepeatable() || !llvm::all_of(footprint.writes, isResultOrTemporary))
     return false;
   WalkResult search = scope->walk([&](Operation *op) {
     bool isStore = isa<linalg::GenericOp, memref::StoreOp>(op);
-    // Only a loop lets the runtime skip the checks of a kernel with no rows.
+    // A check in a kernel without a loop must always run. Inside the new loop, it would be skipped
+    // when there are no rows.
     bool isRefused = isa<CountBadIdsOp>(op) || (isa<RequireOp>(op) && isa<KernelOp>(scope)) ||
                      (isStore && op->getParentOfType<scf::ForOp>());
     if (auto sweep = dyn_cast<linalg::GenericOp>(op))
@@ -43,10 +45,12 @@ void cutSweep(Emitter &b, linalg::GenericOp sweep, Index piece) {
 
 } // namespace
 
-/// The pieces are the outer loop, so the first of them meets every failed check in order.
+/// The pieces become the outermost loop. The first piece thus runs the checks of all rows in order,
+/// and the same failure is reported as without the split.
 void splitLongRows(KernelOp kernel, scf::ForallOp loop) {
   Operation *scope = loop ? loop.getOperation() : kernel;
-  // The last axis of a buffer with no more axes than the loop is shared out already.
+  // If a buffer has no more axes than the loop, the loop already divides its last axis among the
+  // threads.
   int64_t loopRank = loop ? loop.getRank() : 0;
   Footprint footprint(scope);
   if (!hasIndependentColumns(scope, footprint, loopRank))

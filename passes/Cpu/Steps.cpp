@@ -7,7 +7,8 @@ using namespace mlir;
 
 namespace sluice {
 
-/// True if all that differs between columns is in memory as bf16, and no value tells them apart.
+/// True if the columns may be split into even and odd ones: all memory that is accessed by column
+/// holds bf16, and the column number is used only in addresses.
 static bool isAllBfloat(linalg::GenericOp sweep, const LaneAnalysis &analysis) {
   auto isBfloat = [](Value buffer) {
     return rankOf(buffer) == 0 || elementTypeOf(buffer).isBF16();
@@ -31,7 +32,8 @@ StepEmitter::StepEmitter(Emitter &b, linalg::GenericOp sweep, const LaneAnalysis
       takesPairs(isAllBfloat(sweep, analysis)) {}
 
 int64_t StepEmitter::mapLanes() const {
-  // Two registers of f32 narrow to one of halves in fewer instructions than each does alone.
+  // Converting two registers of f32 into one of 16-bit floats takes fewer instructions than
+  // converting each alone.
   bool narrows = analysis.narrowestStoredBytes() < analysis.widestBytes();
   return narrows && !takesPairs && !analysis.hasInnerLoop() ? 2 * lanes : lanes;
 }
@@ -39,7 +41,8 @@ int64_t StepEmitter::mapLanes() const {
 bool StepEmitter::isPaired(const Pieces &pieces, size_t number) const {
   if (!takesPairs || analysis.widestBytes() != 4 || (number | 1) >= pieces.size())
     return false;
-  // A loaded pair takes a register, which a gather has only while its totals take half or fewer.
+  // A loaded pair needs an extra register. A gather can spare one only while its totals take at
+  // most half of the registers.
   int64_t registers = 2 * lanes;
   if (analysis.hasInnerLoop() && std::ssize(pieces) > registers / 2)
     return false;
@@ -123,7 +126,8 @@ static void sinkToFirstUser(Operation *op) {
   for (Operation *user : op->getUsers())
     if (Operation *own = block->findAncestorOpInBlock(*user); own->isBeforeInBlock(first))
       first = own;
-  // The totals keep their order, and so the loads rise through the row.
+  // An op that only the terminator uses stays where it is. The totals then keep their order, and so
+  // the loads go through the row at rising addresses.
   if (first != block->getTerminator())
     op->moveBefore(first);
 }

@@ -32,8 +32,9 @@ private:
   bool takesPairs;
 };
 
-/// A step has each op for all vectors in turn, which spills where totals fill most registers. In
-/// the loops of a pooling kernel, this puts the ops of one vector together.
+/// Reorders the loops of a pooling kernel so that all ops on one vector come before those on the
+/// next. Widening emits each op for all vectors before the next op, which keeps more values alive,
+/// and spills when the totals already fill most registers.
 void finishEachVectorInTurn(KernelOp kernel);
 
 } // namespace sluice

@@ -11,21 +11,26 @@ namespace sluice {
 
 namespace {
 
-/// In a shorter row, the ordinary stores at the ends of its spans cost more than the others save.
+/// The ends of a span that fill no whole cache line get ordinary stores. In a row shorter than
+/// this, they cost more than streaming the rest saves.
 constexpr int64_t minLongRowBytes = 1024;
-/// Each sweep that streams is code to have twice.
+/// Limits code size: a sweep that streams is emitted twice, with streaming and with ordinary
+/// stores.
 constexpr size_t maxStreamingSweeps = 6;
-/// A row that is kept in scratch stays on the stack, and in the first-level cache.
+/// The longest row that `readBackFromScratch` copies, so that it stays on the stack and in the
+/// first-level cache.
 constexpr int64_t maxScratchRowBytes = 16 << 10;
-/// The hardware's prefetcher finds a longer run of reads by itself.
+/// The longest row for `bridgeSkippedColumns`. In longer ones the hardware's prefetcher picks up
+/// the reads by itself.
 constexpr int64_t maxBridgedRowBytes = 4096;
 
 bool isWholeRow(linalg::GenericOp sweep, OutputOp output) {
   return sweep.getStaticLoopRanges().front() == output.getType().getShape().back();
 }
 
-/// What a sweep's address must be a multiple of, if its length is known to make up whole cache
-/// lines. Half a line will do for whole rows, which the next completes. Otherwise 0.
+/// The alignment that the sweep's destination needs for streaming stores, or 0 unless its length is
+/// known to make up whole cache lines. A multiple of half a line will do if it writes whole rows,
+/// since the next row completes the line.
 int64_t findAlignment(linalg::GenericOp sweep, OutputOp output) {
   int64_t length = sweep.getStaticLoopRanges().front();
   if (ShapedType::isDynamic(length))
@@ -85,7 +90,8 @@ void streamOutput(OutputOp output, KernelOp kernel, int64_t leastBytes) {
   SmallVector<Operation *> replaced;
   for (linalg::GenericOp sweep : sweeps) {
     int64_t alignment = findAlignment(sweep, output), length = sweep.getStaticLoopRanges().front();
-    // Line by line, a gather would walk its bag for each.
+    // Without an alignment the sweep streams one cache line at a time, and a gather would walk its
+    // whole bag again for each line.
     bool gathers = !sweep.getOps<scf::ForOp>().empty();
     if (alignment == 0 &&
         (gathers || (ShapedType::isStatic(length) && length * size < 2 * cacheLineBytes)))

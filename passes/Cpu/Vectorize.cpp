@@ -18,18 +18,21 @@ namespace {
 
 /// Vectors in one step of a sweep that neither gathers nor reduces.
 constexpr int64_t unroll = 4;
-/// Enough independent totals to keep two pipes of latency 4 busy. A sweep's reductions share them.
-/// With `chunkColumns` and `narrowLanes`, it fixes the order of every reduction.
+/// The vector totals that a sweep's reductions have between them: enough to keep two execution
+/// units with a latency of 4 cycles busy. With `chunkColumns` and `narrowLanes`, it fixes the order
+/// of every reduction.
 constexpr int64_t reductionUnroll = 8;
-/// A long reduction starts afresh for each chunk, and so does the merging of chunks for each
-/// section. Short chains bound the rounding error.
+/// A long reduction is summed in three levels: columns into chunks, chunks into sections, and
+/// sections into the total. Short chains of additions bound the rounding error.
 constexpr int64_t chunkColumns = 4096, sectionColumns = chunkColumns * maxChainLength;
-/// For a strip of unknown length, in a kernel that does not pool.
+/// Limits the registers of a strip when the row's length is unknown and the kernel does not pool;
+/// see `stripColumns`.
 constexpr int64_t maxSumRegisters = 8;
 /// The last vector width that a tail tries before single columns.
 constexpr int64_t narrowLanes = 4;
 
-/// Further ahead, the ids of a small call are used up before the prefetches start to pay.
+/// The most rows to prefetch ahead. With more, a small call would run out of ids before the
+/// prefetches start to pay.
 constexpr int64_t maxLookaheadRows = 32;
 
 class SweepVectorizer {
@@ -62,7 +65,10 @@ public:
 private:
   Value destination() { return sweep.getOutputs().front(); }
   int64_t columnBytes() { return elementBytes(elementTypeOf(destination())); }
-  /// For a length that is not known. Each halving is code, which only pooled rows repay in full.
+  /// The width of a strip (the columns that one walk of the inner loop handles) when the row's
+  /// length is not known. The leftover columns need a copy of the body for half that width, a
+  /// quarter, and so on. Only kernels that pool gain enough from the widest strip to justify that
+  /// much code.
   int64_t stripColumns() {
     auto registers = static_cast<int64_t>(llvm::bit_floor<uint64_t>(schedule.getStripRegisters()));
     bool pools = sweep->getParentOfType<KernelOp>().getPools();
@@ -70,8 +76,9 @@ private:
   }
   Pieces piecesOf(int64_t columns) const { return cutIntoPieces(columns, steps.mapLanes()); }
 
-  /// True if a tail may be a whole vector that does some columns again. That stalls a sweep that
-  /// reads the row back at once; only a gather saves more than that.
+  /// True if the last columns may be done by a whole vector that overlaps the one before.
+  /// Overlapping stores stall a sweep that reads the row right afterwards, so in that case it pays
+  /// only for a gather, which saves a walk of its bag.
   bool mayOverlap() {
     return alignment == 0 && Footprint(sweep).isRepeatable() &&
            (analysis.hasInnerLoop() || !kernelReads.contains(rootOf(destination())));
@@ -112,7 +119,8 @@ private:
   }
 
   void emitFallingWidths() {
-    // Each step of a gather walks its whole bag, so there the steps halve and none repeats.
+    // Each step of a gather walks its whole bag. So its widths fall by halves, and each width after
+    // the first runs at most once.
     bool gathers = analysis.hasInnerLoop();
     for (int64_t columns = gathers ? stripColumns() : unroll * lanes; columns >= lanes;
          columns /= gathers ? 2 : unroll)
@@ -120,7 +128,9 @@ private:
     emitNarrowSteps(length);
   }
 
-  /// Takes the `rest` of the columns, at most `2 * half`, in one step: as many from each end.
+  /// Does the last `rest` columns, at most `2 * half`, in one step: `half` columns from their start
+  /// and `half` up to their end, which may overlap. For fewer columns it branches to a smaller
+  /// `half`.
   void emitFromBothEnds(Index rest, int64_t half) {
     if (half == 0)
       return emitWhen(b, rest > 0, [&] { steps.emit(done, piecesOf(1)); });
@@ -130,13 +140,14 @@ private:
         pieces.push_back({rest - half + piece.offset, piece.lanes});
       steps.emit(done, pieces);
     };
-    // Two columns from each end also serve two in all.
+    // With `half` = 2 the step also covers a rest of exactly 2, which saves the case `half` = 1.
     int64_t least = half == 2 ? 2 : half + 1;
     emitBranches(b, rest >= least, emitStep,
                  [&] { emitFromBothEnds(rest, half == 2 ? 0 : half / 2); });
   }
 
-  /// Whatever the whole strips leave takes one more walk of the bag.
+  /// Emits whole strips, then one step for all leftover columns, so that they cost only one more
+  /// walk of the bag.
   void emitOverlappingStrips() {
     emitSteps(piecesOf(stripColumns()), length);
     emitFromBothEnds(length - done, stripColumns() / 2);
@@ -156,14 +167,16 @@ private:
     emitBranches(b, length < lanes, [&] { emitFromBothEnds(length, lanes / 2); }, emitWide);
   }
 
-  /// Whole cache lines bypass the cache. No store may overlap them, or they would be read after
-  /// all.
+  /// Writes whole cache lines with streaming stores, and the columns before and after them with
+  /// ordinary ones. An ordinary store must not touch a streamed line, or the line would be read
+  /// from memory after all.
   void emitStreamedLines() {
     emitNarrowSteps(min(columnsToLine(), length));
     alignment = cacheLineBytes;
     emitSteps(piecesOf(cacheLineBytes / columnBytes()), length);
     alignment = 0;
-    // The store to a line that two sweeps share would hold up all later ones while it misses.
+    // The last, partial line is shared with another sweep and gets ordinary stores. A miss on it
+    // would hold up all later stores, so the same line is prefetched two rows ahead.
     Place shared = Place::startOf(b, destination()) + done;
     if (!shared.position.empty())
       emitWhen(b, done < length, [&] {
@@ -173,7 +186,8 @@ private:
     emitNarrowSteps(length);
   }
 
-  /// Odd columns that would take several narrow vectors take one that ends with the row.
+  /// Cuts the last step into vectors. If the leftover columns would need several narrow vectors,
+  /// they get one instead, which ends at the row's end and overlaps the one before.
   Pieces cutLastStep(int64_t columns) {
     int64_t width = std::min<int64_t>(lanes, llvm::bit_floor<uint64_t>(columns));
     int64_t odd = columns % width;
@@ -185,7 +199,8 @@ private:
     return pieces;
   }
 
-  /// Equal steps, the last of which also takes the odd columns.
+  /// Emits a loop of equal steps, and a last step that also takes the columns that fill no whole
+  /// vector.
   void emitKnownLength(int64_t columns) {
     int64_t vectors = columns / lanes;
     int64_t most = analysis.hasInnerLoop() ? schedule.getStripRegisters() : unroll;
@@ -204,7 +219,8 @@ private:
       steps.emit(looped, cutLastStep(columns - looped), {}, alignment);
   }
 
-  /// The same ladder of widths whether or not the length is known, so that the bits are too.
+  /// Uses the same sequence of falling vector widths whether or not the length is known at compile
+  /// time, so that both give bit-identical results.
   void emitReduction() {
     int64_t each = std::max<int64_t>(reductionUnroll / llvm::bit_ceil(totals.size()), 2);
     Pieces block = cutIntoPieces(each * lanes, lanes);
@@ -247,7 +263,7 @@ private:
   Index length;
   StepEmitter steps;
   Index done = 0;
-  /// Of the stores that bypass the cache. 0 for ordinary ones.
+  /// The alignment of streaming stores, or 0 while ordinary stores are emitted.
   int64_t alignment = 0;
 };
 

@@ -23,7 +23,8 @@ Place emitFirstRead(Emitter &b, scf::ForOp loop, linalg::GenericOp copy) {
 void viewInPlace(scf::ForOp loop, int64_t axes) {
   auto sweeps = loop.getOps<linalg::GenericOp>();
   linalg::GenericOp copy = llvm::hasSingleElement(sweeps) ? *sweeps.begin() : nullptr;
-  // A bool is copied as 0 or 1, and is left to that.
+  // Only a plain copy can become a view. Copying a bool also turns it into 0 or 1, so that copy
+  // stays.
   if (!copy || copy.getNumDpsInputs() != 1 || copy.getBody()->getOperations().size() != 1)
     return;
   auto scratch = rootOf(copy.getOutputs().front()).getDefiningOp<memref::AllocaOp>();

@@ -15,7 +15,7 @@ namespace {
 struct Path {
   Group *group = nullptr;
   Reach reach = Reach::Buffer;
-  /// The leading axes that are also the root's.
+  /// How many of the value's leading axes have the same extent and position as the root's.
   int64_t alignedAxes = 0;
   /// Two paths with the same class read the same row, or the same column, at the same time.
   unsigned rowClass = 0;
@@ -53,7 +53,7 @@ StringRef explainIntolerance(RowOpInterface op, Reach reach) {
   return "that reads across its rows, and it computes a whole row at once";
 }
 
-/// True if `op` is worth no kernel of its own, even beside a full group.
+/// True if `op` is too cheap to get a kernel of its own, so that it may join even a full group.
 bool isTrivial(RowOpInterface op) {
   return isa<CastOpInterface>(*op) || llvm::all_of(op->getOpOperands(), [&](OpOperand &operand) {
            return !isTensor(operand.get()) || (op.getRowCost() == RowCost::Free &&
@@ -103,7 +103,9 @@ private:
     int64_t rowRank = rowRankOf(use.get());
     path.alignedAxes = std::min(path.alignedAxes, access.sharedAxes);
     if (access.reach == Reach::Pieces) {
-      // The loop can stop at the producer's rows, and walk their pieces inside.
+      // The reader cuts each row of the producer into several. To compute that row only once (to
+      // *hoist* it), the group's loop runs over the producer's rows, and an inner loop over their
+      // pieces.
       path.hoisted = producerCost != RowCost::Free && !emitsKernels(producerCost) &&
                      !path.group->isLed && path.reach == Reach::Rows && rowRank > 0 &&
                      path.alignedAxes == rowRank &&
@@ -140,7 +142,8 @@ private:
     return merged;
   }
 
-  /// True if each step of the group's loop reads just that row of `op`.
+  /// True if `op` can be the group's leader: there is none yet, and each iteration of the group's
+  /// loop reads just the row of `op` at the same position.
   static bool canLead(RowOpInterface op, const Path &path) {
     int64_t rowRank = rowRankOf(op->getResult(0));
     return !path.group->isLed && !path.group->loopRankIsFixed && path.group->loopRank == rowRank &&
@@ -205,7 +208,8 @@ private:
     return true;
   }
 
-  /// Only the first reader will do: all others then come after the group, so no cycle can form.
+  /// Finds the use that runs first. An op may join only that reader's group: all other readers then
+  /// come after the group, so no cycle can form.
   const Use &findFirst(ArrayRef<Use> uses) {
     auto placeOf = [&](const Use &use) {
       return use.path.group ? use.path.group->root

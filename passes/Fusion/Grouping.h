@@ -1,4 +1,11 @@
 // Decides which ops share a loop. `sluice-fuse-rows` then wraps each group in a region.
+//
+//     before:  e = embedding(table, ids);  s = add(e, x);  y = layer_norm(s)
+//     after:   y = group { e = embedding(table, ids);  s = add(e, x);  yield layer_norm(s) }
+//
+// The group becomes one loop over the rows of `y`, and `e` and `s` never exist at full size. Ops
+// are visited from last to first. Each joins the group of its first reader if its `RowCost` suits
+// the way it is read there (`Reach`), and otherwise starts a new group.
 #pragma once
 
 #include "Ops.h"
@@ -11,9 +18,11 @@ struct Group {
   /// The last op. The whole group runs in its place.
   mlir::Operation *root;
   int64_t loopRank;
-  /// Set once a member's row is tied to one step of the loop.
+  /// Set once a member is hoisted, that is, computed once for each iteration of the loop.
+  /// `loopRank` may then no longer change.
   bool loopRankIsFixed = false;
-  /// A member emits the kernels, and so decides when each row is computed.
+  /// True if the group has a leader: a member that emits the kernels itself, and so decides when
+  /// each row is computed.
   bool isLed = false;
   llvm::SmallVector<mlir::Operation *> members = {};
   /// Why the root did not join its first reader.

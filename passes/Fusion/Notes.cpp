@@ -26,7 +26,7 @@ void GroupNote::recordOn(Operation *op) const {
                                    b.getNamedAttr("whyNotFused", b.getStringAttr(whyNotFused))}));
 }
 
-/// An elementwise op goes by the last step of its body that is no conversion.
+/// A `linalg.generic` is named after the last op in its body that is not a conversion.
 static StringRef shortNameOf(Operation *op) {
   auto generic = dyn_cast<linalg::GenericOp>(op);
   if (!generic)

@@ -17,7 +17,7 @@ static bool readsFirstElement(Operation *op, Value view) {
                                         getAsOpFoldResult(load.getIndices()));
 }
 
-/// Or `op` itself, if it is in none.
+/// The sweep that contains `op`, or `op` itself if there is none.
 static Operation *sweepAround(Operation *op) {
   auto sweep = op->getParentOfType<linalg::GenericOp>();
   return sweep ? sweep.getOperation() : op;
@@ -56,7 +56,7 @@ bool Accesses::isSpanLoop(scf::ForOp loop) const {
   if (loop.getNumResults() > 0 || loop->getParentOfType<linalg::GenericOp>() ||
       !isOneInteger(loop.getStep()))
     return false;
-  // What comes before the rows may run in only one of a team's blocks.
+  // Code before the loop over rows may run in only one block, while a team may span several.
   if (!loop->getParentOfType<scf::ForallOp>() &&
       !loop->getParentOfType<KernelOp>().getOps<scf::ForallOp>().empty())
     return false;
@@ -118,7 +118,7 @@ bool Accesses::sharesRow(linalg::GenericOp sweep) const {
 
 bool Accesses::isStable(Value view) const {
   ArrayRef<Access> all = of(rootOf(view));
-  // A write by another way would leave behind what was read before it.
+  // A later write through another view would make the values held in registers stale.
   return llvm::count_if(all, std::mem_fn(&Access::writes)) <= 1 &&
          llvm::none_of(all.drop_front(),
                        [&](Access access) { return access.writes && access.view != view; });

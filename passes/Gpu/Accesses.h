@@ -31,12 +31,13 @@ public:
   bool isForwarded(mlir::Value root) const;
   /// True if a sweep other than `sweep` walks one of its views.
   bool sharesRow(mlir::linalg::GenericOp sweep) const;
-  /// True if what a thread read or wrote through `view` stays its contents.
+  /// True if the values that a thread read or wrote through `view` stay valid, so that it may keep
+  /// them in registers.
   bool isStable(mlir::Value view) const;
   /// The view whose first element `load` reads from a forwarded buffer, or null.
   mlir::Value findForwardedView(mlir::memref::LoadOp load) const;
-  /// The outermost loop around `op`, or `op` itself, whose steps only write spans of their own.
-  /// Parts of a team can take those steps side by side.
+  /// The *span loop* that contains or is `op`, or null: the outermost loop whose iterations are
+  /// independent and only write spans of their own. Parts of a team can run them in parallel.
   mlir::scf::ForOp findSpanLoop(mlir::Operation *op) const { return spanLoops.lookup(op); }
 
   const llvm::MapVector<mlir::Value, llvm::SmallVector<Access>> &byBuffer() const {

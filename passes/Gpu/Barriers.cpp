@@ -36,7 +36,8 @@ public:
 private:
   Pending visitAccess(Operation *op, Pending pending) {
     SmallVector<Touch> own = touches.lookup(op);
-    // The spans of one row never meet, but the next row's may lie anywhere in the same scratch.
+    // Two writes normally need no barrier, since the spans of one row never overlap. But the next
+    // row reuses the scratch, and its spans may lie anywhere in it.
     bool reusesScratch = isa<memref::AllocaOp>(op) && pending.contains({op->getResult(0), true});
     if (reusesScratch || llvm::any_of(own, [&](Touch touch) {
           return pending.contains({touch.first, !touch.second});
@@ -48,7 +49,7 @@ private:
     return pending;
   }
 
-  /// Any region may be skipped, and a loop's may follow itself.
+  /// Assumes that any region may be skipped, and that a loop's body may run again after itself.
   Pending visitRegions(Operation *op, Pending before) {
     Pending after = before;
     for (Region &region : op->getRegions())

@@ -10,8 +10,8 @@ namespace sluice {
 
 namespace {
 
-/// Leaves a branch only its loads. The arithmetic on carried values follows it, and a select keeps
-/// the side that was taken.
+/// Moves the arithmetic on loop-carried values out of a branch, so that the loads left in it can be
+/// batched. Both sides' arithmetic then runs after the branch, and a select picks the result.
 void moveArithmeticOut(scf::IfOp branch, Carried carried) {
   SmallVector<Operation *> moved;
   for (Region &region : branch->getRegions())
@@ -111,8 +111,9 @@ private:
   SmallVector<Operation *> batched, inOrder;
 };
 
-/// A plain counted loop with none inside. It may have one check, which must not wait for a sum.
-/// With two, a later step's first could fail before an earlier step's second.
+/// True for an innermost loop with step 1 and at most one check, which must not depend on a carried
+/// value. With two checks, batching could report a later iteration's first check before an earlier
+/// iteration's second.
 bool canBatch(scf::ForOp loop) {
   Carried carried(loop);
   int checks = 0;

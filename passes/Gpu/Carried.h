@@ -4,7 +4,7 @@
 
 namespace sluice {
 
-/// The values of a loop's body that follow from what it carries.
+/// Tracks which values in a loop's body depend on its loop-carried values.
 class Carried {
 public:
   explicit Carried(mlir::scf::ForOp loop) : values(llvm::from_range, loop.getRegionIterArgs()) {}
@@ -19,7 +19,8 @@ public:
         .wasInterrupted();
   }
 
-  /// Must see the ops in order.
+  /// True if `op` depends on a carried value, and then its results are tracked too. Call it on the
+  /// body's ops in order.
   bool follow(mlir::Operation *op) {
     if (!reaches(op))
       return false;

@@ -14,7 +14,8 @@ namespace sluice {
 
 namespace {
 
-/// Other warps hide the latency, and `sluice-gpu-batch-loads` puts several rows in flight.
+/// A GPU needs no prefetches: other warps hide the latency, and `sluice-gpu-batch-loads` puts
+/// several rows in flight.
 void dropPrefetches(KernelOp kernel) {
   kernel.walk([](memref::PrefetchOp op) { op.erase(); });
   IRRewriter rewriter(kernel.getContext());
@@ -75,8 +76,9 @@ public:
   }
 
 private:
-  /// Checks in a row are ordered by how many columns the team has passed. Returns the first of
-  /// `count` positions for those in `op`.
+  /// Each check has a position in its row, and the failure at the lowest one is reported. Positions
+  /// count the columns that the team has passed. This reserves `count` of them for the checks in
+  /// `op`, and returns the first.
   Index takePositions(Operation *op, Index count) {
     if (!hasChecks(op))
       return 0;
@@ -170,7 +172,7 @@ private:
   Emitter b;
   Team team;
   TeamState state;
-  /// A counter of each thread's own. Null if the kernel has no check.
+  /// Each thread's own counter for `takePositions`. Null if the kernel has no check.
   Value columnsPassed;
   int64_t checksBeforeRows = 0;
   /// Within a span loop: this thread's part of the team, and the position of its step.

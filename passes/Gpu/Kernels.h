@@ -23,12 +23,12 @@ enum RecordSlot : uint8_t {
   Text = Values + 36
 };
 constexpr int64_t textWords = 64;
-/// Of the atomic operations on it.
+/// The LLVM synchronisation scope of atomic operations on the error record.
 constexpr llvm::StringLiteral deviceScope = "device";
 
 /// A larger frame does not fit among a kernel's parameters, and is stored in the workspace.
 constexpr int64_t maxFrameWords = 4064;
-/// The kernel that stores that many words of one.
+/// The kernel that copies `maxFrameWords` words of such a frame into the workspace.
 constexpr llvm::StringLiteral frameStorerName = "sluice_store_frame";
 
 /// On a kernel: the name of its entry.

@@ -13,7 +13,7 @@ namespace sluice {
 
 namespace {
 
-/// What any card gives a block.
+/// The shared memory that a block can have on every GPU.
 constexpr int64_t maxSharedBytes = 48 << 10;
 /// With scratch in the workspace, the grid is no larger than it takes to fill a card.
 constexpr int64_t maxScratchBlocks = 2048, maxScratchBytes = 256 << 20;
@@ -61,8 +61,9 @@ public:
 private:
   Words record() { return {b, function.getArgument(gpu_kernel::ErrorRecord)}; }
 
-  /// Unrolling takes registers. A loop that seldom runs does not repay them, and those of a team
-  /// that is sized at launch carry several vectors already.
+  /// Unrolling costs registers, so it is turned off for loops that seldom run. It is off
+  /// `everywhere` if the team is sized at launch, since those loops already handle several vectors
+  /// at a time.
   void forbidUnrolling(bool everywhere) {
     MLIRContext *context = b.getContext();
     auto never = LLVM::LoopUnrollAttr::get(context, b.getBoolAttr(true), {}, {}, {}, {}, {}, {});
@@ -74,7 +75,7 @@ private:
     });
   }
 
-  /// Puts the row in front of each check's position.
+  /// Makes each check's position the pair (row, position in the row).
   void placeChecks(Operation *root, Index row) {
     root->walk([&](RequireOp check) {
       OpBuilder::InsertionGuard guard(b);
@@ -130,8 +131,9 @@ private:
     scratch.erase();
   }
 
-  /// One block makes the checks that come before the rows, so that the others need not wait. That
-  /// is only for those in a branch or a loop: the rows may use what any other has checked.
+  /// Runs the checks that come before the rows in block 0 only, so that the others need not wait.
+  /// This applies only to checks inside a branch or a loop: the rows may rely on a top-level check,
+  /// so every block runs those.
   void confinePrologue(scf::ForallOp loop) {
     for (Operation &op : llvm::make_early_inc_range(
              llvm::make_range(kernel.getBody()->begin(), loop->getIterator()))) {

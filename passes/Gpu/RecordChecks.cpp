@@ -13,7 +13,8 @@ namespace {
 
 using gpu_kernel::deviceScope;
 using LLVM::AtomicOrdering;
-/// A rank is this less the position, so that an earlier failure has a higher one and 0 is none.
+/// A failure's rank is `rankBase - position`, so that an earlier failure ranks higher and 0 means
+/// no failure.
 constexpr int64_t rankBase = int64_t(1) << 62;
 
 /// Builds the code that all failed checks of a kernel end in. The record goes to the first launch
@@ -77,7 +78,8 @@ private:
     store.setSyncscope(deviceScope);
   }
 
-  /// The column is published before the row and read after it, so it is never an older record's.
+  /// True if this thread's failure should replace the recorded one. The column is written before
+  /// the row and read after it, so it never comes from an older record than the row.
   Value emitIsBest() {
     Index owner = observe(gpu_kernel::Launch), row = observe(gpu_kernel::RowRank);
     Index column = observe(gpu_kernel::ColumnRank);
@@ -114,7 +116,8 @@ private:
   Index rowRank, columnRank;
 };
 
-/// Gives each text the same whole number of words, the last of them zero. Also returns its bytes.
+/// Lays the messages end to end, each padded to the same number of words and ending in a zero word.
+/// Also returns the bytes that each takes.
 std::pair<std::string, int64_t> joinTexts(const std::string &prefix,
                                           ArrayRef<std::string> messages) {
   size_t longest = 0;

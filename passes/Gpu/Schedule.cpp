@@ -16,14 +16,17 @@ namespace sluice {
 
 namespace {
 
-/// Enough bytes in flight to cover the latency of memory at half occupancy.
+/// The most vectors and columns that a thread takes in one step: enough bytes in flight to cover
+/// the latency of memory at half occupancy.
 constexpr int64_t streamVectors = 4, streamColumns = 16;
 /// A gather gets its bytes in flight from several rows, so a thread takes little of each.
 constexpr int64_t gatherVectors = 1, gatherInFlight = 8;
-/// Left to itself, ptxas spills to fit more blocks, and no longer keeps loads in flight together.
+/// The default register limit, which lets a thread use them all. Left to itself, ptxas spills to
+/// fit more blocks, and no longer keeps loads in flight together.
 constexpr int64_t allRegisters = 256;
 constexpr int64_t defaultBlockThreads = 128;
-/// With more, a row of `?` width spills in the largest block.
+/// The most totals that a reduction may have and still get the largest block. With more, a row of
+/// `?` width spills registers there.
 constexpr int64_t maxSimpleTotals = 3;
 
 /// What the sweeps of a kernel are like.
@@ -37,8 +40,8 @@ public:
     });
   }
 
-  // These three fix the order of a sum. With a reduction they follow from nothing that a known size
-  // could fold away, so that a `?` changes no bit.
+  // These three decide the order of a sum. In a kernel with a reduction they must not depend on
+  // code that a static size could fold away, so that static and `?` shapes give identical bits.
   Index width() const { return reduces ? reducedWidth : mappedWidth; }
   bool hasHeavyColumns() { return reduces ? kernel.getPools() : gathers || hasPlainLoops; }
 
@@ -49,12 +52,12 @@ public:
       return 1;
     // Results are written in whole accesses, and nothing is read in more than two.
     int64_t most = std::min(accessBytes / widestWritten, 2 * accessBytes / widestRead);
-    // A table of such rows is aligned to narrower vectors only.
+    // If the width is no multiple of `most`, a table's rows are aligned only for narrower vectors.
     return gathers ? std::gcd(most, width().constant().value_or(most)) : most;
   }
 
-  /// Only a reduction gains enough from the largest block to pay with half of its registers, and
-  /// only a simple one can.
+  /// The largest block halves each thread's registers. Only a reduction gains enough to be worth
+  /// that, and only a simple one fits into them.
   bool suitsLargestBlock() const {
     return reduces && totals <= maxSimpleTotals && !hasLongArithmetic;
   }

@@ -1,4 +1,4 @@
-// How one thread's columns meet memory.
+// The loads and stores for one thread's columns of a sweep.
 #pragma once
 
 #include "Vector/Widen.h"

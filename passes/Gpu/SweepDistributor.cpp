@@ -28,7 +28,8 @@ SweepDistributor::SweepDistributor(TeamState &state, linalg::GenericOp sweep,
       isHeld(state.accesses.sharesRow(sweep)), lanes(state.schedule.getLanes()),
       length(b, lengthOf(b, sweep)) {}
 
-/// Rows of a whole number of vectors are taken to be aligned, and go by elements if they are not.
+/// True if the first few columns should be peeled off to align the stores. Not for rows of a whole
+/// number of vectors: those are expected to be aligned, and fall back to scalar accesses if not.
 bool SweepDistributor::shouldAlignDestination() {
   if (isHeld || !totals.empty() || analysis.hasInnerLoop() || lanes == 1)
     return false;
@@ -55,7 +56,8 @@ void SweepDistributor::cutRow() {
 
   stepVectors = state.schedule.getVectors();
   std::optional<int64_t> members = state.team->size().constant();
-  // A team that is sized at launch may be the largest block, and needs an address for each vector.
+  // A team that is sized at launch may be the largest block, which has few registers, and each
+  // vector of a step would need its own address.
   if (!members && !isHeld && state.schedule.getCooperative())
     stepVectors = 1;
   if (!longest || !members)
@@ -85,7 +87,8 @@ void SweepDistributor::markGathers() {
       loop->setAttr(batchAttrName, b.getI64IntegerAttr(llvm::bit_floor<uint64_t>(batch)));
 }
 
-/// Scratch needs no memory while its row fits into the first step.
+/// Shrinks scratch of `?` width to nothing if the whole row fits into the first step, which is held
+/// in registers.
 void SweepDistributor::dropHeldScratch(Value view) {
   auto scratch = rootOf(view).getDefiningOp<memref::AllocaOp>();
   if (scratch.getDynamicSizes().empty())
@@ -206,7 +209,8 @@ Values SweepDistributor::compute(Slices slices, ArrayRef<Values> arguments) {
     for (Operation *read : gathers)
       isAligned = isAligned & emitRowsAreAligned(b, read->getOperand(0), head, lanes) &
                   (isa<LoadNibbleOp>(read) ? equal(head, 0) : true);
-    // Aligned rows seldom have an edge, so the fast form need not look for one.
+    // Aligned rows seldom have edge columns, so the fast form is used only without them and needs
+    // no code for them.
     Slices fast = slices;
     if (!edges.constant() && slices.size() > 1 && !isAligned.is(false)) {
       isAligned = isAligned & equal(edges, 0);
@@ -252,7 +256,8 @@ void SweepDistributor::write(Value view, const Slices &slices, ValueRange values
   Place start = Place::startOf(b, view);
   auto storeAll = [&](bool aligned) {
     for (auto [slice, value] : llvm::zip(slices, values))
-      // Only in the held step are all members sure to take part.
+      // `writeTurned` needs every thread of the team, and only in the held step are all sure to
+      // take part.
       if (!aligned && holds && slice.piece.lanes > 1 && isa<FloatType>(elementTypeOf(view)))
         writeTurned(start, slice, value);
       else
@@ -264,7 +269,9 @@ void SweepDistributor::write(Value view, const Slices &slices, ValueRange values
       [&] { storeAll(false); });
 }
 
-/// If each thread stored its own vector by elements, every sector would be written once for each.
+/// Stores an unaligned vector by first transposing it within the warp, so that neighbouring threads
+/// write neighbouring elements. If each thread stored its own vector by elements, every memory
+/// sector would be written once for each element.
 void SweepDistributor::writeTurned(const Place &start, const Slice &slice, Value value) {
   Value &stage = state.stages[elementTypeOf(value)];
   if (!stage) {

@@ -9,11 +9,11 @@ namespace sluice {
 
 /// What the sweeps of one kernel have in common.
 struct TeamState {
-  /// A thread's part of the first step of a row.
+  /// The vectors of a row's first step, which a thread holds in registers for later sweeps.
   struct HeldRow {
     Values vectors;
     mlir::Block *block;
-    /// Only the first member's is the row's first element. Null unless that is a float.
+    /// The row's first element, valid only in the team's first thread. Null unless it is a float.
     mlir::Value firstElement;
   };
 
@@ -22,9 +22,9 @@ struct TeamState {
   const Team *team;
   const Accesses &accesses;
   GpuScheduleAttr schedule;
-  /// By view.
+  /// The held rows, by the view that they were read or written through.
   llvm::DenseMap<mlir::Value, HeldRow> held{0};
-  /// Shared memory for turning vectors, by element type.
+  /// Shared memory for `Team::emitTranspose`, by element type.
   llvm::DenseMap<mlir::Type, mlir::Value> stages{0};
 };
 
@@ -70,7 +70,7 @@ private:
   bool isHeld;
   bool alignsDestination = false;
   int64_t lanes;
-  /// In one step. 0 if the row is known to have no whole vector.
+  /// The vectors that a thread takes in one step. 0 if the row is known to have no whole vector.
   int64_t stepVectors = 0;
   bool isOneStep = false;
   Index length, head = 0, vectors, edges;

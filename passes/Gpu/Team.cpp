@@ -49,7 +49,8 @@ Team::Team(Emitter &b, KernelOp kernel)
     : b(b), threads(b, kernel.getThreads()[0]), blockThreads(b, kernel.getThreads()[1]),
       threadInBlock(read<gpu::ThreadIdOp>(b, gpu::Dimension::x)) {
   bool isCooperative = cast<GpuScheduleAttr>(kernel.getScheduleAttr()).getCooperative();
-  // Once the compilers see that the size is small, columns take one register and not two.
+  // The mask changes no value. It shows LLVM and ptxas that the size is small, so that a column
+  // index takes one register and not two.
   if (isCooperative)
     threads = lowBits(b, threads, 2 * maxBlockThreads);
   bool fitsBlock = isCooperative || (threads <= blockThreads).is(true);
@@ -112,7 +113,8 @@ void Team::emitTranspose(Value vector, Value stage, function_ref<void(Value, Ind
   NVVM::SyncWarpOp::create(b, emitWarpMask());
 }
 
-/// `gpu.shuffle` cannot name a part of a warp other than its first lanes.
+/// Uses NVVM's shuffle, since `gpu.shuffle` cannot name a part of a warp other than its first
+/// lanes.
 Value Team::emitShuffle(Value value, Index lane, bool isButterfly) const {
   Type word = b.getI32Type(), type = value.getType();
   Value mask = emitWarpMask(), source = toI32(b, lane);

@@ -12,7 +12,8 @@ namespace sluice {
 
 namespace {
 
-/// Upstream would call libdevice even for these, and so need the CUDA toolkit for every norm.
+/// True for math ops that need no library. Upstream would call libdevice even for these, and so
+/// need the CUDA toolkit for every norm.
 bool hasExactInstruction(Operation *op) {
   return isa<math::AbsFOp, math::AbsIOp, math::CeilOp, math::CopySignOp, math::CountLeadingZerosOp,
              math::CountTrailingZerosOp, math::CtPopOp, math::FloorOp, math::FmaOp,

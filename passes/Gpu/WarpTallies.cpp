@@ -28,7 +28,8 @@ public:
   }
 
 private:
-  /// A thread past the end goes along with the last step, but adds and writes nothing.
+  /// One thread's iteration of the loop. A thread past the end repeats the last iteration, so that
+  /// it takes part in the warp's shuffles, but adds and writes nothing.
   struct Step {
     IRMapping values;
     Condition isActive;
@@ -58,7 +59,7 @@ private:
     return totals;
   }
 
-  /// What a step makes of totals of zero.
+  /// What a step adds to each total, found by running its arithmetic with totals of zero.
   Indices emitTerms(const Step &step) {
     IRMapping fromZero = step.values;
     for (Value before : loop.getRegionIterArgs())
@@ -78,7 +79,8 @@ private:
       guardWith(b, step.isActive, copy);
   }
 
-  /// The threads at one counter take their slots in turn, and the last of them moves it on.
+  /// Threads that use the same counter get consecutive slots in lane order, and the last of them
+  /// advances the counter.
   Index emitSlot(TakeSlotOp take, const Step &step) {
     Buffer counters(b, take.getCounters());
     Indices counter;

@@ -69,7 +69,8 @@ struct GradientModel : GradientOpInterface::ExternalModel<GradientModel<rule, Op
     }
   }
 
-  /// Further results are statistics, unless each has a destination of its own.
+  /// Only the first result carries a gradient, as the others are statistics such as a norm's mean.
+  /// In a destination-style op, every result does.
   bool carriesGradient(mlir::Operation *op, mlir::OpResult result) const {
     return result.getResultNumber() == 0 || mlir::isa<mlir::DestinationStyleOpInterface>(op);
   }

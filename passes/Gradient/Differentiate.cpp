@@ -47,7 +47,8 @@ public:
         forward(Signature::of(function)), signature(forward), backward(b, active) {
     signature.names.truncate(forward.numInputs);
     signature.types.truncate(forward.numInputs);
-    // The forward call has done the updating and the counting.
+    // The forward call has already updated arguments in place and counted bad ids, so the backward
+    // function does neither.
     signature.inOut.clear();
     if (badIdsIn(function) != BadIds::Error)
       setBadIds(function, BadIds::Skip);
@@ -172,7 +173,8 @@ struct DifferentiatePass : impl::DifferentiatePassBase<DifferentiatePass> {
     SetVector<StringRef> wanted;
     for (StringRef name : arguments)
       wanted.insert(name.ltrim('%'));
-    // For each name that an entry has: that entry, or null once one has a gradient for it.
+    // For each requested argument name: an entry that has that argument, or null once some entry
+    // has produced a gradient for it.
     llvm::StringMap<func::FuncOp> barren;
     for (auto entry : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
       Signature signature = Signature::of(entry);

@@ -5,10 +5,10 @@
 
 namespace sluice {
 
-/// Each wording, with the place in the graph. The folder is left out, since the text ships in
-/// libraries.
+/// Each of the check's messages, followed by its source location. The file's folder is left out,
+/// since the text ships in libraries.
 std::vector<std::string> messagesOf(RequireOp op);
-/// Which of them holds.
+/// The number of the message to report.
 Index choiceOf(Emitter &b, RequireOp op);
 
 /// Replaces `op` with a cold branch to a new block, which `emitFailure` fills and terminates.

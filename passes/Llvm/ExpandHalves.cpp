@@ -16,8 +16,8 @@ Value bitcast(Emitter &b, Value value, Type elementType) {
   return arith::BitcastOp::create(b, withElementType(value.getType(), elementType), value);
 }
 
-/// Gathers the bits of a large i64 that f64 would round away into one that it keeps, so that the
-/// half is rounded only once.
+/// ORs the low bits of a large i64, which f64 would round away, into a sticky bit that it keeps.
+/// Converting through f64 to f16 or bf16 then gives the same result as rounding once.
 Value withStickyBit(Emitter &b, Value integer, bool isSigned) {
   auto constant = [&](int64_t number) { return emitInteger(b, integer.getType(), number); };
   Value lost = arith::AndIOp::create(b, integer, constant(0x7ff));
@@ -35,7 +35,8 @@ void computeWide(Operation *op) {
   for (OpOperand &operand : op->getOpOperands())
     if (isHalf(operand.get().getType()))
       operand.set(convertFloat(b, operand.get(), b.getF32Type()));
-  // f32 would round a large integer once before the half does, and f64 a very large one.
+  // Avoids rounding twice: f32 cannot hold a large integer exactly, so that goes through f64, and
+  // an i64 also gets a sticky bit.
   bool convertsInteger =
       isa<arith::SIToFPOp, arith::UIToFPOp>(op) && isHalf(op->getResult(0).getType());
   unsigned integerBits = convertsInteger ? bitWidthOf(getElementTypeOrSelf(op->getOperand(0))) : 0;
@@ -78,7 +79,8 @@ Value roundToBfloatBits(Emitter &b, Value single) {
   Value upper = arith::ShRUIOp::create(b, bits, sixteen);
   Value isOdd = arith::AndIOp::create(b, upper, constant(1));
   Value biased = arith::AddIOp::create(b, bits, arith::AddIOp::create(b, isOdd, constant(0x7fff)));
-  // The bias could carry a NaN into infinity or zero. All ones is a NaN too, and needs no blend.
+  // Adding the rounding bias could turn a NaN into infinity or zero. So a NaN is ORed with all
+  // ones, which is a NaN too and needs no blend instruction.
   Value isNan = arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, single, single);
   biased = arith::OrIOp::create(b, biased, arith::ExtSIOp::create(b, bits.getType(), isNan));
   return arith::TruncIOp::create(b, withElementType(bits.getType(), b.getI16Type()),

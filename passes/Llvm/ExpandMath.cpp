@@ -22,8 +22,8 @@ struct ExpandMathPass : impl::ExpandMathPassBase<ExpandMathPass> {
     populateMathPolynomialApproximationPatterns(expansions, hasSoundPolynomial);
     walkAndApplyPatterns(getOperation(), std::move(expansions));
 
-    // LLVM has instructions or intrinsics for the others. Its forms of these lose accuracy, or are
-    // missing.
+    // The ops below become calls to libm, since LLVM's forms of them lose accuracy or are missing.
+    // It has instructions or intrinsics for all others.
     ConversionTarget target(getContext());
     target.markUnknownOpDynamicallyLegal([](Operation *) { return true; });
     target.addLegalOp<gpu::GPUModuleOp>();

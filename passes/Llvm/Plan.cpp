@@ -66,7 +66,8 @@ static Operation *findLastUser(Value buffer, Block &body) {
 }
 
 void PlanBuilder::placeTemporaries() {
-  // Temporaries that are never alive together share a shelf, as large as the largest of them.
+  // A shelf is a region of the workspace. Temporaries that are never alive together share one,
+  // which is as large as the largest of them.
   struct Shelf {
     Index bytes;
     Operation *busyUntil;
@@ -168,7 +169,8 @@ void PlanBuilder::lowerPickRow(PickRowOp op, const Words &frame) {
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPoint(op);
   Index slot = pickSlot(op.getPosition(), op.getBuffers());
-  // For an axis that a buffer lacks, this word is no stride, but the position is 0.
+  // If the picked buffer has fewer axes, the word loaded here is not a stride. That is harmless,
+  // since the position on such an axis is 0.
   Index elements = 0, strideSlot = slot;
   for (Value position : op.getRow()) {
     strideSlot = strideSlot + 1;

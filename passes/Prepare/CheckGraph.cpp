@@ -168,7 +168,7 @@ LogicalResult recordSignature(func::FuncOp function) {
   return success();
 }
 
-/// Only the shape of a sparse argument may be used, so from here on it passes for a dense one.
+/// Only the shape of a sparse argument may be used, so from here on it is treated as a dense one.
 LogicalResult dropEncoding(BlockArgument argument) {
   if (!isShapeOnly(argument.getType()))
     return success();

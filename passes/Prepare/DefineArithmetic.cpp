@@ -9,7 +9,8 @@ namespace sluice {
 
 namespace {
 
-/// Each of these promises something about the operands, and gives poison if that is untrue.
+/// Clears the overflow, fast-math and `exact` flags. Each promises something about the operands,
+/// and gives poison if that is untrue.
 void dropPromises(Operation *op) {
   MLIRContext *context = op->getContext();
   if (auto flagged = dyn_cast<arith::ArithIntegerOverflowFlagsInterface>(op))

@@ -98,7 +98,8 @@ Value Formula::asScalar() const {
 
 std::optional<Formula::Reduction> Formula::asReduction(AffineExpr position) const {
   std::optional<Element> element = asElement();
-  // Or the reduced loop could not be told from that axis.
+  // The element's index must not use `position` already, or the reduced loop could not be told
+  // apart from that axis.
   auto follows = [&](AffineExpr index) {
     return index.isFunctionOfDim(cast<AffineDimExpr>(position).getPosition());
   };

@@ -7,7 +7,8 @@
 namespace sluice {
 
 /// A scalar in the body of a `linalg.generic`, as a function of the position in some later op's
-/// result. It reads the same however the arithmetic is cut into ops.
+/// result. It looks through the ops between, so a pattern matches however the arithmetic is split
+/// among them.
 class Formula {
 public:
   /// One element of a tensor.
@@ -52,7 +53,7 @@ private:
 
   mlir::Value value;
   mutable mlir::linalg::GenericOp owner;
-  /// Where each of the owner's loops stands.
+  /// The index of each of the owner's loops, in terms of the position in the later op's result.
   llvm::SmallVector<mlir::AffineExpr> loops;
 };
 

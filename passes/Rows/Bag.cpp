@@ -30,7 +30,8 @@ Index Bag::countMembers() const {
   return mayLeaveOut() ? countWhere([&](Index id) { return !isLeftOut(id); }) : end - begin;
 }
 
-/// The ids that are passed over need no check.
+/// The slot of the first id that is neither padding nor skipped. The ids before it need no range
+/// check.
 Index Bag::findFirstMember() const {
   if (!mayLeaveOut())
     return begin;
@@ -56,13 +57,13 @@ Value Bag::accumulate(Value total, Value value, Value weight) const {
   return arith::SelectOp::create(b, isGreater, value, total);
 }
 
-/// Where a maximum starts; everything else, and an empty bag, starts from zero.
+/// A maximum starts from the bag's first row. Other modes, and an empty bag, start from zero.
 Condition Bag::startsFromFirstRow() const { return mode == BagMode::Max ? begin < end : false; }
 
 Row Bag::readFirstRow() const { return lookup.readWideRow(lookup.readCheckedId(indexOf(begin))); }
 
-/// The loop over the bag sits inside the recipe of a column. A schedule that runs a strip of
-/// columns at once then keeps the strip's totals in registers.
+/// The loop over the bag sits inside the recipe of a column. When the vectoriser runs several
+/// columns at once (a *strip*), their totals then stay in registers.
 Row Bag::poolByColumns() const {
   return {b, lookup.table.width(), [*this](Index column) {
             Values start = emitIf(

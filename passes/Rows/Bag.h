@@ -8,14 +8,15 @@ namespace sluice {
 /// The ids that are pooled into one row.
 class Bag {
 public:
-  /// Without `offsets`, it is that row of 2-D ids. `weights` may be null.
+  /// The bag with this `number`. Without `offsets`, that is one row of the 2-D ids. `weights` may
+  /// be null.
   Bag(const Lookup &lookup, const std::optional<Offsets> &offsets, Index number, BagMode mode,
       mlir::Value weights);
 
   /// Prefetches no further than into the next bag. That is far enough if other work comes first.
   void limitLookahead() { lookup.maxLookahead = end - begin; }
 
-  /// In the accumulation type.
+  /// The sum, mean or maximum of the bag's table rows, in the accumulation type.
   Row pool();
 
 private:

@@ -5,10 +5,12 @@ using namespace mlir;
 
 namespace sluice {
 
-/// Enough to fill a GPU; there are more only where a chunk would be too long a chain of sums. They
-/// merge in two steps, so that the first is shared out too.
+/// `maxChunks` is enough to fill a GPU, and is exceeded only where a chunk would be too long a
+/// chain of additions. Chunks merge in two steps, first in sets of `mergedTogether`, so that most
+/// of the merging is parallel too.
 constexpr int64_t maxChunks = 2048, mergedTogether = 32;
-/// A batch has work to share out already, and each chunk costs a copy of the result.
+/// A batched reduction needs few chunks: the batch already gives parallel work, and each chunk
+/// costs a copy of the result.
 constexpr int64_t maxBatchedChunks = 8;
 
 Real ColumnTotals::identity() const { return Real::constant(b, type, isMax ? -infinity : 0); }
@@ -35,7 +37,7 @@ Row ColumnTotals::mergeChunks(const Buffer &partials, Index position, Index begi
           return emitFold(begin, end, identity(), [&](Index chunk, Real largest) {
             return maximum(largest, partialOf(chunk));
           });
-        // There may be any number of chunks.
+        // Adds in f64, since there may be too many chunks for an accurate f32 sum.
         Type wide = b.getF64Type();
         return emitFold(begin, end, Real::constant(b, wide, 0),
                         [&](Index chunk, Real total) { return total + partialOf(chunk).to(wide); })
@@ -79,7 +81,8 @@ void ColumnTotals::emit(Terms terms, Sink sink) {
         writeSpan(b, target.row({0, set[0]}), 0, width, mergeChunks(source, 0, first, end));
     });
   }
-  // With no columns, what follows in the group may still have some.
+  // The `+ 1` keeps the kernel from being skipped when there are no columns, since later ops of the
+  // group may still have work.
   Index bytes = min(bytesOf(sets + 1) + 1, kernels.groupBytes());
   kernels.launch(shape.batch, bytes, [&](ArrayRef<Index> position) {
     Rows totals;

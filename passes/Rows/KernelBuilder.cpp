@@ -126,7 +126,8 @@ void KernelBuilder::write(Value tensor, Value buffer, const Indices &position) {
   auto sink = [&](Index start, Index length, const Row &values) {
     writeSpan(b, target, start, length, values);
   };
-  // Its other readers will load it from `buffer`, so they are no reason to gather its spans.
+  // Asks the producer for spans even if the tensor has other readers. They will load it from
+  // `buffer`, so the row need not be assembled in scratch first.
   auto producer = tensor.getDefiningOp<RowOpInterface>();
   if (producer && !rows.bufferOf(tensor) && producer.comesInSpans(rows))
     return producer.emitSpans(rows, position, sink);

@@ -4,7 +4,8 @@
 
 namespace sluice {
 
-/// Emits the kernels of one group: one loop over its rows, or whatever its leader asks for.
+/// Emits the kernels of one group: one loop over its rows, or whatever its *leader* asks for. A
+/// leader is an op whose rows are not independent, such as a sort, and that emits its own kernels.
 class KernelBuilder {
 public:
   using Step = llvm::function_ref<void(llvm::ArrayRef<Index> position)>;
@@ -26,8 +27,9 @@ public:
   Buffer temporary(llvm::ArrayRef<Index> extents, mlir::Type elementType);
   /// Where the leader must put a result that it writes itself.
   Buffer bufferFor(mlir::Value result);
-  /// Gives the rest of the group a row of the leader's first result. There must be one such call in
-  /// the code, which reaches each row once.
+  /// Gives the rest of the group a row of the leader's first result, and emits their code here. A
+  /// leader must call this in exactly one place, and the generated code must get there once for
+  /// each row.
   void handOver(llvm::ArrayRef<Index> position, const Row &row);
 
   RowBuilder rows;

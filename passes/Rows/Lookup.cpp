@@ -36,7 +36,8 @@ std::optional<Index> Lookup::readUpcomingId(ArrayRef<Index> index) const {
     return std::nullopt;
   Indices shape = rows.shapeOf(ids);
   Index ahead = maxLookahead ? min(table.lookahead(), *maxLookahead) : table.lookahead();
-  // Adds with carries, so that the divisions are the same for every id and leave the loops.
+  // Adds `ahead` to the index axis by axis, with carries. Only `ahead` is then divided, which is
+  // the same for every id and can be hoisted out of the loops.
   Indices upcoming = delinearize(ahead, shape);
   Index carry = 0;
   for (size_t axis = shape.size(); axis-- > 1;) {
@@ -67,7 +68,7 @@ std::pair<Real, Real> Lookup::scaledNorm(const Row &row) const {
   Real scale = Rescaling(type, 1).scaleFor(largest * largest);
   if (std::isinf(p))
     return {largest * scale, scale};
-  // No power of a share of the largest element can overflow.
+  // Dividing by the largest element first keeps the powers from overflowing.
   Real unit = select((largest > 0) & (largest < infinity), largest, 1);
   Real total = sumColumns(b, row.width(), type, [&](Index column, Real partial) {
     Real size = abs(row.realAt(column));
@@ -85,7 +86,7 @@ Row Lookup::readWideRow(Index id) const {
   Row stored = table.keptRow(id);
   auto [norm, scale] = scaledNorm(stored);
   Condition isAbove = norm > scale * *maxNorm;
-  // As one number, the two factors could underflow.
+  // The two factors are applied one after the other, since their product could underflow.
   Real first = select(isAbove, scale, 1);
   Real second = select(isAbove, *maxNorm / (norm + scale * 1e-7), 1);
   return {b, table.width(), [=](Index column) { return stored.realAt(column) * first * second; }};

@@ -9,7 +9,7 @@ class Lookup {
 public:
   Lookup(RowBuilder &rows, const Table &table, mlir::Value ids);
 
-  /// With the padding and the bound of an embedding or a bag.
+  /// The lookup of an embedding or a bag, with its `padding_idx` and `max_norm`.
   template <typename Op>
   static Lookup of(RowBuilder &rows, Op op) {
     Lookup lookup(rows, Table(rows, op.getTable()), op.getIds());

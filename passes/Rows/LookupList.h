@@ -4,7 +4,9 @@
 
 namespace sluice {
 
-/// What the keys and places of a `sluice.list_lookups` stand for. It is made outside any kernel.
+/// Encodes and decodes the results of a `sluice.list_lookups`. A *key* numbers a row among all
+/// tables laid end to end, and a *place* names the sample and feature that looked it up. Construct
+/// it outside any kernel.
 class LookupList {
 public:
   template <typename Op>
@@ -15,7 +17,7 @@ public:
   /// The row and the first column of a place among the pooled features.
   std::pair<Index, Index> findBag(Index place) const;
 
-  /// The tables that are alike, and as wide.
+  /// Sorts the tables into classes that can share code: tables that are alike and equally wide.
   llvm::SmallVector<PartClass> classifyTables() const;
 
   struct Found {

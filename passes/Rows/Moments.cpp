@@ -4,7 +4,8 @@ using namespace mlir;
 
 namespace sluice {
 
-/// What is left of the mean square must be an eighth or more, which loses three bits.
+/// The variance is the mean square minus the squared mean. That may cancel at most 7/8 of the mean
+/// square, which loses three bits; beyond that the row is measured again.
 constexpr double maxCancelledShare = 0.875;
 
 Real shareOf(Emitter &b, Type type, Index count) { return 1 / Real::fromIndex(b, type, count); }
@@ -37,7 +38,7 @@ Moments findMoments(Emitter &b, const Row &x, Type type, const std::optional<Res
 
   Reals found = redoUnless(b, (width <= 1) | isGood, rough, [&] {
     Real scale = rescaling ? rescaling->scaleFor(meanSquare, guess) : one;
-    // With a scale, the first sweep is of no use and is repeated too.
+    // If the row needs a scale, the first sweep's sums are of no use, so it is repeated too.
     Condition keepsFirst = equal(scale, 1);
     Values start = llvm::to_vector_of<Value>(llvm::drop_end(rough));
     start.front() = select(keepsFirst, rough[0], 0);

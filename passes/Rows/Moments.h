@@ -6,9 +6,9 @@
 
 namespace sluice {
 
-/// Those of a row times `scale`.
+/// The statistics of a row after it is multiplied by `scale`.
 struct Moments {
-  /// Of an element of the row, in the scaled row.
+  /// The distance of an element, once scaled, from the rounded mean.
   Real distanceOf(Real element) const { return fma(element, scale, -rounded); }
 
   /// See `Rescaling`.
@@ -23,7 +23,8 @@ struct Moments {
 
 using WeightAt = llvm::function_ref<Real(Index column)>;
 
-/// `1 / count`. It is the same for every row, and so leaves a row's critical path.
+/// `1 / count`. It is the same for every row, so multiplying by it keeps a division off each row's
+/// critical path.
 Real shareOf(Emitter &b, mlir::Type type, Index count);
 
 /// For a row in memory. One sweep sums the distances from the first element, which are small even

@@ -1,5 +1,5 @@
-// Many like operands, of which the code picks one by number. Its size does not depend on how many
-// there are.
+// For ops with many similar operands (*parts*). The generated code picks one by number at run time,
+// so its size does not depend on how many there are.
 #pragma once
 
 #include "Rows/RowBuilder.h"
@@ -22,7 +22,7 @@ Row pickRow(RowBuilder &rows, mlir::ValueRange tensors, Index part, llvm::ArrayR
 
 /// True if `pickTensor` can choose between these two. Either may be null.
 bool canPickBetween(RowBuilder &rows, mlir::Value lhs, mlir::Value rhs);
-/// A tensor that `rows` takes for the one with this number.
+/// A stand-in for `tensors[part]`, which `rows` accepts like any operand; see `StandIns`.
 mlir::Value pickTensor(RowBuilder &rows, Index part, llvm::ArrayRef<mlir::Value> tensors);
 
 /// The numbers of some parts that share their code.

@@ -48,7 +48,8 @@ private:
 /// One row for each result of an op.
 using Rows = llvm::SmallVector<Row, 1>;
 
-/// Takes columns `[start, start + length)` of a row, which are those same columns of `values`.
+/// Receives one *span* of a row: columns `[start, start + length)`. `values` is indexed by the
+/// column in the whole row, not from the span's start.
 using SpanSink = llvm::function_ref<void(Index start, Index length, const Row &values)>;
 
 /// True if values emitted earlier into `block` can be used at the insertion point of `b`.

@@ -154,7 +154,7 @@ Value RowBuilder::checkedElement(Value tensor, ArrayRef<Index> index) {
 }
 
 bool RowBuilder::comesInSpans(Value tensor) {
-  // A row with several readers is better gathered once.
+  // A row with several readers is better assembled once in scratch than produced again for each.
   return !bufferOf(tensor) && tensor.hasOneUse() &&
          !tensor.getDefiningOp()->hasAttr(GroupOp::hoistAttrName) &&
          tensor.getDefiningOp<RowOpInterface>().comesInSpans(*this);

@@ -32,7 +32,7 @@ public:
   std::string elementNameOf(Operand operand) {
     return elementName(nameOf(operand), rankOf(operand.value));
   }
-  /// In quotes.
+  /// The operand's name for an error message, in quotes.
   std::string nameOf(Operand operand);
 
   /// The row at `position`, to be read in any order. Asking twice computes it once.

@@ -21,7 +21,7 @@ enum class RowCost : uint8_t {
 
 inline bool emitsKernels(RowCost cost) { return cost >= RowCost::Leads; }
 
-/// How an op reads an operand, from the kindest to a fused producer to the least kind.
+/// How an op reads an operand, ordered from the easiest to fuse a producer into to the hardest.
 enum class Reach : uint8_t {
   Rows,      ///< Each row about once, as a whole.
   Pieces,    ///< Each row once, but cut across several rows of the result.
@@ -38,7 +38,7 @@ struct RowAccess {
   bool sameColumns = false;
 };
 
-/// The number of axes that name a row. A scalar is one row of one column.
+/// The number of axes that select a row: all but the last. A scalar is one row of one column.
 inline int64_t rowRankOf(mlir::Value tensor) { return std::max<int64_t>(rankOf(tensor) - 1, 0); }
 
 /// True for a result that its op writes itself, and that so has no rows to fuse with.

@@ -4,9 +4,10 @@ using namespace mlir;
 
 namespace sluice {
 
-/// Each whole chunk of a run is summed first, so that one frequent id does not keep one thread
-/// busy. Chunks count from the start of their run, so a row's bits do not depend on the other ids.
-/// No two start within the same `chunkSize` positions, which gives each a row of the partial sums.
+/// Each whole chunk of a run is summed first, in parallel, so that one frequent id does not keep
+/// one thread busy. Chunks count from the start of their run, so a row's sum does not depend on the
+/// other ids. No two chunks start within `chunkSize` positions, so `start / chunkSize` gives each
+/// its own row of the partial sums.
 constexpr int64_t chunkSize = 256;
 
 Runs::Runs(KernelBuilder &kernels, Value order, Value starts, Index width, Type type, Adder add)
@@ -22,10 +23,12 @@ Real Runs::addAll(Real total, Index begin, Index end, Index column) const {
 }
 
 void Runs::sumChunks(function_ref<Condition(Index)> isWanted) {
-  // Most have no chunk, unless the ids are skewed.
+  // A low estimate of the traffic: unless the ids are skewed, most iterations find no whole chunk
+  // to sum.
   Index bytes = saturatingProduct({numChunks, width, chunkSize / 4});
   kernels.launch(numChunks, bytes, [&](ArrayRef<Index> chunk) {
-    // The chunk that starts in these positions, if there is one, covers the last of them.
+    // A chunk that starts in this iteration's `chunkSize` positions must cover the last of them. So
+    // a binary search finds the run at that position.
     Index room = kernels.rows.widthOf(starts) - 1, steps = bitLength(b, room);
     Index covered = chunk[0] * chunkSize + (chunkSize - 1);
     Index run = emitFold(b, 0, steps, 0, [&](Index step, Index found) {

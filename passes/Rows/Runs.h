@@ -4,7 +4,8 @@
 
 namespace sluice {
 
-/// Adds up a row for each id in the runs of a `sluice.sort_ids`.
+/// Sums one row for each id of a *run*: a stretch of equal ids in the order that `sluice.sort_ids`
+/// gives.
 class Runs {
 public:
   /// Adds to `total` a column of the row that belongs to the sorted id at `slot`.

@@ -1,3 +1,8 @@
+// Moves loads of tensor elements, and the scalar code that depends on them, into each kernel that
+// uses them. The code outside kernels can then compute all shapes without any tensor's data.
+//
+//     before:  s = load t[0];  k = s * 2;  kernel { ... k ... }
+//     after:   kernel { s = load t[0];  k = s * 2;  ... k ... }
 #include "Passes.h"
 
 #include "mlir/Transforms/RegionUtils.h"
@@ -19,7 +24,7 @@ bool isSize(OpOperand &use) {
 
 struct SinkReadsPass : impl::SinkReadsPassBase<SinkReadsPass> {
   void runOnOperation() override {
-    // The loads outside kernels, and all there that follows from them, in order.
+    // The loads outside kernels, and the ops outside kernels that depend on them, in order.
     SetVector<Operation *> readers;
     for (Operation &op : getOperation().getOps()) {
       bool reads = isa<memref::LoadOp>(op) || llvm::any_of(op.getOperands(), [&](Value operand) {

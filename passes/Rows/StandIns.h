@@ -17,13 +17,16 @@ public:
     Indices shape;
   };
 
-  /// The result is in no function, so no op may use it.
+  /// Returns a placeholder value for `tensor`. It belongs to no function, so no op may use it as an
+  /// operand.
   mlir::Value add(const Tensor &tensor);
   const Tensor *find(mlir::Value value) const;
 
-  /// A name in quotes, for the message of a check. All in one message must have the same number.
+  /// A placeholder for `quotedNames[number]`, to put into the message of a check. All placeholders
+  /// in one message must have the same `number`.
   std::string addName(Index number, std::vector<std::string> quotedNames);
-  /// Gives each check with such a name a wording for each of its meanings.
+  /// Gives each check whose message has such a placeholder one message for each name that it may
+  /// stand for.
   void spellOutNames(Emitter &b, KernelOp kernel);
 
 private:

@@ -1,4 +1,5 @@
-// Where rows meet memory. A sweep is one 1-D `linalg.generic` along a row.
+// Emits the loops that write rows to memory or reduce them. Each is a *sweep*: one 1-D
+// `linalg.generic` along a row.
 #pragma once
 
 #include "Rows/Row.h"
@@ -8,7 +9,8 @@
 
 namespace sluice {
 
-/// On a loop that only copies rows into scratch, end to end: along how many axes it takes them.
+/// Marks a loop that only copies rows into scratch, end to end. The value is the number of axes
+/// that the loop runs over.
 constexpr llvm::StringLiteral joinedAxesAttrName =
     SluiceDialect::JoinedAxesAttrHelper::getNameStr();
 
@@ -38,7 +40,7 @@ public:
   void store(llvm::ArrayRef<Index> index, mlir::Value value) const;
   /// Into a buffer of i64.
   void store(llvm::ArrayRef<Index> index, Index value) const;
-  /// From a counter of i64; see `sluice.take_slot`.
+  /// Returns the value of an i64 counter and increments it; see `sluice.take_slot`.
   Index takeSlot(llvm::ArrayRef<Index> index) const;
   /// The CPU may fetch this element ahead of its use. It need not exist.
   void prefetch(llvm::ArrayRef<Index> index) const;
@@ -74,7 +76,8 @@ Reals toReals(Emitter &b, mlir::ValueRange values);
 /// a sum or a `maximum` with its total, or an `fma` onto it: the schedule decides the order.
 Reals reduceColumns(Emitter &b, Index length, llvm::ArrayRef<Real> initial,
                     llvm::function_ref<Reals(Index column, llvm::ArrayRef<Real> totals)> step);
-/// `found` if it `isGood`, and else what `redo` gives. The schedules take its sweeps to run seldom.
+/// Returns `found` if `isGood`, and otherwise what `redo` computes. The loops of `redo` are marked
+/// as seldom run, so that the schedules do not tune for them.
 Reals redoUnless(Emitter &b, Condition isGood, llvm::ArrayRef<Real> found,
                  llvm::function_ref<Reals()> redo);
 

@@ -52,8 +52,8 @@ Index Table::bytesRead(Index lookups) const {
   return saturatingProduct({min(lookups, height()), rowBytes()});
 }
 
-/// They need not be aligned. x86 loads a lone f16 into part of a register, and so waits for
-/// whatever that held.
+/// Loads both fields of a packed row at once; they need not be aligned. On x86 a lone f16 would be
+/// loaded into part of a register, and so wait for that register's previous value.
 std::pair<Real, Real> Table::loadScaleAndBias(Index id) const {
   Emitter &b = rows->emitter();
   int64_t size = packing().trailerBytes();
@@ -102,7 +102,8 @@ void Table::prefetch(Index id, Index column) const {
   Buffer buffer(b, rows->bufferOf(stored));
   if (!bits)
     return buffer.prefetch({id, column});
-  // The first column needs the end of the row too.
+  // Prefetches the whole packed row, since even its first column needs the scale and bias at the
+  // row's end.
   Index last = rowBytes() - 1;
   Index end = min(last, maxPrefetchedRowBytes);
   if (std::optional<int64_t> known = end.constant())

@@ -17,11 +17,11 @@ public:
   Index height() const { return rows->shapeOf(stored).front(); }
   Index width() const { return columns; }
   mlir::Type elementType() const;
-  /// In memory.
+  /// The size of a row as it is stored, which may be packed.
   Index rowBytes() const;
   /// How much of it that many lookups read.
   Index bytesRead(Index lookups) const;
-  /// In quotes.
+  /// The table's name for an error message, in quotes.
   std::string name() const { return rows->nameOf({stored, "table"}); }
 
   Row row(Index id) const;
@@ -31,7 +31,7 @@ public:
   bool isWorthPrefetching() const;
   /// How many rows ahead to prefetch.
   Index lookahead() const;
-  /// For the recipe of `column`. The row need not exist.
+  /// Prefetches `column` of row `id`, from inside that column's recipe. The id may be out of range.
   void prefetch(Index id, Index column) const;
 
 private:

@@ -5,7 +5,8 @@ using namespace mlir;
 
 namespace sluice {
 
-/// A loop of one step has folded away, and its position is then a number.
+/// Marks the enclosing loop as a tally. If `step` is a constant, the loop had one iteration and was
+/// folded away, so there is none to mark.
 static void markLoopOf(Emitter &b, Index step) {
   if (!step.constant())
     b.getInsertionBlock()->getParentOp()->setAttr(tallyAttrName, b.getUnitAttr());

@@ -1,4 +1,5 @@
-// Loops that count. A CPU takes their steps in order, and the threads of a GPU's warp side by side.
+// A *tally* is a loop that counts, as a histogram or a prefix sum does. A CPU runs its steps in
+// order; on a GPU the threads of a warp run them in parallel.
 #pragma once
 
 #include "Support/Emit.h"

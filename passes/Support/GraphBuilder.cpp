@@ -47,7 +47,7 @@ Read Read::spread(Value tensor, ArrayRef<int64_t> reduced) {
 }
 
 Index Elements::position(int64_t axis) const {
-  // It may not stand inside a branch.
+  // Emitted at the top of the body, since a `linalg.index` may not be nested in a branch.
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(&body);
   return {b, linalg::IndexOp::create(b, axis).getResult()};

@@ -13,7 +13,7 @@ struct Read {
   /// Each of its axes follows that axis of the map, or with -1 stays at 0.
   Read(mlir::Value tensor, llvm::ArrayRef<int64_t> axes);
   Read(mlir::Value tensor, llvm::ArrayRef<mlir::AffineExpr> index) : tensor(tensor), index(index) {}
-  /// For what a reduction over `reduced` gives.
+  /// Broadcasts the result of a reduction back over the `reduced` axes.
   static Read spread(mlir::Value tensor, llvm::ArrayRef<int64_t> reduced);
 
   mlir::Value tensor;
@@ -44,7 +44,7 @@ public:
   explicit GraphBuilder(Emitter &b) : b(b) {}
 
   Indices shapeOf(mlir::Value tensor);
-  /// In quotes.
+  /// The operand's name for an error message, in quotes.
   static std::string nameOf(Operand operand);
 
   /// A tensor of `body` at each position. What the body does not use is not read.
@@ -61,7 +61,7 @@ public:
   /// Gives a tensor of the right shape exactly this type.
   mlir::Value fit(mlir::Value tensor, mlir::Type type);
 
-  /// Over rising `axes`, which stay with extent 1. See `sluice.total`.
+  /// Reduces over `axes`, which must be sorted, and stay with extent 1. See `sluice.total`.
   mlir::Value reduce(Reduction kind, mlir::ValueRange inputs, llvm::ArrayRef<int64_t> axes);
   /// The sum of all elements, with rank 0.
   mlir::Value total(mlir::Value tensor);
@@ -70,7 +70,7 @@ public:
   mlir::Value join(mlir::Value tensor, int64_t first, int64_t end);
   /// Splits `axis` into axes of these extents. If there are none, it must have extent 1, and goes.
   mlir::Value split(mlir::Value tensor, int64_t axis, llvm::ArrayRef<Index> extents);
-  /// Removes rising axes of extent 1.
+  /// Removes `axes`, which must be sorted and have extent 1.
   mlir::Value dropAxes(mlir::Value tensor, llvm::ArrayRef<int64_t> axes);
 
   Emitter &b;

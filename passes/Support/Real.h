@@ -19,7 +19,7 @@ public:
   static Real fromIndex(Emitter &b, mlir::Type type, Index index);
   /// In its accumulation type.
   static Real widened(Emitter &b, mlir::Value value);
-  /// Adding -0 changes no bit, so it folds away.
+  /// The start of a sum. It is -0, since adding that changes no bit and so folds away.
   static Real emptySum(Emitter &b, mlir::Type type) { return constant(b, type, -0.0); }
 
   operator mlir::Value() const { return value; }

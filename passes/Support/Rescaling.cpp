@@ -29,7 +29,8 @@ Real Rescaling::scaleFor(Real squares, std::optional<Real> centre) const {
   if (!mayGrow())
     return scale;
   Condition isTiny = squares < powerOfTwo(leastSquares);
-  // Beside a large centre a distance is either 0 or large too, and a scale could only overflow.
+  // With a large centre, each distance is either 0 or large too. Tiny squares then mean a constant
+  // row, and scaling it up could only overflow.
   if (centre)
     isTiny = isTiny & (abs(*centre) < 1);
   return select(isTiny, powerOfTwo(growing), scale);
@@ -46,7 +47,8 @@ Real Rescaling::inverseRoot(Real variance, Real scale) const {
 }
 
 Real Rescaling::timesInverseRoot(Real value, Real inverseRoot, Real scale) const {
-  // The scale is then at most 1, and the product of the two leaves the loop over the columns.
+  // The scale is at most 1 here, so `inverseRoot * scale` cannot overflow, and it can be hoisted
+  // out of the loop over the columns.
   if (!mayGrow())
     return value * (inverseRoot * scale);
   Real grown = value * maximum(scale, 1);

@@ -24,7 +24,8 @@ public:
 private:
   /// 2 to this power for f32. f64 has eight times the range of exponents.
   double powerOfTwo(int exponent) const;
-  /// With a usual `eps`, squares that underflow play no part.
+  /// True if `eps` is so small that tiny rows must be scaled up. A usual `eps` outweighs any
+  /// squares that underflow.
   bool mayGrow() const;
 
   mlir::Type type;

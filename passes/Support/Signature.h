@@ -22,7 +22,7 @@ struct Signature {
 
   /// Replaces the extents of a tensor with better known ones.
   void refineShape(size_t position, llvm::ArrayRef<int64_t> shape);
-  /// Of an output.
+  /// Removes the output at this position.
   void erase(size_t position);
   bool isInOut(size_t position) const {
     return llvm::is_contained(inOut, static_cast<int64_t>(position));
@@ -33,8 +33,8 @@ struct Signature {
   size_t numInputs = 0;
   /// The rising positions of the inputs that are written over.
   llvm::SmallVector<int64_t> inOut;
-  /// By name, the bits of the inputs that are read as packed tables, and of the outputs that are
-  /// such. One that has both 8 and 4 gets 12.
+  /// By name, the bits per code (8 or 4) of each input that is read as a packed table, and of each
+  /// output that is one. A tensor that is used both ways gets 12.
   llvm::SmallDenseMap<llvm::StringRef, int64_t> packedBits;
 };
 

@@ -9,7 +9,7 @@ namespace sluice {
 CompensatedSum CompensatedSum::plus(Real term) const {
   Real corrected = term - excess, next = total + corrected;
   Real nextExcess = (next - total) - corrected;
-  // An infinite total must stay one, and not become NaN.
+  // An infinite total must stay infinite, and not become NaN.
   return {next, select(abs(nextExcess) < infinity, nextExcess, 0)};
 }
 

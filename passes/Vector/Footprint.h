@@ -9,7 +9,8 @@ namespace sluice {
 /// True for a result or a temporary, which no other buffer of a kernel overlaps.
 bool isResultOrTemporary(mlir::Value root);
 
-/// The roots that an op, with all inside it, may read and write.
+/// The buffers that an op, with all inside it, may read and write. Views count as the buffer under
+/// them; see `rootOf`.
 struct Footprint {
   explicit Footprint(mlir::Operation *op);
 

@@ -6,13 +6,14 @@
 
 namespace sluice {
 
-/// How a value in a sweep differs between neighbouring columns.
+/// How a value in a sweep differs between neighbouring columns: not at all, by +1, by -1, or in any
+/// other way.
 enum class Lanes : uint8_t { Uniform, Rising, Falling, Varying };
 
-/// What it takes to run several columns of a sweep at once.
+/// Decides whether a sweep can be vectorised, and finds the `Lanes` of each value in its body.
 class LaneAnalysis {
 public:
-  /// What to do with a body that stores, and so is a whole program for each column.
+  /// Whether to accept a body with stores of its own, as `runByColumns` emits.
   enum class Stores : bool { Refuse, Widen };
 
   /// Fails if an access is not contiguous, or if control flow differs between columns.

@@ -9,8 +9,8 @@ using namespace mlir;
 namespace sluice {
 namespace {
 
-/// An i32 for each of the first `lanes` halves of these bytes. Each lane gets a copy of the word
-/// that holds its half, and shifts it down.
+/// Unpacks the first `lanes` 4-bit values of `bytes` into an i32 each. Each lane gets a copy of the
+/// word that holds its value, and shifts it down.
 Value spreadNibbles(Emitter &b, Value bytes, int64_t lanes) {
   int64_t perWord = std::clamp<int64_t>(lanes, 2, 8),
           count = llvm::divideCeilSigned(lanes, perWord);
@@ -111,7 +111,8 @@ private:
       Place place{scalarOf(read.getBuffer()), scalarsOf(indices.drop_back()), half / 2};
       int64_t count = std::max<int64_t>(piece.lanes / 2, 1);
       Value bytes = loadPiece(read, number, place, count);
-      // A piece nearly always starts on a byte, which LLVM sees, and then none of this is left.
+      // Handles a piece that starts in the middle of a byte. Nearly always LLVM can see that it
+      // does not, and removes this code.
       Value four = emitInteger(b, bytes.getType(), 4), low = arith::ShRUIOp::create(b, bytes, four);
       Value high = arith::ShLIOp::create(b, loadPiece(nullptr, number, place + 1, count), four);
       Value shifted = arith::OrIOp::create(b, low, high);
@@ -136,7 +137,8 @@ private:
     Values indices = scalarsOf(op.getIndices());
     Index first(b, indices.back());
     Pieces fetched(pieces);
-    // Memory serves a few adjacent lines faster together than strip by strip.
+    // A row of only a few cache lines is prefetched whole, since memory serves adjacent lines
+    // faster together than one strip of columns at a time.
     constexpr int64_t maxWholeRowLines = 4;
     if (int64_t width = op.getMemRefType().getShape().back(); analysis.hasInnerLoop() &&
                                                               width > columnsOf(pieces) &&
@@ -156,7 +158,8 @@ private:
         prefetchAt(piece.offset + lane);
       columns += piece.lanes;
     }
-    // A strip that does not start on a line ends in one more, and no next step will fetch that.
+    // A strip that does not start on a cache line reaches into one more line, which no later step
+    // will prefetch.
     if (analysis.hasInnerLoop() && columns > 1)
       prefetchAt(fetched.back().offset + (fetched.back().lanes - 1));
   }

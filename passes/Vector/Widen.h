@@ -1,3 +1,13 @@
+// Turns the scalar body of a sweep into vector code for one step, for both targets. A step covers a
+// few vectors of columns, its *pieces*. With two pieces of 8 lanes, from column `c`:
+//
+//     before:  t = for i in bag, t = 0 { yield t + table[ids[i], column] }
+//     after:   t0, t1 = for i in bag, t0 = 0, t1 = 0 {
+//                id = ids[i]
+//                yield t0 + table[id, c : c + 8], t1 + table[id, c + 8 : c + 16]
+//              }
+//
+// What is the same for all columns, here the loop and `id`, stays scalar and is emitted once.
 #pragma once
 
 #include "Vector/Lanes.h"
@@ -18,8 +28,8 @@ Pieces cutIntoPieces(int64_t columns, int64_t lanes);
 
 int64_t columnsOf(llvm::ArrayRef<Piece> pieces);
 
-/// Gives `count` elements from `place` on, for one piece of a load in a sweep's body. Without
-/// `read`, they are not the piece's own, and may be aligned otherwise.
+/// Loads `count` elements from `place` on, for one piece of the load `read` in a sweep's body.
+/// `read` is null for an extra load beside the piece's own, whose alignment may differ.
 using PieceLoader = llvm::function_ref<mlir::Value(mlir::Operation *read, size_t piece,
                                                    const Place &place, int64_t count)>;
 

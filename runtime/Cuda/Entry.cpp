@@ -42,8 +42,9 @@ int32_t findOtherDevice(const Call &call, const DLTensor *const *arguments, int 
   return -1;
 }
 
-/// Kernels that are still running may find a lower position, so a report must wait for them. A
-/// stream that is being captured cannot.
+/// Reports a check that failed in an earlier call. That must wait for the running kernels, which
+/// may still find a failure at a lower position. A stream that is being captured cannot be waited
+/// for, so it gets no report.
 SluiceStatus reportEarlierFailure(const Call &call, State &state, Stream stream) {
   int isCapturing = 0;
   if (!state.hasFailure() || driver().cuStreamIsCapturing(stream, &isCapturing) != 0 || isCapturing)

@@ -49,7 +49,8 @@ Result loadKernels(const Module &module, const Image &image, Loaded &loaded) {
 SluiceStatus load(const Errors &errors, const Module &module, const Image &image, Loaded *&loaded) {
   loaded = static_cast<Loaded *>(calloc(1, sizeof(Loaded) + module.numKernels * sizeof(void *)));
   Result result = loaded ? loadKernels(module, image, *loaded) : outOfMemory;
-  // Machine code from a newer toolkit than the driver gives way to the PTX.
+  // If the driver refuses machine code, as it does from a newer toolkit, that is no error: the PTX
+  // is used instead.
   if (result == outOfMemory || (result != 0 && image.isPtx)) {
     discard(loaded);
     loaded = nullptr;

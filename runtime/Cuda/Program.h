@@ -56,7 +56,8 @@ struct Program {
   /// One variant, whose kernels have no host function.
   runtime::Program host;
   const Module *module;
-  /// Places among the module's kernels: of each of the entry's, then of the one that stores frames.
+  /// Indices into the module's kernels: one for each kernel of the entry, then that of the kernel
+  /// that stores large frames.
   const int64_t *kernels;
 };
 

@@ -30,7 +30,8 @@ struct State {
   int device;
   int capability;
   bool retainsPrimary;
-  /// It stays set, since a captured graph may run that entry again.
+  /// Set once an entry that counts bad ids has run. It stays set, since a captured graph may run
+  /// that entry again.
   bool countsBadIds;
   Address record;
   int64_t *flag;

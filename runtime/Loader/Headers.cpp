@@ -26,7 +26,7 @@ bool nestsTooDeeply(std::string_view text) {
   return depth > maxNesting;
 }
 
-/// The first few, those that start and end as `wanted` does first.
+/// Lists a few keys, starting with those that share the longest prefix and suffix with `wanted`.
 std::string listNearest(std::vector<std::string> keys, const std::string &wanted) {
   constexpr size_t most = 4;
   auto likeness = [&](const std::string &key) {
@@ -51,7 +51,7 @@ nlohmann::json parseJson(const std::string &subject, std::string_view text) {
                 std::to_string(maxHeaderBytes));
   if (nestsTooDeeply(text))
     throw Error(subject + " nests more than " + std::to_string(maxNesting) + " levels deep");
-  // The parser would take one for the end.
+  // The parser would take a zero byte for the end of the text.
   if (text.find('\0') != std::string_view::npos)
     throw Error(subject + " is not JSON: it has a zero byte");
   try {

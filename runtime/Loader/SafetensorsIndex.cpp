@@ -27,7 +27,8 @@ bool SafetensorsIndex::recognizes(std::string_view file) {
 bool SafetensorsIndex::isShardIndex(std::string_view file) {
   if (file.starts_with("\xEF\xBB\xBF"))
     file.remove_prefix(3);
-  // The length of a header has zero bytes, and may start with a brace too.
+  // A `.safetensors` file starts with its header's 8-byte length, whose first byte may be `{` too.
+  // Unlike JSON, that length contains zero bytes.
   size_t first = file.find_first_not_of(" \t\r\n");
   return first != std::string_view::npos && file[first] == '{' &&
          file.substr(0, 8).find('\0') == std::string_view::npos;
@@ -113,7 +114,8 @@ DLDataType SafetensorsIndex::typeOf(const std::string &key) const {
 
 int SafetensorsIndex::packedBitsOf(const std::string &key) const {
   auto field = metadata.find(bitsFieldOf(key));
-  // Tools keep the metadata when they put other tensors into a file.
+  // The metadata may be stale, since tools keep it when they replace tensors. So it counts only for
+  // a tensor of bytes.
   if (field == metadata.end() || find(key).type != "U8")
     return 0;
   if (field->second != "8" && field->second != "4")

@@ -29,9 +29,10 @@ public:
   /// Sorted.
   std::vector<std::string> keys() const;
   bool contains(const std::string &key) const { return entries.contains(key); }
-  /// Of any type. If that is one of ours, the size fits the shape.
+  /// Finds an entry of any element type. If Sluice supports that type, the size is checked against
+  /// the shape.
   Entry find(const std::string &key) const;
-  /// It is an error if that is none of ours.
+  /// The entry's element type. It is an error if Sluice does not support it.
   DLDataType typeOf(const std::string &key) const;
 
   /// 8 or 4 for a table that the metadata calls packed, and otherwise 0.

@@ -90,7 +90,7 @@ private:
     return graph.join(rows, 0, rank);
   }
 
-  /// A bag sum over a table of 0 and 1.
+  /// Counts each bag's ids that are not padding, as a bag sum over a table that holds 0 and 1.
   Value countMembers() {
     Value table = graph.map({2, 1}, {}, [&](const Elements &at) {
       return Real::fromIndex(b, b.getF64Type(), at.position(0));

@@ -54,7 +54,8 @@ private:
   struct Seed {
     Value term;
     size_t gradRead;
-    /// Only where the term equals this read of an extremum.
+    /// For a maximum or minimum: the number of the read of that result. The term gets the gradient
+    /// only where it equals the result.
     std::optional<size_t> extremumRead;
   };
 
@@ -163,7 +164,8 @@ private:
       found = scalars.propagateTo(source);
       return found.value_or(at[seeds.front().gradRead]);
     });
-    // A tensor that the body names gets this far only if no gradient reaches it.
+    // A tensor that the body reads directly, and not as an operand, gets here only if no gradient
+    // reaches it, so there is nothing to add.
     if (succeeded(found) && !isTensor(source))
       backward.add(value, sumInto(terms, map, isTensor(value) ? graph.shapeOf(value) : Indices()));
     return found;

@@ -30,7 +30,8 @@ void differentiateHSigmoidLoss(Backward &backward, HSigmoidLossOp op) {
     Value updates = graph.map(
         shape, {{op.getInput(), Axes{0, 2}}, {ofLogits, Axes{0, 1}}, {paths.nodes, Axes{0, 1}}},
         [](const Elements &at) { return select(at.integer(2) < 0, 0, at[0] * at[1]); });
-    // Paddle's sparse rows are all that the table names, also past the end of a path.
+    // As in Paddle, a sparse gradient has a row for every node in `path_table`, even past the end
+    // of a path.
     Value ids = nodes;
     if (op.getSparse() && op.getPathTable())
       ids = graph.join(graph.map({op.getPathTable()},

@@ -8,7 +8,8 @@ using namespace mlir;
 namespace sluice {
 namespace {
 
-/// Each class has its own code. With more than this, features of different widths share theirs.
+/// A class is a set of alike features that share one loop. If telling them apart by width gives
+/// more classes than this, features of different widths share a loop, to limit code size.
 constexpr size_t maxClassesByWidth = 32;
 
 struct Feature {
@@ -16,7 +17,8 @@ struct Feature {
   BagMode mode;
   bool includesLast;
   std::optional<int64_t> padding;
-  /// Its bags follow this many others for each sample.
+  /// The number of features whose bags come before this one's in `offsets`, each with one bag per
+  /// sample.
   int64_t featuresBefore;
   /// The type that its bags are rounded to first.
   Type pooledType;

@@ -24,7 +24,8 @@ struct LookupLowering : RowLowering<Self, Op> {
 struct EmbeddingLowering : LookupLowering<EmbeddingLowering, EmbeddingOp> {
   using LookupLowering::LookupLowering;
 
-  /// A row that may be skipped branches, and is counted each time that it is read.
+  /// True if bad ids are skipped. Reading a row then branches and may count the id, so it must not
+  /// be repeated.
   static bool maySkip(EmbeddingOp op) { return badIdsIn(op) != BadIds::Error; }
 
   static RowCost cost(EmbeddingOp op) {
@@ -74,8 +75,9 @@ struct GatherRowsLowering : LookupLowering<GatherRowsLowering, GatherRowsOp> {
 
   static RowCost cost(GatherRowsOp) { return RowCost::Free; }
 
-  /// 2-D ids are paths of a tree, whose one end is in cache and whose other is not. So the next
-  /// path is fetched from both ends in turn, which keeps memory evenly busy.
+  /// 2-D ids are paths through a tree: the nodes near the root are in cache, and those near the
+  /// leaf are not. So the next path is prefetched from both ends in turn, which keeps memory evenly
+  /// busy.
   std::optional<Index> readIdToPrefetch(const Lookup &lookup, ArrayRef<Index> position) const {
     if (position.size() != 2 || !lookup.isWorthPrefetching())
       return lookup.readUpcomingId(position);

@@ -1,4 +1,5 @@
-// From the measures of channels to their linear functions, in either layout.
+// The part of a group norm that both layouts share: merges the channels' statistics, and derives
+// each channel's slope and offset.
 #include "Rows/Ops/GroupNorm.h"
 
 using namespace mlir;

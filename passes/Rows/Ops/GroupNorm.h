@@ -54,9 +54,11 @@ private:
   void assignBlock(const StoredRow &target, Index block, Recipe recipe) const;
   /// A group stays in cache from its first reading to its result.
   void emitChannelsFirst();
-  /// As the one row `x`, where its channels are too short to pay for a reduction each.
+  /// Measures a whole group as the single row `x`. For channels too short to be worth a reduction
+  /// each.
   void measureGroup(Index sample, Index group, const Row &x) const;
-  /// Of the forward op. `centreOffset` is how far a channel's centre is from the group's mean.
+  /// Stores the forward op's coefficients and statistics for one group. `centreOffset` is how far a
+  /// channel's centre is from the group's mean.
   void finishGroup(Index sample, Index group, Real mean, Real variance, Real dataScale,
                    Recipe centreOffset) const;
   void handOverChannel(Index sample, Index channel) const;
@@ -78,7 +80,8 @@ private:
   Index tilesInLine() const { return divideCeil(lineLength(), tileRows); }
 
   Tile tileAt(Index number) const;
-  /// Each position's part of a group, end to end in scratch. `count` is the area, or 0.
+  /// Copies the group's channels at each position into scratch, end to end. `count` is the number
+  /// of positions, or 0 if this form is not taken.
   Row gatherGroup(Index sample, Index group, Index count, Index length) const;
   void measureFewPositions(Condition isTaken);
   void measureByTiles(Condition isTaken);

@@ -17,8 +17,9 @@ void GroupNormEmitter::emitChannelsFirst() {
         b, isSmall,
         [&] {
           Row x = flatten(norm.input, {sample, first}, smallSize);
-          // A GPU orders a kernel's sums by the widest type that any reads, which a known size must
-          // not change.
+          // On a GPU, the order of a kernel's sums depends on the widest type that its reductions
+          // read. Widening here keeps that type the same when a static size folds the other branch
+          // away.
           if (elementTypeOf(norm.input) != type)
             x = rows.keep({b, x.width(), [x](Index element) { return x.realAt(element); }}, type);
           measureGroup(sample, group[1], x);

@@ -5,9 +5,10 @@ using namespace mlir;
 
 namespace sluice::groupnorm {
 
-/// Many channels are measured in blocks of this many, so that a tile still fits.
+/// Many channels are measured in blocks of this many, so that a tile still fits in cache.
 constexpr int64_t blockChannels = 256;
-/// With up to this many positions, the measures of each channel would outweigh its elements.
+/// With up to this many positions, groups are measured whole: statistics for each channel would
+/// cost more than its elements.
 constexpr int64_t maxFewPositions = 8;
 
 void GroupNormEmitter::assignBlock(const StoredRow &target, Index block, Recipe recipe) const {
@@ -69,7 +70,8 @@ void GroupNormEmitter::measureByTiles(Condition isTaken) {
 }
 
 void GroupNormEmitter::emitChannelsLast() {
-  // Where only the launch can tell, the form that is not taken gets no rows.
+  // If the size is known only at launch, both forms are emitted, and the one not taken gets no
+  // rows.
   Condition hasFew = norm.grad ? false : area <= maxFewPositions;
   if (!hasFew.is(false))
     measureFewPositions(hasFew);

@@ -125,7 +125,7 @@ struct GenericLowering : RowLowering<GenericLowering, linalg::GenericOp> {
     if (hasOneValuePerRow(op, operand) && isRead(op, operand))
       return {Reach::Rows, rowRankOf(operand.get())};
     AffineMap map = op.getMatchingIndexingMap(&operand), result = resultMap(op);
-    // Each element is read once if every loop moves it.
+    // Each element is read once if the operand's index uses every loop of the result.
     bool readsOnce = map.isProjectedPermutation(/*allowZeroInResults=*/true) &&
                      llvm::all_of(result.getResults(), [&](AffineExpr loop) {
                        return is_contained(map.getResults(), loop);
@@ -147,7 +147,7 @@ struct GenericLowering : RowLowering<GenericLowering, linalg::GenericOp> {
     llvm_unreachable("the verifier requires an operand axis for every loop");
   }
 
-  /// The loops that an element of the result fixes. The others are left unknown.
+  /// The loop indices at one element of the result. Those of reduction loops are left unknown.
   Indices loopsAt(ArrayRef<Index> position, Index column) const {
     Indices loops(op.getNumLoops());
     AffineMap result = resultMap(op);
@@ -198,7 +198,8 @@ struct GenericLowering : RowLowering<GenericLowering, linalg::GenericOp> {
     return operands;
   }
 
-  /// Runs the loops that are still unknown, the innermost in chunks if it has sums.
+  /// Emits the reduction loops, which are the unknown entries of `loops`. If the body has sums, the
+  /// innermost runs in chunks to bound the rounding error.
   Values runLoops(const Rows &operands, Index column, Indices loops, const LoopSums &sums,
                   ValueRange state) const {
     auto isOpen = std::mem_fn(&Index::isUnknown);

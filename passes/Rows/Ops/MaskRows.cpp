@@ -10,7 +10,7 @@ Index columnsBefore(Index row, Index diagonal, Index width) {
   return clamp(row + diagonal, 0, width);
 }
 
-/// A diagonal may be any 64-bit number.
+/// Clamps a diagonal, which may be any 64-bit number, so that adding to it cannot overflow.
 Index tamed(Index diagonal) { return clamp(diagonal, -sizeLimit, sizeLimit); }
 
 template <typename Op>

@@ -1,4 +1,5 @@
-// Each matrix is reduced to a band. Each element of the result then counts with its own tolerances.
+// Each matrix is reduced to a bidiagonal band. Each element of the result then counts the band's
+// singular values above its own tolerance.
 #include "Rows/Ops/SingularValues.h"
 #include "Rows/RowLowering.h"
 
@@ -9,7 +10,8 @@ namespace {
 
 /// Small matrices go side by side, each in a lane or a thread. This many hide each other's latency.
 constexpr int64_t lanes = 16;
-/// Beyond this they would not share the second-level cache, and their rows fill vectors anyway.
+/// The largest matrix that counts as small. A set of larger ones would not fit the second-level
+/// cache, and their rows are long enough to fill vectors anyway.
 constexpr int64_t maxSmallElements = int64_t(48) * 48;
 
 /// The rows of the summary, which has a column for each matrix.
@@ -42,7 +44,8 @@ public:
   SweptMatrix(Emitter &b, Index height, Index width, Buffer storage)
       : WorkMatrix(b, height, width), storage(storage), last(width - 1) {}
 
-  /// An odd number of whole lines, so that a column is spread over all sets of the cache.
+  /// The row stride: an odd number of cache lines, so that a column is spread over all sets of the
+  /// cache.
   static Index pitchFor(Index width) { return roundUp(width, 16) + 8; }
 
   Real at(Index row, Index column) override { return storage.loadReal({row, mirrored(column)}); }
@@ -56,7 +59,8 @@ public:
   }
 
 private:
-  /// A sweep must see that it walks along a row, so mirroring twice leaves nothing behind.
+  /// `last - column`, with `last - (last - x)` simplified to `x`. Otherwise a sweep would not
+  /// recognise the access as contiguous.
   Index mirrored(Index column) const {
     auto earlier = column.toValue(b).getDefiningOp<arith::SubIOp>();
     return earlier && last.sameAs({b, earlier.getLhs()}) ? Index(b, earlier.getRhs())
@@ -98,13 +102,15 @@ struct MatrixRankLowering : RowLowering<MatrixRankLowering, MatrixRankOp> {
     });
   }
 
-  /// Fills in a matrix's column of the summary, but returns its unit.
+  /// Fills in a matrix's column of the summary, except for the `Unit` row. It returns that value:
+  /// the power of two that the matrix was divided by.
   Real summarize(WorkMatrix &matrix, const Buffer &summary, Index number) const {
     Real unit = scaleDown(matrix);
     bidiagonalize(matrix,
                   [&](Index k, Real value) { summary.store({k + FirstOfBand, number}, value); });
     auto bandAt = [&](Index k) { return summary.loadReal({k + FirstOfBand, number}); };
-    // The default tolerance is itself no more than an estimate of the noise.
+    // Without `rtol`, 20 bits of the largest singular value are enough, since the default tolerance
+    // is itself only an estimate of the noise.
     int64_t bits = op.getRtol() ? 53 : 20;
     summary.store({Largest, number}, boundLargest(b, {bandLength(matrix.height), bandAt}, bits));
     return unit;
@@ -178,7 +184,8 @@ struct MatrixRankLowering : RowLowering<MatrixRankLowering, MatrixRankOp> {
     absolute = absolute / summary.loadReal({Unit, number});
     relative = relative * summary.loadReal({Largest, number});
     auto bandAt = [&](Index k) { return summary.loadReal({k + FirstOfBand, number}); };
-    // A value that equals the bound must not count for the few roundings that it has had.
+    // The bound is raised slightly, so that rounding errors cannot make a singular value that
+    // equals it count as above it.
     Real bound = select(relative > absolute, relative, absolute) * (1 + 0x1p-48);
     Real count = countAbove({bandLength(shorter()), bandAt}, bound);
     return arith::FPToSIOp::create(b, b.getI64Type(), count);
@@ -192,7 +199,8 @@ struct MatrixRankLowering : RowLowering<MatrixRankLowering, MatrixRankOp> {
     Index summaryBytes = saturatingProduct({bandLength(height) + FirstOfBand, count, 8});
     Index bytes = saturatingSum({rows.bytesOf(op.getInput()), summaryBytes});
     Condition isSmall = saturatingProduct({height, length}) <= maxSmallElements;
-    // Where only the launch can tell, the form that is not taken gets no rows and no scratch.
+    // If the size is known only at launch, both forms are emitted, and the one not taken gets no
+    // rows and no scratch.
     for (bool isSideBySide : {true, false}) {
       Condition isTaken = isSideBySide ? isSmall : !isSmall;
       if (isTaken.is(false))

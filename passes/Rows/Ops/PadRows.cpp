@@ -104,7 +104,8 @@ struct PadLowering : RowLowering<PadLowering, PadOp> {
     }
   }
 
-  /// Lays the kept columns end to end, with the first and the last lap cut short.
+  /// Circular padding: repeats the kept columns end to end, with the first and the last repetition
+  /// (*lap*) cut short.
   void emitLaps(const PaddedAxis &axis, const Row &input, SpanSink sink) const {
     Index before = axis.before(), kept = axis.kept(), head = before % kept;
     Index laps = (width() - head) / kept, tail = head + laps * kept;
@@ -164,7 +165,8 @@ struct PadGradLowering : RowLowering<PadGradLowering, PadGradOp> {
     return total[0];
   }
 
-  /// The elements that only their own copy reads.
+  /// The range of input elements that appear only once in the padded result, so that their gradient
+  /// needs no sum.
   std::pair<Index, Index> findInterior() const {
     PaddedAxis axis = paddedAxis();
     Index begin = axis.firstKept(), end = begin + axis.kept();

@@ -85,7 +85,8 @@ Reflector prepareRowReflection(WorkMatrix &matrix, Index k) {
     return emitFold(next, matrix.height, zeroOf(b),
                     [&](Index row, Real total) { return step(matrix.at(row, k), total); });
   });
-  // From the last row up, since those are still in cache, as the first then are for the next pass.
+  // Goes from the last row up, since the last rows are still in cache. That leaves the first rows
+  // in cache for the next pass.
   matrix.assign(productRow(matrix), next, [&](Index column) {
     return emitFold(0, matrix.height - next, zeroOf(b), [&](Index step, Real total) {
       Index row = last - step;
@@ -125,9 +126,9 @@ void bidiagonalize(WorkMatrix &matrix, function_ref<void(Index, Real)> storeBand
   });
 }
 
-/// The band, set beside a diagonal of zeros, is a symmetric matrix whose eigenvalues are plus and
-/// minus the singular values. Less `bound`, it has as many positive pivots as eigenvalues above
-/// that.
+/// A Sturm count. The symmetric tridiagonal matrix with a zero diagonal and the band beside it has
+/// plus and minus the singular values as its eigenvalues. With `bound` subtracted from its
+/// diagonal, it has one positive pivot for each eigenvalue above `bound`.
 Real countAbove(const Band &band, Real bound) {
   Emitter &b = bound.builder();
   Real diagonal = -select(bound > tiny, bound, tiny);

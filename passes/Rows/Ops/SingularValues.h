@@ -32,8 +32,8 @@ inline Index bandLength(Index height) { return max(2 * height - 1, 0); }
 /// Divides the matrix by a power of two that brings it near 1, and returns that power.
 Real scaleDown(WorkMatrix &matrix);
 
-/// Reflects rows and columns until only a band is left, which has the same singular values. It
-/// never forms the matrix's square, which would lose those below the root of the precision.
+/// Applies Householder reflections until only a band is left, which has the same singular values.
+/// It never forms `A * A^T`, which would lose those below the square root of the precision.
 void bidiagonalize(WorkMatrix &matrix, llvm::function_ref<void(Index, Real)> storeBand);
 
 /// The singular values that are strictly above `bound`.

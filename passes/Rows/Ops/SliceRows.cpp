@@ -114,8 +114,9 @@ struct InsertSliceLowering : RowLowering<InsertSliceLowering, tensor::InsertSlic
 struct ConcatLowering : RowLowering<ConcatLowering, tensor::ConcatOp> {
   using RowLowering::RowLowering;
 
-  /// Code for each part lets its producer fuse, but LLVM's time grows faster than their number. A
-  /// part of unknown width takes several times the code.
+  /// Separate code for each part lets its producer fuse, but LLVM's compile time grows faster than
+  /// the number of parts. The limit is lower for an unknown width, which takes several times the
+  /// code.
   static bool hasTooManyParts(Op op) {
     return op.getInputs().size() > (op.getType().isDynamicDim(rankOf(op) - 1) ? 16 : 128);
   }

@@ -1,4 +1,5 @@
-// A stable radix sort of ids, in chunks that need no atomics. The result does not depend on them.
+// A stable radix sort of ids. Chunks of ids are handled in parallel without atomics, and the result
+// does not depend on the chunk size.
 #include "Rows/RowLowering.h"
 #include "Rows/Tallies.h"
 
@@ -9,7 +10,7 @@ namespace {
 
 /// The number of kernels is fixed when the graph is compiled, so a taller table gets wider digits.
 constexpr int64_t maxPasses = 3, bitsWorthAPass = 8;
-/// One thread, or one warp, walks along all chunks.
+/// Limits the serial part: one thread, or one warp, computes the prefix sums over all chunks.
 constexpr int64_t maxChunks = 4096;
 
 class Sorter {
@@ -61,7 +62,8 @@ private:
       kernels.launchSerial(steps, traffic, [&](ArrayRef<Index> position) { step(position[0]); });
     };
     Buffer target = allocate(size);
-    // First how many ids of a chunk have each digit, and in the end where the next one goes.
+    // `slots[chunk, digit]` first counts the chunk's ids with that digit. Prefix sums then turn it
+    // into the position in `target` of the next such id.
     Buffer slots = allocate({chunks, digits}), totals = allocate(digits);
     auto takeSlot = [&](Index chunk, Index word) {
       return slots.takeSlot({chunk, lowBits(b, shiftRight(b, word, shift), digits)});
@@ -147,8 +149,9 @@ private:
       Index endRun = firstRuns.loadIndex(chunk[0] + 1);
       walkRuns(sorted, chunk[0], firstRuns.loadIndex(chunk),
                [&](Index position, Index id, Index run, Condition isNew) {
-                 // Steps in order each write the next run until that has started, since a branch on
-                 // `isNew` would often be mispredicted.
+                 // Where steps run in order (on a CPU), each writes the next run's entry, and the
+                 // step that starts that run writes last. That avoids a branch on `isNew`, which
+                 // would often be mispredicted.
                  emitWhen(b, (isInOrder & (run < endRun)) | (!isInOrder & isNew), [&] {
                    ids.store(run, id);
                    starts.store(run, position);
@@ -175,7 +178,8 @@ struct SortIdsLowering : RowLowering<SortIdsLowering, SortIdsOp> {
   using RowLowering::RowLowering;
 
   static RowCost cost(Op) { return RowCost::Whole; }
-  /// From memory, so that no kernel of the sort has a check that could fail.
+  /// The ids must be in memory: a fused producer could bring a check, and no kernel of the sort may
+  /// fail.
   static RowAccess access(Op, OpOperand &) { return {Reach::Buffer}; }
 
   void emitKernels(KernelBuilder &kernels) { Sorter(kernels, op).emit(); }

@@ -20,7 +20,7 @@ struct TotalLowering : RowLowering<TotalLowering, TotalOp> {
     return isAlongRows(op) ? sameRowAccess(operand.get()) : RowAccess{Reach::Rows};
   }
 
-  /// In f32 if that holds the squares, and else again in f64.
+  /// Sums the squares in f32, and again in f64 if they are too large or too small for f32.
   Real sumSquares(const Row &x) const {
     Type single = b.getF32Type(), wide = b.getF64Type();
     auto sumIn = [&](Type type) {

@@ -9,8 +9,8 @@ using namespace mlir;
 namespace sluice {
 namespace {
 
-/// What is known of each id, in sorted order. Read through the sort's positions, each would be a
-/// cache miss that the fetching of rows must wait for.
+/// Each id's place and factor, copied into sorted order. Read through the sort's permutation
+/// instead, each would be a cache miss that delays the fetching of rows.
 struct SortedLookups {
   SortedLookups(KernelBuilder &kernels, UpdateRunsOp op)
       : count(kernels.rows.widthOf(op.getOrder())), places(gather(kernels, op, op.getPlaces())) {
@@ -164,7 +164,8 @@ struct UpdateRunsLowering : RowLowering<UpdateRunsLowering, UpdateRunsOp> {
   using RowLowering::RowLowering;
 
   static RowCost cost(Op) { return RowCost::Whole; }
-  /// From memory, so that no check comes after the first write.
+  /// All operands must be in memory: a fused producer's check could fail after a table was already
+  /// changed.
   static RowAccess access(Op, OpOperand &) { return {Reach::Buffer}; }
 
   void emitKernels(KernelBuilder &kernels) {
