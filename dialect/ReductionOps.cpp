@@ -10,7 +10,15 @@ ResultShapes ReduceOp::inferShapes(ShapeRules &rules, Adaptor op) {
     return rules.fail(llvm::formatv("expects floats for a mean, but got {0}", type));
   if (op.getKind() == ReduceKind::Sum && type.isInteger(1)) // reduce_c2
     return rules.fail("expects numbers for a sum, but got i1");
-  return reducedShape(rules, op.getInput(), op.getAxes(), op.getKeepdim()); // reduce_c1
+  Value input = op.getInput();
+  ResultShapes shape = reducedShape(rules, input, op.getAxes(), op.getKeepdim()); // reduce_c1
+  bool picks = op.getKind() == ReduceKind::Max || op.getKind() == ReduceKind::Min;
+  if (succeeded(shape) && picks && !op.getMayBeEmpty()) // reduce_c3
+    for (int64_t axis : sortedAxes(op.getAxes(), rankOf(input)))
+      rules.require(rules.shapeOf(input)[axis] > 0,
+                    "dimension " + Twine(axis) + " of " + rules.nameOf({input, "input"}) +
+                        " is 0, but a maximum or a minimum needs an element");
+  return shape;
 }
 
 void ReduceOp::recordSigns() {

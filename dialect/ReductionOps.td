@@ -20,6 +20,7 @@ def Sluice_ReduceOp
 
     - (C1) The axes are distinct, and each is in `[-rank, rank)`.
     - (C2) `mean` needs floats, and `sum` no `i1`.
+    - (C3) For `max` and `min`, none of the axes is empty, unless the op has `may_be_empty`.
 
     ```mlir
     func.func @pool(%x: tensor<?x?x64xf32>) -> tensor<?x64xf32> {
@@ -33,6 +34,7 @@ def Sluice_ReduceOp
     Sluice_Tensor:$input,
     OptionalAttr<DenseI64ArrayAttr>:$axes,
     UnitAttr:$keepdim,
+    UnitAttr:$may_be_empty,
     UnitAttr:$is_unsigned);
   let results = (outs Sluice_Tensor:$result);
   let assemblyFormat = "`` $kind $input attr-dict `:` type($input) `->` type($result)";

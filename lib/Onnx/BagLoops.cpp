@@ -116,7 +116,7 @@ public:
     node.builder.sizes.requireEqual(numberOf(found["count"]) + 1, offsets.shape()[0],
                                     "the offsets do not suit the number of bags");
     if (found.contains("starts"))
-      require(found["starts"]->head == "1" ||
+      require(found["starts"]->head == (numberOf(found["count"]) == 0 ? "0" : "1") ||
               matches(terms.producerOf(found["starts"]), "Less(0, $count)", found));
     if (found.contains("last"))
       require(numberOf(found["last"]) == numberOf(found["count"]) - 1 &&

@@ -158,6 +158,8 @@ OnnxImport importOnnx(const MappedFile &file, const OnnxOptions &options) {
     return result;
 
   func::FuncOp function = builder.finish();
+  for (Value argument : function.getArguments())
+    result.arguments.push_back(builder.nameOf(argument).str());
   llvm::raw_string_ostream text(result.text), source(result.graph.source);
   function.print(text, OpPrintingFlags().useLocalScope());
   text << "\n";

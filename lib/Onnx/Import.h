@@ -31,6 +31,8 @@ struct OnnxImport {
   std::string text;
   /// The model's name for each of the graph's arguments: its inputs, then its weights.
   std::vector<std::string> sources;
+  /// What the graph calls each of those.
+  std::vector<std::string> arguments;
   /// Under the names of their arguments.
   std::vector<NamedTensor> weights;
   /// The paths of the model and of its external data.

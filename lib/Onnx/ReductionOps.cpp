@@ -20,6 +20,7 @@ Tensor reduce(const Tensor &x, ReduceKind kind, ArrayRef<int64_t> axes, bool kee
                           {"axes", b.getDenseI64ArrayAttr(axes)}});
   if (keepsAxes)
     settings.set("keepdim", b.getUnitAttr());
+  settings.set("may_be_empty", b.getUnitAttr());
   return x.builder().add<ReduceOp>({x}, settings)[0];
 }
 

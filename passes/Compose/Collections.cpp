@@ -1,4 +1,5 @@
 #include "Compose/Collections.h"
+#include "Support/Declined.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 
@@ -59,8 +60,10 @@ Values gatherBags(GraphBuilder &graph, tensor::ConcatOp op) {
     parts.push_back(count == 1 ? rest.front() : poolBags(graph.b, rest.take_front(count)));
     rest = rest.drop_front(count);
   }
-  if (parts.size() == op.getInputs().size())
+  if (parts.size() == op.getInputs().size()) {
+    logDeclined(op, "pool-bags", "no two neighbours are bags that nothing else reads");
     return {};
+  }
   return {parts.size() == 1 ? parts.front() : tensor::ConcatOp::create(graph.b, 1, parts)};
 }
 

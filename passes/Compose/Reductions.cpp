@@ -79,20 +79,30 @@ Values decomposeReduce(GraphBuilder &graph, ReduceOp op) {
   return {op.getKeepdim() ? result : graph.dropAxes(result, axes)};
 }
 
-/// The product of the other elements. A division alone would give NaN beside a zero.
+/// The product of the other elements. An element that is 0, infinite or NaN cannot be divided out
+/// of the whole product, so those are multiplied apart.
 Value productGradient(GraphBuilder &graph, Value x, ArrayRef<int64_t> axes, const Read &grad) {
-  Value others =
-      graph.map({x}, [](const Elements &at) { return select(equal(at[0], 0), 1, at[0]); });
-  Value zeros = graph.map({x}, [&](const Elements &at) {
-    Real element = at[0];
-    return select(equal(element, 0), Real::constant(graph.b, element.type(), 1), 0);
-  });
-  Read product = Read::spread(reduceInOrder(graph, others, axes, arith::AtomicRMWKind::mulf), axes);
-  Read count = Read::spread(graph.reduce(Reduction::Sum, zeros, axes), axes);
-  return graph.map({others, zeros, product, count, grad}, [](const Elements &at) {
-    Real rest = at[2] / at[0];
-    return select(equal(at[3], at[1]), rest, 0) * at[4];
-  });
+  auto choose = [&](std::optional<double> ifOrdinary, std::optional<double> ifNot) {
+    return graph.map({x}, [&](const Elements &at) {
+      Real element = at[0], size = abs(element);
+      auto either = [&](std::optional<double> number) {
+        return number ? Real::constant(graph.b, element.type(), *number) : element;
+      };
+      auto [isOrdinary, first, second] =
+          std::tuple{(size > 0) & (size < infinity), either(ifOrdinary), either(ifNot)};
+      return select(isOrdinary, first, second);
+    });
+  };
+  auto productOf = [&](Value factors) {
+    return Read::spread(reduceInOrder(graph, factors, axes, arith::AtomicRMWKind::mulf), axes);
+  };
+  Value ordinary = choose({}, 1), isApart = choose(0, 1);
+  Read count = Read::spread(graph.reduce(Reduction::Sum, isApart, axes), axes);
+  return graph.map({ordinary, productOf(ordinary), productOf(choose(1, {})), isApart, count, grad},
+                   [](const Elements &at) {
+                     Real rest = at[1] / at[0], apart = select(equal(at[3], at[4]), 1, at[2]);
+                     return rest * apart * at[5];
+                   });
 }
 
 void differentiateReduce(Backward &backward, ReduceOp op) {

@@ -1,5 +1,6 @@
 #include "Cpu/Buffers.h"
 #include "Cpu/Recut.h"
+#include "Support/Declined.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
@@ -89,7 +90,7 @@ void joinShortRows(KernelOp kernel, scf::ForallOp loop) {
   Emitter b(loop.getLoc(), loop);
   std::optional<Index> width = findElementwiseWidth(b, loop);
   if (!width)
-    return;
+    return logDeclined(kernel, "join-rows", "it is not elementwise on whole rows");
   if (std::optional<int64_t> columns = width->constant()) {
     Value row = (*loop.getOps<linalg::GenericOp>().begin()).getOutputs().front();
     int64_t bytes = *columns * elementBytes(elementTypeOf(row));

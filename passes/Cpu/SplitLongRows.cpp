@@ -1,5 +1,6 @@
 #include "Cpu/Buffers.h"
 #include "Cpu/Recut.h"
+#include "Support/Declined.h"
 #include "Vector/Footprint.h"
 #include "Vector/Lanes.h"
 
@@ -54,7 +55,7 @@ void splitLongRows(KernelOp kernel, scf::ForallOp loop) {
   int64_t loopRank = loop ? loop.getRank() : 0;
   Footprint footprint(scope);
   if (!hasIndependentColumns(scope, footprint, loopRank))
-    return;
+    return logDeclined(kernel, "split-rows", "the columns of a row depend on each other");
   Emitter b(kernel.getLoc(), kernel);
   Index width = 0;
   for (Value buffer : footprint.writes)

@@ -1,6 +1,7 @@
 #include "Cpu/Buffers.h"
 #include "Cpu/Marks.h"
 #include "Passes.h"
+#include "Support/Declined.h"
 #include "Vector/Footprint.h"
 
 using namespace mlir;
@@ -78,7 +79,9 @@ void streamOutput(OutputOp output, KernelOp kernel, int64_t leastBytes) {
     if (rootOf(sweep.getOutputs().front()) == output)
       sweeps.push_back(sweep);
   });
-  if (sweeps.size() > maxStreamingSweeps || rankOf(output) == 0)
+  if (sweeps.size() > maxStreamingSweeps)
+    return logDeclined(kernel, "stream", "too many sweeps write the result");
+  if (rankOf(output) == 0)
     return;
   auto b = Emitter::atBlockBegin(kernel.getLoc(), kernel.getBody());
   int64_t size = elementBytes(elementTypeOf(output));

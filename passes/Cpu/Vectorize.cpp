@@ -4,6 +4,7 @@
 #include "Cpu/Steps.h"
 #include "Passes.h"
 #include "Rows/Sweep.h"
+#include "Support/Declined.h"
 #include "Support/Sums.h"
 #include "Vector/Footprint.h"
 #include "Vector/Totals.h"
@@ -291,7 +292,9 @@ void applySchedule(KernelOp kernel) {
     std::optional<LaneAnalysis> analysis = LaneAnalysis::run(sweep, LaneAnalysis::Stores::Widen);
     std::optional<Totals> totals = Totals::of(sweep);
     if (!analysis || !totals)
-      return;
+      return logDeclined(sweep, "vectorize",
+                         analysis ? "it reduces by something other than a sum or a maximum"
+                                  : "its body has an op or an access with no vector form");
     SweepVectorizer(sweep, *analysis, *totals, schedule, footprint).run();
     sweep.erase();
   });

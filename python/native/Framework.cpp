@@ -113,7 +113,8 @@ void Framework::read(Operand &operand) const {
   readLayout(operand);
   // A tensor without memory has its offset for an address.
   bool isSuspect = reinterpret_cast<uintptr_t>(operand.tensor().data) >> 36 == 0;
-  operand.isEncoded = (!isEncoded.is_none() && isTrue(isEncoded(operand.object))) ||
+  operand.isEncoded = operand.isEncoded ||
+                      (!isEncoded.is_none() && isTrue(isEncoded(operand.object))) ||
                       (isSuspect && !lacksMemory.is_none() && isTrue(lacksMemory(operand.object)));
 }
 

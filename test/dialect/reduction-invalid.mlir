@@ -24,6 +24,14 @@ func.func @reduce_c2(%x: tensor<2x6xi1>) {
 
 // -----
 
+func.func @reduce_c3(%x: tensor<2x0xf32>) {
+  // expected-error @+1 {{dimension 1 of 'input' is 0, but a maximum or a minimum needs an element}}
+  %y = sluice.reduce max %x : tensor<2x0xf32> -> tensor<f32>
+  return
+}
+
+// -----
+
 func.func @softmax_c1(%x: tensor<2x6xf32>) {
   // expected-error @+1 {{expects an axis of 'input', which has rank 2, but got 2}}
   %y = sluice.softmax %x {axis = 2} : tensor<2x6xf32>

@@ -67,7 +67,8 @@ def test_integers_keep_their_type_and_sign(target, kind, dtype):
 )
 def test_no_elements_and_nan(target, kind, of_nothing):
     expected = Near([of_nothing] * 2, f32, 0)
-    target.check(reduce(kind, [0]), {"x": np.zeros((0, 2), f32)}, {"y": expected})
+    graph = reduce(kind, [0]).replace("{", "{may_be_empty, ")
+    target.check(graph, {"x": np.zeros((0, 2), f32)}, {"y": expected})
     target.check(reduce(kind), {"x": f32.type([1, np.nan, 3])}, {"y": Near(np.nan, f32, 0)})
 
 

@@ -141,6 +141,7 @@ ERRORS = {
     "'value' is nan, which does not fit in int64": lambda: sluice.pad(IDS, (1, 1), value=torch.nan),
     "cannot allocate 'result'": lambda: sluice.pad(X, (2**46, 0)),
     "'data_format' must be one of NCL, NLC": lambda: sluice.zero_pad1d(X, 1, "NCHW"),
+    "a maximum or a minimum needs an element": lambda: sluice.amax(X[:0], 0),
     "running statistics": lambda: sluice.instance_norm(X, real(4), real(4)),
     "whole alphas": lambda: sluice.scaled_embedding(IDS, TABLE.long(), alpha1=0.5),
     "torch.complex128, which is not supported": lambda: sluice.tril(X + 1j),

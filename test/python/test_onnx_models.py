@@ -309,3 +309,14 @@ def test_a_branch_on_a_fixed_extent():
     assert_agree(
         [prepared.run([x])[0] for x in (real(3, 1), real(3, 2))], [real(3, 1)[:, 0], -real(3, 2)]
     )
+
+
+def test_the_command_takes_the_models_own_names(tmp_path):
+    model = parse("(float[n] a, float[n] b) => (float[n] y) { y = Sub(a, b) }")
+    model.graph.input[0].name = model.graph.node[0].input[0] = "scope/x:0"
+    model.graph.input[1].name = model.graph.node[0].input[1] = "scope_x:0"
+    onnx.save(model, tmp_path / "model.onnx")
+    np.savez(tmp_path / "batch", **{"scope_x:0": np.float32([1, 2])})
+    flags = "--input", "scope/x:0=[5,5]", "--input", "batch.npz", "--output", "y.npy"
+    subprocess.run([TOOLS / "sluice", "run", "model.onnx", *flags], cwd=tmp_path, check=True)
+    assert np.load(tmp_path / "y.npy").tolist() == [4, 3]

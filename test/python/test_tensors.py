@@ -153,3 +153,10 @@ def test_calls_keep_no_reference():
                 sluice.embedding(np.array([9]), x)
         assert (sys.getrefcount(x), sys.getrefcount(array)) == before
         assert sys.getrefcount(y) == 2
+
+
+@pytest.mark.parametrize("dtype", [">f4", ">i8"])
+def test_contiguous_rows_in_the_other_byte_order(dtype):
+    x, place = np.arange(6).reshape(2, 3).astype(dtype), np.zeros((2, 3), dtype)
+    np.testing.assert_array_equal(sluice.tril(x), np.tril(x))
+    np.testing.assert_array_equal(sluice.triu(x, out=place), np.triu(x))

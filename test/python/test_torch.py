@@ -198,3 +198,14 @@ def test_a_maximum_under_max_norm_may_be_taken_twice():
         return bag.weight.grad
 
     assert_close(gradient(st.EmbeddingBag), gradient(nn.EmbeddingBag))
+
+
+def test_the_gradient_of_a_product_beside_nan_and_infinity():
+    x = torch.tensor([[torch.nan, 1, 2], [3, torch.inf, 2], [0, 0, 2]], requires_grad=True)
+    expected = torch.tensor([[2, torch.nan, torch.nan], [torch.inf, 6, torch.inf], [0, 0, 0]])
+    assert_close(torch.autograd.grad(st.prod(x, 1).sum(), x)[0], expected, equal_nan=True)
+
+
+def test_a_type_by_its_name_compiles():
+    compiled = torch.compile(lambda x: st.sum(x, 0, dtype="float32"), backend="aot_eager")
+    assert_close(compiled(X), X.sum(0, dtype=torch.float32))

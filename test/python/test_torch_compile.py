@@ -18,6 +18,8 @@ import sluice.torch as st
 from cases import IDS, OFFSETS, real
 from sluice import Error
 from sluice._commands import TOOLS
+from sluice.torch._lowerings import LOWERINGS
+from sluice.torch._translation import Translation, symbol_of
 
 
 @pytest.fixture(autouse=True)
@@ -367,6 +369,26 @@ def test_gradients_at_nan_and_at_kinks_are_eager_modes(name):
     assert_close(gradients(compiled), gradients(curve), equal_nan=True)
 
 
+def test_a_saved_input_is_not_what_a_later_result_is_computed_from():
+    def gradient(function):
+        w = W.clone().requires_grad_()
+        y = function(X.clone().requires_grad_(), w)
+        w.data.mul_(5)
+        return torch.autograd.grad(y.sum(), w)
+
+    curve = lambda x, w: (x * w).tanh()  # noqa: E731
+    assert_close(gradient(torch.compile(curve, backend=st.backend)), gradient(curve))
+
+
+def test_forward_mode_within_a_compiled_function():
+    def tangent(x):
+        with torch.autograd.forward_ad.dual_level():
+            dual = torch.autograd.forward_ad.make_dual(x, x + 1)
+            return torch.autograd.forward_ad.unpack_dual((dual * 2).tanh()).tangent
+
+    assert_close(torch.compile(tangent, backend=st.backend)(X), tangent(X))
+
+
 def test_a_library_may_be_called_within_a_compiled_function():
     library = sluice.compile("examples/tril.mlir")
     square = X[0, :, :4].contiguous()
@@ -374,3 +396,21 @@ def test_a_library_may_be_called_within_a_compiled_function():
         torch.compile(lambda x: library(x * 2) + 1, backend="eager")(square),
         (2 * square).tril() + 1,
     )
+
+
+def test_the_table_of_ops_also_serves_an_exported_graph():
+    model = nn.Sequential(nn.EmbeddingBag(7, 8), nn.LayerNorm(8), nn.GELU(), nn.Softmax(-1))
+    ids, batch = IDS.view(3, 2), [{0: torch.export.Dim.DYNAMIC}]
+    exported = torch.export.export(model, (ids,), dynamic_shapes=batch)
+    table = torch.export.default_decompositions().materialize()
+    exported = exported.run_decompositions(
+        {op: parts for op, parts in table.items() if op not in LOWERINGS and op._can_decompose()}
+    )
+    placeholders = exported.graph.find_nodes(op="placeholder")
+    given = dict(zip(placeholders, [*exported.state_dict.values(), ids[:2]], strict=True))
+    given[symbol_of(placeholders[-1].meta["val"].shape[0])] = 2
+    translation = Translation([x for x in exported.graph.nodes if x.target in LOWERINGS], given)
+    translation.graph.add_result("y", translation.value_of(exported.graph.output_node().args[0][0]))
+    with torch.no_grad():
+        (kernel,) = translation.graph.compile("cpu").values()
+        assert_close(kernel.run(tuple(given[each] for each in translation.inputs)), model(ids[:2]))

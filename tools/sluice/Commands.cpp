@@ -49,11 +49,9 @@ struct Job {
 Job prepareJob(const Request &request) {
   CompileOptions options = request.options;
   checkOptions(options);
-  Inputs flags(request.inputs);
   Source source = Source::read(request.file, options);
+  Inputs flags(request.inputs, source);
   const Graph &file = source.file;
-  if (source.weights)
-    flags.addDefaults(*source.weights);
   if (source.isCompiled()) {
     if (!options.shapes.empty() || !options.archs.empty() || options.plain || options.vectorBits ||
         !options.schedule.empty() || !options.gradients.empty() ||

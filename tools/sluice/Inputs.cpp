@@ -42,9 +42,18 @@ std::optional<std::vector<int64_t>> parseExtents(StringRef text) {
 
 } // namespace
 
-Inputs::Inputs(ArrayRef<std::string> flags) {
+Inputs::Inputs(ArrayRef<std::string> flags, const Source &model) : modelNames(model.modelNames) {
+  if (model.weights) {
+    for (const auto &[name, tensor] : model.weights->tensors)
+      defaults.try_emplace(name, tensor);
+    paths = model.weights->sources;
+  }
   for (StringRef flag : flags) {
     auto [name, source] = flag.split('=');
+    if (auto own =
+            find_if(modelNames, [given = name](const auto &each) { return each.second == given; });
+        own != modelNames.end())
+      name = own->first();
     // No name has a '/', but a path may have a '='.
     if (!flag.contains('=') || name.contains('/') || sys::fs::is_regular_file(flag)) {
       if (!namesArchive(flag))
@@ -55,12 +64,6 @@ Inputs::Inputs(ArrayRef<std::string> flags) {
       fail("input '" + name + "' is given twice");
     }
   }
-}
-
-void Inputs::addDefaults(const Weights &weights) {
-  for (const auto &[name, tensor] : weights.tensors)
-    defaults.try_emplace(name, tensor);
-  append_range(paths, weights.sources);
 }
 
 const Archive &Inputs::open(const MappedFile &file, StringRef otherFormats) {
@@ -102,11 +105,13 @@ Tensor Inputs::read(const ArgumentInfo &argument) {
   std::optional<Tensor> found;
   for (const std::string &path : sharedFiles) {
     const std::unique_ptr<Archive> &archive = archives[path];
-    if (!archive->contains(argument.name))
+    std::string key = modelNames.lookup(argument.name);
+    key = !key.empty() && archive->contains(key) ? key : argument.name;
+    if (!archive->contains(key))
       continue;
     if (found)
       fail("it is in more than one file; name one with --input " + Twine(argument.name) + "=FILE");
-    found = archive->read(argument.name);
+    found = archive->read(key);
   }
   if (!found && defaults.contains(argument.name))
     return defaults.at(argument.name);

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "Aot/Weights.h"
+#include "Source.h"
+
 #include "Compile/Entries.h"
 #include "Files/Archive.h"
 
@@ -12,10 +13,9 @@ namespace sluice {
 /// that serves every argument whose name it holds.
 class Inputs {
 public:
-  explicit Inputs(llvm::ArrayRef<std::string> flags);
+  /// A model's arguments also go by its own names, and its weights serve those that no flag does.
+  Inputs(llvm::ArrayRef<std::string> flags, const Source &model);
 
-  /// A model's weights serve the arguments that no flag does.
-  void addDefaults(const Weights &weights);
   /// One tensor for each input of `entry`.
   std::vector<Tensor> bind(const EntryInfo &entry);
   /// The paths of all files that the flags name, and of their shards. They are known after `bind`.
@@ -28,6 +28,7 @@ private:
 
   llvm::StringMap<std::string> sources;
   llvm::StringMap<Tensor> defaults;
+  llvm::StringMap<std::string> modelNames;
   std::vector<std::string> sharedFiles;
   std::vector<std::string> paths;
   /// By path.

@@ -12,7 +12,10 @@ Source Source::read(const std::string &path, CompileOptions &options) {
     return {Graph::fromFile(path)};
   OnnxImport model = importOnnx(MappedFile(path), {.shapes = std::exchange(options.shapes, {})});
   model.requireWhole();
-  return {std::move(model.graph), Weights{std::move(model.weights), std::move(model.files)}};
+  Source source{std::move(model.graph), Weights{std::move(model.weights), std::move(model.files)}};
+  for (auto [argument, name] : llvm::zip_equal(model.arguments, model.sources))
+    source.modelNames[argument] = name;
+  return source;
 }
 
 bool Source::isCompiled() const {

@@ -4,6 +4,8 @@
 
 #include "sluice/compiler.h"
 
+#include "llvm/ADT/StringMap.h"
+
 namespace sluice {
 
 /// The file that a command works on: a graph, a compiled library or an ONNX model.
@@ -19,6 +21,8 @@ struct Source {
   Graph file;
   /// Only a model has them.
   std::optional<Weights> weights = {};
+  /// By argument, what the model calls it.
+  llvm::StringMap<std::string> modelNames = {};
 };
 
 } // namespace sluice

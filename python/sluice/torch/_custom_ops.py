@@ -16,6 +16,7 @@ from .._gradients import (
 )
 from .._native import Error
 from .._tracing import items_of, tracer_of
+from .._types import dtype_named
 from ._fakes import FAKES, Fake, same_shape
 from ._modes import save_tensors
 from ._sparse import to_gradients
@@ -91,6 +92,12 @@ class CustomOp:
                 given[name] = [value]
             elif kinds.startswith("str | Sequence") and isinstance(value, list | tuple):
                 given[name] = ",".join(value)
+            elif (
+                kinds.startswith("ElementType")
+                and not isinstance(value, torch.dtype)
+                and value is not None
+            ):
+                given[name] = getattr(torch, dtype_named(value).name)
             elif kinds.startswith("float | Tensor") and isinstance(value, int | float):
                 given[name] = given["input"].new_full((), value, dtype=torch.float64)
         result = self._op(**given)

@@ -2,7 +2,7 @@
 
 Eager mode saves some tensors of each op, and lets the model change all others before the backward
 pass. A region computes those tensors again, so it needs the inputs that they came from. Of such an
-input it keeps a copy, unless eager mode saves it too or nothing else can reach it.
+input it keeps a copy, unless nothing else can reach it.
 """
 
 import functools
@@ -91,16 +91,17 @@ class Saving:
 
     def plan(self, group: Sequence[Node]) -> tuple[set[Node], set[Node]]:
         """The inputs whose values the group's gradients need, and those of them to copy."""
-        kept: set[Node] = set()
         needed: set[Node] = set()
+        recomputed_from: set[Node] = set()
         for node in reversed(group):
             saved = self._saved_by(node)
-            kept |= saved.kept
+            is_recomputed = node in needed and not self._steps[node].viewed
+            if is_recomputed or node in recomputed_from:
+                recomputed_from.update(node.all_input_nodes)
+            recomputed_from |= saved.needed - saved.kept
             needed |= set(node.all_input_nodes) if node in needed else saved.needed
-            if node in kept and (source := self._steps[node].viewed):
-                kept.add(source)
         inputs = {each for each in needed.difference(group) if is_plain(example_of(each))}
-        return inputs, {each for each in inputs - kept if self._owners[each] in self._exposed}
+        return inputs, {x for x in inputs & recomputed_from if self._owners[x] in self._exposed}
 
     def copies_a_table(self, group: Sequence[Node]) -> bool:
         tables = {table_of(op) for node in group for op in self._steps[node].ops} - {None}

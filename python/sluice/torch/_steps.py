@@ -217,6 +217,8 @@ class Steps(dict[Node, Step]):
         # An example value shows the layout that its tensor has at the end of the graph.
         reshaped = (x for node in nodes if _changes_layout(node) for x in tensors_of(node))
         self._reshaped = {storage_of(each) for each in reshaped if is_plain(each)}
+        # A tensor's example does not show its tangent.
+        self._has_tangents = any(node.target is torch._C._enter_dual_level for node in nodes)
         for node in nodes:
             try:
                 self[node] = self._find_step(node)
@@ -231,6 +233,8 @@ class Steps(dict[Node, Step]):
             return Step(_given(self._graph, example_of(node)), obstacle="it computes no tensor")
         if not results or not _is_pytorchs(node):
             raise _Opaque("Sluice has no such op")
+        if self._has_tangents:
+            raise _Opaque("the graph uses forward mode")
         tensors = [*results, *(tensor for each in inputs for tensor in tensors_of(each))]
         if not all(map(is_plain, tensors)):
             raise _Opaque("its result and operands are not all plain dense tensors")
