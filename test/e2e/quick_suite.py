@@ -5,7 +5,7 @@ from collections import defaultdict
 
 TARGET_FIXTURES = {"target", "vectorized", "tuned"}
 SAMPLED_TARGETS = {"avx512", "plain", "cuda"}
-ONE_CASE_IN = 4
+ONE_CASE_IN = 2
 
 
 def sampled_target(item):
@@ -23,6 +23,6 @@ def left_out(items):
         if target == "cuda" and runs[0].get_closest_marker("slow_on_cuda"):
             yield from runs
             continue
-        # Every fourth in the written order could pick the same value of a parameter each time.
+        # Every second one in the written order could pick the same value of a parameter each time.
         runs.sort(key=lambda item: zlib.crc32(item.name.encode()))
         yield from (item for place, item in enumerate(runs) if place % ONE_CASE_IN)

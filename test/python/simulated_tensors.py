@@ -34,19 +34,20 @@ def driver(name, *arguments):
 def start(simulator):
     """The simulator runs a kernel's LLVM IR, so each compile also writes that."""
     global _driver
-    _driver, context, run = ct.CDLL(simulator), POINTER(), _compiler._run_compiler
+    _driver, context, run = ct.CDLL(simulator), POINTER(), _compiler.run_command
     driver("cuInit", 0)
     driver("cuDevicePrimaryCtxRetain", ct.byref(context), 0)
     driver("cuCtxPushCurrent_v2", context)
 
-    def run_and_emit(source, name, flags):
+    def run_and_emit(arguments, source):
         _kept.append(file := tempfile.NamedTemporaryFile())  # noqa: SIM115
+        flags = arguments[1 : arguments.index("--for-parent")]
         command = [TOOLS / "sluice", "compile", "-", "--emit=llvm", *flags]
         subprocess.run(command, input=source, stdout=file, check=True)
         os.environ["SLUICE_SIM_IR"] = file.name
-        return run(source, name, flags)
+        return run(arguments, source)
 
-    _compiler._run_compiler = run_and_emit
+    _compiler.run_command = run_and_emit
 
 
 def new_stream():

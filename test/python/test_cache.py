@@ -19,8 +19,8 @@ from sluice._commands import TOOLS
 SCRIPT = """
 import numpy as np, sluice
 from sluice import _compiler
-runs, run = [], _compiler._run_compiler
-_compiler._run_compiler = lambda *args: runs.append(0) or run(*args)
+runs, run = [], _compiler.run_command
+_compiler.run_command = lambda *args: runs.append(0) or run(*args)
 for width in {}:
     assert sluice.rms_norm(np.full((2, width), 3.0), width).round(6).min() == 1
 print(len(runs))

@@ -218,7 +218,7 @@ class Steps(dict[Node, Step]):
         reshaped = (x for node in nodes if _changes_layout(node) for x in tensors_of(node))
         self._reshaped = {storage_of(each) for each in reshaped if is_plain(each)}
         # A tensor's example does not show its tangent.
-        self._has_tangents = any(node.target is torch._C._enter_dual_level for node in nodes)
+        self._has_tangents = any(name_of(node).endswith("_enter_dual_level") for node in nodes)
         for node in nodes:
             try:
                 self[node] = self._find_step(node)
