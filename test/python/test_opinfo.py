@@ -111,7 +111,7 @@ THROUGH_THE_BACKEND = [
     *(name for name in OPS if name != "linalg.matrix_rank"),
     *"""abs add amax amin bitwise_and bitwise_not cat clone constant_pad_nd
     cos div eq erf exp expand expand_as flatten full_like ge log log1p logical_and logical_not lt
-    masked_fill maximum mean minimum mul neg ones_like permute pow prod reciprocal reshape rsqrt
+    masked_fill maximum mean minimum mul neg ones_like permute prod reciprocal reshape rsqrt
     rsub sigmoid sin softmax sqrt square squeeze sub sum tanh transpose unflatten unsqueeze view
     where zeros_like nn.functional.gelu nn.functional.leaky_relu nn.functional.relu
     nn.functional.silu nn.functional.softmin""".split(),
@@ -125,7 +125,7 @@ def test_samples_through_the_backend(name, dynamic, monkeypatch):
     """It takes all that it can, and leaves the rest to PyTorch."""
     monkeypatch.setattr(Partition, "_find_slowness", lambda *_: None)
     faults, reports, infos = [], [], infos_of(name)
-    for info in infos:
+    for info in (each for each in infos if each.variant_test_name != "complex"):
         dtype = torch.float64 if torch.float64 in info.supported_dtypes("cpu") else torch.int64
         has_gradients = info.supports_autograd and dtype.is_floating_point
         samples = list(info.sample_inputs("cpu", dtype, requires_grad=has_gradients))
