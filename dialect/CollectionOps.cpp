@@ -78,16 +78,64 @@ FailureOr<Indices> applyCollectionRules(ShapeRules &rules, Adaptor op) {
   return Indices{*samples, saturatingSum(widths)};
 }
 
+template <typename Adaptor>
+LogicalResult applyGradientRules(ShapeRules &rules, Adaptor op) {
+  FailureOr<Indices> pooled = applyCollectionRules(rules, op);
+  if (failed(pooled))
+    return failure();
+  Indices grad = rules.shapeOf(op.getGrad());
+  if (grad.size() != 2) // update_tables_c6, table_gradients_c6
+    return rules.fail("expects 'grad' to have rank 2, but got rank " + Twine(grad.size()));
+  rules.require(equal(grad[0], (*pooled)[0]) & equal(grad[1], (*pooled)[1]),
+                rules.nameOf({op.getGrad(), "grad"}) +
+                    " has shape [{}, {}], but the pooled features have shape [{}, {}]",
+                {grad[0], grad[1], (*pooled)[0], (*pooled)[1]});
+  return success();
+}
+
+Shapes stackedGradientShapes(ShapeRules &rules, ValueRange tables, Index room) {
+  Index widest = 0;
+  for (Value table : tables)
+    widest = max(widest, rules.shapeOf(table)[1]);
+  Type word = IntegerType::get(tables.front().getContext(), 64);
+  return {{{room}, word}, {{room, widest}, pooledTypeOf(tables)}, {{std::ssize(tables) + 1}, word}};
+}
+
+template <typename Adaptor>
+LogicalResult applyStepRules(ShapeRules &rules, Adaptor op) { // update_tables_c9
+  StepOperands step(op.getStep());
+  bool hasBetas = op.getOptimizer() == Optimizer::Adam;
+  if (step.numbers.size() != (hasBetas ? 3 : 1) ||
+      !llvm::all_of(step.numbers.getTypes(), llvm::IsaPred<FloatType>))
+    return rules.fail(Twine("expects a float rate and ") + (hasBetas ? "two" : "no") +
+                      " betas for " + stringifyEnum(op.getOptimizer()));
+  if (!step.seeds)
+    return success();
+  if (rankOf(step.seeds) != 1)
+    return rules.fail("expects 'seeds' to have rank 1, but got rank " + Twine(rankOf(step.seeds)));
+  Index count = rules.shapeOf(step.seeds)[0], tables = std::ssize(op.getTables());
+  rules.require(equal(count, tables),
+                rules.nameOf({step.seeds, "seeds"}) + " has {} entries, but there are {} tables",
+                {count, tables});
+  return success();
+}
+
 /// Gives the shapes of the tables and their states.
 template <typename Adaptor>
 ResultShapes applyOptimizerRules(ShapeRules &rules, Adaptor op) {
+  if (failed(applyStepRules(rules, op)))
+    return failure();
   Optimizer optimizer = op.getOptimizer();
-  size_t numStates = optimizer == Optimizer::Sgd ? 0 : op.getTables().size();
+  size_t numTables = op.getTables().size();
+  size_t numStates = numTables * (optimizer == Optimizer::Sgd    ? 0
+                                  : optimizer == Optimizer::Adam ? 2
+                                                                 : 1);
   if (op.getStates().size() != numStates) // update_tables_c7
     return rules.fail(llvm::formatv("expects {0} states for {1}, but got {2}", numStates,
                                     stringifyEnum(optimizer), op.getStates().size()));
-  int64_t rank = optimizer == Optimizer::Adagrad ? 2 : 1;
-  for (auto [table, state] : llvm::zip(op.getTables(), op.getStates())) {
+  int64_t rank = optimizer == Optimizer::RowwiseAdagrad ? 1 : 2;
+  for (auto [number, state] : llvm::enumerate(op.getStates())) {
+    Value table = op.getTables()[number % numTables];
     Type type = accumulationType(elementTypeOf(table));
     if (rankOf(state) != rank || elementTypeOf(state) != type)
       return rules.fail(llvm::formatv("expects a state of rank {0} and type {1}, but got {2}", rank,
@@ -135,6 +183,24 @@ void printModes(OpAsmPrinter &printer, Operation *, ArrayAttr modes) {
                         [&](BagModeAttr mode) { printer << stringifyEnum(mode.getValue()); });
 }
 
+ParseResult parseStep(OpAsmParser &parser, SmallVectorImpl<OpAsmParser::UnresolvedOperand> &all) {
+  if (parser.parseKeyword("rate") || parser.parseOperand(all.emplace_back()))
+    return failure();
+  if (succeeded(parser.parseOptionalKeyword("betas")) && parser.parseOperandList(all))
+    return failure();
+  return failure(succeeded(parser.parseOptionalKeyword("seeds")) &&
+                 parser.parseOperand(all.emplace_back()));
+}
+
+void printStep(OpAsmPrinter &printer, Operation *, ValueRange all) {
+  StepOperands step(all);
+  printer << "rate " << step.rate();
+  if (!step.betas().empty())
+    printer << " betas " << step.betas();
+  if (step.seeds)
+    printer << " seeds " << step.seeds;
+}
+
 ResultShapes EmbeddingBagCollectionOp::inferShapes(ShapeRules &rules, Adaptor op) {
   FailureOr<Indices> extents = applyCollectionRules(rules, op);
   if (failed(extents))
@@ -142,17 +208,19 @@ ResultShapes EmbeddingBagCollectionOp::inferShapes(ShapeRules &rules, Adaptor op
   return oneResult(*extents, pooledTypeOf(op.getTables()));
 }
 
-ResultShapes UpdateTablesOp::inferShapes(ShapeRules &rules, Adaptor op) {
-  FailureOr<Indices> pooled = applyCollectionRules(rules, op);
-  if (failed(pooled))
+ResultShapes TableGradientsOp::inferShapes(ShapeRules &rules, Adaptor op) {
+  if (failed(applyGradientRules(rules, op)))
     return failure();
-  Indices grad = rules.shapeOf(op.getGrad());
-  if (grad.size() != 2) // update_tables_c6
-    return rules.fail("expects 'grad' to have rank 2, but got rank " + Twine(grad.size()));
-  rules.require(equal(grad[0], (*pooled)[0]) & equal(grad[1], (*pooled)[1]),
-                rules.nameOf({op.getGrad(), "grad"}) +
-                    " has shape [{}, {}], but the pooled features have shape [{}, {}]",
-                {grad[0], grad[1], (*pooled)[0], (*pooled)[1]});
+  Indices heights;
+  for (Value table : op.getTables())
+    heights.push_back(rules.shapeOf(table)[0]);
+  Index room = min(rules.shapeOf(op.getIds())[0], saturatingSum(heights));
+  return stackedGradientShapes(rules, op.getTables(), room);
+}
+
+ResultShapes UpdateTablesOp::inferShapes(ShapeRules &rules, Adaptor op) {
+  if (failed(applyGradientRules(rules, op)))
+    return failure();
   return applyOptimizerRules(rules, op);
 }
 
@@ -199,6 +267,27 @@ ResultShapes LookupDotsOp::inferShapes(ShapeRules &rules, Adaptor op) {
   if (failed(applyTableRules(rules, op)))
     return failure();
   return oneResult(rules.shapeOf(op.getKeys()), pooledTypeOf(op.getTables()));
+}
+
+ResultShapes SumTableRunsOp::inferShapes(ShapeRules &rules, Adaptor op) {
+  if (failed(applyTableRules(rules, op)))
+    return failure();
+  return stackedGradientShapes(rules, op.getTables(), rules.shapeOf(op.getKeys())[0]);
+}
+
+ResultShapes DealRowsOp::inferShapes(ShapeRules &rules, Adaptor op) {
+  Shapes shapes;
+  Type word = elementTypeOf(op.getRows());
+  for (auto [table, type] : llvm::zip(op.getTables(), op.getTypes().getAsValueRange<TypeAttr>())) {
+    Indices shape = rules.shapeOf(table);
+    if (!op.getSparse()) {
+      shapes.push_back({shape, type});
+      continue;
+    }
+    Index room = min(rules.shapeOf(op.getRows())[0], shape[0]);
+    shapes.append({{{room}, word}, {{room, shape[1]}, type}, {{}, word}});
+  }
+  return shapes;
 }
 
 ResultShapes UpdateRunsOp::inferShapes(ShapeRules &rules, Adaptor op) {

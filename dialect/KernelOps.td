@@ -115,13 +115,13 @@ def Sluice_LookaheadOp : Sluice_KernelStageOp<"lookahead", [Pure]> {
 
 def Sluice_Grain : I32Enum<"Grain", "what a chunk is made of", [
     I32EnumCase<"Ids", 0, "ids">, I32EnumCase<"Rows", 1, "rows">,
-    I32EnumCase<"Steps", 2, "steps">]> {
+    I32EnumCase<"Steps", 2, "steps">, I32EnumCase<"Bags", 3, "bags">]> {
   let cppNamespace = "::sluice";
 }
 def Sluice_GrainAttr : EnumAttr<Sluice_Dialect, Sluice_Grain, "grain">;
 
 def Sluice_GrainOp : Sluice_KernelStageOp<"grain", [Pure]> {
-  let summary = "How many ids or rows make a chunk, or how many steps run at once; the target decides";
+  let summary = "How many ids, rows or bags make a chunk, or how many steps run at once; the target decides";
   let arguments = (ins Sluice_GrainAttr:$kind);
   let results = (outs Index:$count);
   let assemblyFormat = "`` $kind attr-dict";

@@ -71,6 +71,26 @@ std::vector<EmbeddingBagOp::Adaptor> bagsOf(PoolBagsOp::Adaptor op);
 mlir::ParseResult parseModes(mlir::OpAsmParser &parser, mlir::ArrayAttr &modes);
 void printModes(mlir::OpAsmPrinter &printer, mlir::Operation *op, mlir::ArrayAttr modes);
 
+/// The operands of an update that may change from step to step. They are one group, as graphs that
+/// were stored with only a rate must keep their operand segments.
+struct StepOperands {
+  explicit StepOperands(mlir::ValueRange all)
+      : seeds(!all.empty() && llvm::isa<mlir::TensorType>(all.back().getType()) ? all.back()
+                                                                                : nullptr),
+        numbers(all.drop_back(seeds ? 1 : 0)) {}
+
+  mlir::Value rate() const { return numbers.front(); }
+  mlir::ValueRange betas() const { return numbers.drop_front(); }
+
+  mlir::Value seeds;
+  mlir::ValueRange numbers;
+};
+
+/// `rate %rate`, then perhaps `betas %first, %second` and `seeds %seeds`.
+mlir::ParseResult parseStep(mlir::OpAsmParser &parser,
+                            llvm::SmallVectorImpl<mlir::OpAsmParser::UnresolvedOperand> &all);
+void printStep(mlir::OpAsmPrinter &printer, mlir::Operation *op, mlir::ValueRange all);
+
 /// `diagonal -1`, `diagonal %k`, or nothing.
 mlir::ParseResult parseDiagonal(mlir::OpAsmParser &parser,
                                 std::optional<mlir::OpAsmParser::UnresolvedOperand> &dynamic,

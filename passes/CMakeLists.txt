@@ -9,6 +9,7 @@ sluice_add_library(sluice_passes
   Support/Rescaling.cpp
   Support/Retype.cpp
   Support/Signature.cpp
+  Support/StochasticRounding.cpp
   Support/Sums.cpp
 
   Prepare/CheckGraph.cpp
@@ -60,6 +61,7 @@ sluice_add_library(sluice_passes
   Rows/StandIns.cpp
   Rows/Sweep.cpp
   Rows/Table.cpp
+  Rows/TableRuns.cpp
   Rows/Tallies.cpp
   Rows/Ops/BagRows.cpp
   Rows/Ops/BlockDiagRows.cpp
@@ -83,6 +85,7 @@ sluice_add_library(sluice_passes
   Rows/Ops/SortRows.cpp
   Rows/Ops/SourceRows.cpp
   Rows/Ops/SingularValues.cpp
+  Rows/Ops/TableGradientRows.cpp
   Rows/Ops/UpdateRows.cpp
 
   Vector/Footprint.cpp

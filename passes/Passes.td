@@ -143,7 +143,8 @@ def ChooseGrainsPass : Pass<"sluice-choose-grains", "::mlir::func::FuncOp"> {
   let summary = "Gives each `sluice.grain` its number";
   let options = [Option<"ids", "ids", "int64_t", "4096", "Fewest ids in a chunk of a sort">,
                  Option<"rows", "rows", "int64_t", "32", "Fewest rows in a partial sum">,
-                 Option<"steps", "steps", "int64_t", "1", "Steps of a tally that run at once">];
+                 Option<"steps", "steps", "int64_t", "1", "Steps of a tally that run at once">,
+                 Option<"bags", "bags", "int64_t", "32", "Bags of one feature in a chunk">];
 }
 
 def CpuSchedulePass : Pass<"sluice-cpu-schedule", "::mlir::func::FuncOp"> {

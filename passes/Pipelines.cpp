@@ -115,7 +115,7 @@ void buildCpuBackendPipeline(OpPassManager &pm, const PipelineOptions &options) 
 void buildCudaSchedulePipeline(OpPassManager &pm, const PipelineOptions &options) {
   OpPassManager &kernels = pm.nest<func::FuncOp>();
   // A GPU needs many more chunks than a CPU to be busy.
-  kernels.addPass(createChooseGrainsPass({.ids = 128, .rows = 8, .steps = 32}));
+  kernels.addPass(createChooseGrainsPass({.ids = 128, .rows = 8, .steps = 32, .bags = 1}));
   kernels.addPass(createGpuSchedulePass(
       options.plain ? GpuSchedulePassOptions{.lanes = 1, .vectors = 1, .inFlight = 1}
                     : options.gpuSchedule));

@@ -16,14 +16,16 @@ std::optional<double> numberOf(const Scalar &x) {
   return real ? *real : static_cast<double>(*std::get<Extent>(*element).constant());
 }
 
-/// By squaring, which is exact where f64 is not. Past six bits, only 0, 1 and -1 still fit.
+/// By squaring, which is exact where f64 is not, and wraps as PyTorch does. In `n` bits, the powers
+/// of an odd number repeat after `2^(n-2)`, and those of an even one are 0 from the `n`th on.
 Scalar integerPower(const Scalar &x, const Scalar &exponent) {
+  auto bits = static_cast<int>(bitWidthOf(x.type));
   Scalar result = x.like(1), square = x;
-  for (int bit = 0; bit < 6; ++bit) {
-    result = select(notEqual(exponent & (1 << bit), 0), result * square, result);
+  for (int bit = 0; bit < bits - 2; ++bit) {
+    result = select(notEqual(exponent & std::ldexp(1, bit), 0), result * square, result);
     square = square * square;
   }
-  Scalar vanishes = ((exponent < 0) & notEqual(abs(x), 1)) | (notEqual(exponent, 0) & equal(x, 0));
+  Scalar vanishes = ((exponent < 0) & notEqual(abs(x), 1)) | ((exponent >= bits) & equal(x & 1, 0));
   return select(vanishes, 0, result);
 }
 

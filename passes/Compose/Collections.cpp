@@ -6,11 +6,12 @@
 using namespace mlir;
 
 namespace sluice {
-namespace {
 
 bool hasOneReader(Value tensor) {
   return llvm::count_if(tensor.getUsers(), std::not_fn(llvm::IsaPred<tensor::DimOp>)) == 1;
 }
+
+namespace {
 
 Value skipCasts(Value tensor) {
   while (hasOneReader(tensor) && tensor.getDefiningOp<tensor::CastOp>())
@@ -67,16 +68,29 @@ Values gatherBags(GraphBuilder &graph, tensor::ConcatOp op) {
   return {parts.size() == 1 ? parts.front() : tensor::ConcatOp::create(graph.b, 1, parts)};
 }
 
+SortIdsOp ListedLookups::sort(GraphBuilder &graph, ValueRange tables) const {
+  Indices heights;
+  for (Value table : tables)
+    heights.push_back(graph.shapeOf(table)[0]);
+  return SortIdsOp::create(graph.b, keys, saturatingSum(heights).toValue(graph.b), false);
+}
+
+Values decomposeTableGradients(GraphBuilder &graph, TableGradientsOp op) {
+  ListedLookups lookups(graph.b, op);
+  SortIdsOp sort = lookups.sort(graph, op.getTables());
+  return SumTableRunsOp::create(graph.b, op.getTables(), sort.getRows(), sort.getOrder(),
+                                sort.getStarts(), lookups.places, lookups.factors, op.getGrad(),
+                                op.getFeatureTablesAttr())
+      .getResults();
+}
+
 Values decomposeUpdate(GraphBuilder &graph, UpdateTablesOp op) {
   Emitter &b = graph.b;
   ListedLookups lookups(b, op);
-  Indices heights;
-  for (Value table : op.getTables())
-    heights.push_back(graph.shapeOf(table)[0]);
-  auto sort = SortIdsOp::create(b, lookups.keys, saturatingSum(heights).toValue(b), false);
+  SortIdsOp sort = lookups.sort(graph, op.getTables());
   return UpdateRunsOp::create(b, op.getTables(), op.getStates(), sort.getRows(), sort.getOrder(),
                               sort.getStarts(), lookups.places, lookups.factors, op.getGrad(),
-                              op.getRate(), op.getFeatureTablesAttr(), op.getOptimizerAttr(),
+                              op.getStep(), op.getFeatureTablesAttr(), op.getOptimizerAttr(),
                               op.getEpsAttr(), op.getWeightDecayAttr(), op.getDecoupledAttr())
       .getResults();
 }

@@ -6,10 +6,14 @@
 
 namespace sluice {
 
+/// Those that ask only for its shape do not count.
+bool hasOneReader(mlir::Value tensor);
+
 /// Replaces adjacent `embedding_bag` operands of a concatenation with one `sluice.pool_bags`.
 /// Returns no values if there are none to replace.
 Values gatherBags(GraphBuilder &graph, mlir::tensor::ConcatOp op);
 
+Values decomposeTableGradients(GraphBuilder &graph, TableGradientsOp op);
 Values decomposeUpdate(GraphBuilder &graph, UpdateTablesOp op);
 
 /// The lookups of a collection, or of its update.
@@ -22,6 +26,8 @@ struct ListedLookups {
     places = list.getPlaces();
     factors = hasMean(op.getModes()) ? list.getShares() : op.getWeights();
   }
+
+  SortIdsOp sort(GraphBuilder &graph, mlir::ValueRange tables) const;
 
   mlir::Value keys, places;
   /// What each id's row is multiplied by. Null if that is 1.

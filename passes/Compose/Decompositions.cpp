@@ -118,8 +118,8 @@ void populateDecompositions(RewritePatternSet &patterns) {
   populateReductions(patterns);
   addDecompositions<joinNormalizedAxes<LayerNormOp>, joinNormalizedAxes<RmsNormOp>,
                     decomposeVectorNorm, decomposeNormalize, decomposeRowSum,
-                    decomposeScaledEmbedding, decomposeHSigmoidLoss, gatherBags, decomposeUpdate>(
-      patterns);
+                    decomposeScaledEmbedding, decomposeHSigmoidLoss, gatherBags,
+                    decomposeTableGradients, decomposeUpdate>(patterns);
   patterns.add(ZeroPad1dOp::canonicalize).add(ZeroPad2dOp::canonicalize);
   patterns.add(ZeroPad3dOp::canonicalize);
 }

@@ -77,6 +77,8 @@ Values Backward::sparseGradOf(Value table) {
     }
     all = {tensor::ConcatOp::create(b, 0, ids), tensor::ConcatOp::create(b, 0, rows)};
   }
+  if (all.count)
+    return {all.ids, graph.convert(all.rows, elementTypeOf(table)), all.count};
   auto [sums, sort] = sumUpdates(table, all, /*isDense=*/false);
   return {sort.getRows(), graph.convert(sums, elementTypeOf(table)), sort.getCount()};
 }

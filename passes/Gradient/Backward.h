@@ -17,6 +17,8 @@ struct RowUpdates {
   bool isSparse = false;
   /// A row gets the mean of its updates.
   bool isMean = false;
+  /// Given if the updates already have the form of a sparse gradient.
+  mlir::Value count = nullptr;
 };
 
 /// The gradients found so far. That of a scalar is a tensor of rank 0.

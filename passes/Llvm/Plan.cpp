@@ -131,13 +131,20 @@ Index PlanBuilder::lookUp(ArrayRef<int64_t> table, Index position) {
   return Words(b, LLVM::AddressOfOp::create(b, global)).loadIndex(position);
 }
 
+int64_t PlanBuilder::storeChoices(const Indices &choices) {
+  for (const auto &[slot, earlier] : storedChoices)
+    if (llvm::equal(earlier, choices, std::mem_fn(&Index::sameAs)))
+      return slot;
+  int64_t slot = layout.allocate(std::ssize(choices));
+  planFrame.storeIndices(slot, choices);
+  return storedChoices.emplace_back(slot, choices).first;
+}
+
 void PlanBuilder::lowerPick(PickOp op, const Words &frame) {
   int64_t firstSlot = 0;
-  if (!op.getChoices().empty()) {
-    Indices choices = toIndices(b, getMixedValues(op.getStaticChoices(), op.getChoices(), b));
-    firstSlot = layout.allocate(std::ssize(choices));
-    planFrame.storeIndices(firstSlot, choices);
-  }
+  if (!op.getChoices().empty())
+    firstSlot =
+        storeChoices(toIndices(b, getMixedValues(op.getStaticChoices(), op.getChoices(), b)));
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPoint(op);
   Index position(b, op.getPosition());

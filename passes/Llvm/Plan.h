@@ -34,6 +34,8 @@ private:
   void placeOutputs();
   void placeTemporaries();
   mlir::Value passToKernel(mlir::Value value, Emitter &inside, const Words &frame);
+  /// Gives their first slot in the frame.
+  int64_t storeChoices(const Indices &choices);
   void lowerPick(PickOp op, const Words &frame);
   void lowerPickRow(PickRowOp op, const Words &frame);
   void lowerPickBuffer(PickBufferOp op, const Words &frame);
@@ -48,6 +50,7 @@ private:
   FrameLayout layout;
   llvm::DenseMap<mlir::Value, int64_t> slots;
   llvm::DenseMap<mlir::Attribute, mlir::LLVM::GlobalOp> tables;
+  std::vector<std::pair<int64_t, Indices>> storedChoices;
 };
 
 } // namespace sluice

@@ -13,13 +13,15 @@ struct ChooseGrainsPass : impl::ChooseGrainsPassBase<ChooseGrainsPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (ids < 1 || rows < 1 || steps < 1) {
+    // In the order of `Grain`.
+    std::array<int64_t, 4> counts = {ids, rows, steps, bags};
+    if (*llvm::min_element(counts) < 1) {
       emitError(getOperation().getLoc(), "expects grains of 1 or more");
       return signalPassFailure();
     }
     getOperation().walk([&](GrainOp op) {
       Emitter b(op.getLoc(), op);
-      int64_t count = op.getKind() == Grain::Ids ? ids : op.getKind() == Grain::Rows ? rows : steps;
+      int64_t count = counts[llvm::to_underlying(op.getKind())];
       op.replaceAllUsesWith(Index(count).toValue(b));
       op.erase();
     });

@@ -1,5 +1,6 @@
 #include "Rows/KernelBuilder.h"
 #include "Fusion/Notes.h"
+#include "Rows/Parts.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -16,9 +17,20 @@ void KernelBuilder::emitGroup() {
     LocationScope scope(b, leader.getLoc());
     return leader.emitKernels(*this);
   }
+  if (emitAlone())
+    return;
   Indices extents = rows.shapeOf(group.getResult(0));
   extents.truncate(group.getLoopRank());
   launch(extents, groupBytes(), [&](ArrayRef<Index> position) { emitMembers(position); });
+}
+
+/// Lets the group's last op choose its own loops, if the others only feed it.
+bool KernelBuilder::emitAlone() {
+  auto last = group.getYielded().front().getDefiningOp<RowOpInterface>();
+  if (group.getNumResults() != 1 || !last || last->getParentOp() != group)
+    return false;
+  LocationScope scope(b, last.getLoc());
+  return last.emitKernelsAlone(*this);
 }
 
 Index KernelBuilder::groupBytes() {
@@ -74,16 +86,32 @@ void KernelBuilder::launchSerial(ArrayRef<Index> extents, Index bytes, Step step
   emitKernel(extents, bytes, step).setSerial(true);
 }
 
-Buffer KernelBuilder::temporary(ArrayRef<Index> extents, Type elementType) {
+Value KernelBuilder::allocate(ArrayRef<Index> extents, Type elementType) {
   auto type = MemRefType::get(staticShape(extents), storageType(elementType));
-  return {b, memref::AllocOp::create(b, type, dynamicSizes(b, extents))};
+  return memref::AllocOp::create(b, type, dynamicSizes(b, extents));
 }
 
-Buffer KernelBuilder::bufferFor(Value result) {
-  for (auto [outer, yielded] : llvm::zip(group.getResults(), group.getYielded()))
-    if (yielded == result)
-      return {b, buffers.lookup(outer)};
-  return temporary(rows.shapeOf(result), elementTypeOf(result));
+Buffer KernelBuilder::temporary(ArrayRef<Index> extents, Type elementType) {
+  return {b, allocate(extents, elementType)};
+}
+
+Value KernelBuilder::memoryOf(Value result) {
+  if (homes.empty())
+    for (auto [outer, yielded] : llvm::zip(group.getResults(), group.getYielded()))
+      homes.try_emplace(yielded, buffers.lookup(outer));
+  Value &home = homes[result];
+  if (!home)
+    home = allocate(rows.shapeOf(result), elementTypeOf(result));
+  return home;
+}
+
+Buffer KernelBuilder::pickResult(Index part, ArrayRef<Value> results) {
+  Values choices;
+  rows.atLaunch([&] {
+    for (Value result : results)
+      choices.push_back(memoryOf(result));
+  });
+  return {b, pickBuffer(b, part, choices)};
 }
 
 void KernelBuilder::handOver(ArrayRef<Index> position, const Row &row) {

@@ -26,7 +26,9 @@ public:
   /// so an address must not depend on what a kernel with checks has written.
   Buffer temporary(llvm::ArrayRef<Index> extents, mlir::Type elementType);
   /// Where the leader must put a result that it writes itself.
-  Buffer bufferFor(mlir::Value result);
+  Buffer bufferFor(mlir::Value result) { return {b, memoryOf(result)}; }
+  /// `bufferFor(results[part])`, inside a kernel. They have one rank and element type.
+  Buffer pickResult(Index part, llvm::ArrayRef<mlir::Value> results);
   /// Gives the rest of the group a row of the leader's first result, and emits their code here. A
   /// leader must call this in exactly one place, and the generated code must get there once for
   /// each row.
@@ -35,6 +37,9 @@ public:
   RowBuilder rows;
 
 private:
+  bool emitAlone();
+  mlir::Value allocate(llvm::ArrayRef<Index> extents, mlir::Type elementType);
+  mlir::Value memoryOf(mlir::Value result);
   KernelOp emitKernel(llvm::ArrayRef<Index> extents, Index bytes, Step step);
   void emitMembers(llvm::ArrayRef<Index> position);
   void write(mlir::Value tensor, mlir::Value buffer, const Indices &position);
@@ -43,6 +48,8 @@ private:
   RowBuilder::Buffers &buffers;
   GroupOp group;
   RowOpInterface leader;
+  /// The memory of the results that the leader writes itself.
+  RowBuilder::Buffers homes;
   bool hasKernel = false;
 };
 

@@ -13,6 +13,7 @@ public:
   LookupList(RowBuilder &rows, Op op) : LookupList(rows, op.getTables(), tablesOfFeatures(op)) {}
 
   Index keyOf(Index feature, Index id) const;
+  Index firstKeyOf(Index table) const { return pick(b, table, firstKeys); }
   Index placeOf(Index sample, Index feature) const { return sample * sampleStride + feature; }
   /// The row and the first column of a place among the pooled features.
   std::pair<Index, Index> findBag(Index place) const;

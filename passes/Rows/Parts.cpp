@@ -58,6 +58,18 @@ Row pickRow(RowBuilder &rows, ValueRange tensors, Index part, ArrayRef<Index> po
   return StoredRow{source, {}, elementType}.asRow(b, width);
 }
 
+Value pickBuffer(Emitter &b, Index part, ValueRange buffers) {
+  if (llvm::all_equal(buffers))
+    return buffers.front();
+  auto first = cast<MemRefType>(buffers.front().getType());
+  SmallVector<int64_t> shape(first.getShape());
+  for (Type type : buffers.getTypes())
+    for (auto [shared, own] : llvm::zip(shape, cast<MemRefType>(type).getShape()))
+      shared = shared == own ? own : ShapedType::kDynamic;
+  return PickBufferOp::create(b, rowStridedType(shape, first.getElementType()), part.toValue(b),
+                              buffers);
+}
+
 bool canPickBetween(RowBuilder &rows, Value lhs, Value rhs) {
   return lhs == rhs || (lhs && rhs && rows.bufferOf(lhs) && rows.bufferOf(rhs) &&
                         rankOf(lhs) == rankOf(rhs) && elementTypeOf(lhs) == elementTypeOf(rhs));
@@ -72,9 +84,7 @@ Value pickTensor(RowBuilder &rows, Index part, ArrayRef<Value> tensors) {
     for (auto [shared, own] : llvm::zip(shape, rows.shapeOf(tensor)))
       if (!shared.sameAs(own))
         shared = Index();
-  Value buffer =
-      PickBufferOp::create(b, rowStridedType(staticShape(shape), elementTypeOf(tensors.front())),
-                           part.toValue(b), buffersOf(rows, tensors));
+  Value buffer = pickBuffer(b, part, buffersOf(rows, tensors));
   for (auto [axis, extent] : llvm::enumerate(shape))
     if (extent.isUnknown())
       extent = Index(b, memref::getMixedSize(b, b.getLoc(), buffer, static_cast<int64_t>(axis)));

@@ -20,6 +20,9 @@ Index findPart(Emitter &b, Index position, llvm::ArrayRef<Index> starts);
 Row pickRow(RowBuilder &rows, mlir::ValueRange tensors, Index part, llvm::ArrayRef<Index> position,
             Index width);
 
+/// One of `buffers`, which have one rank and element type.
+mlir::Value pickBuffer(Emitter &b, Index part, mlir::ValueRange buffers);
+
 /// True if `pickTensor` can choose between these two. Either may be null.
 bool canPickBetween(RowBuilder &rows, mlir::Value lhs, mlir::Value rhs);
 /// A stand-in for `tensors[part]`, which `rows` accepts like any operand; see `StandIns`.

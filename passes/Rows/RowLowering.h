@@ -26,6 +26,10 @@ struct RowLowering {
   /// For an op whose rows are not independent: sums across them, sorts, or several passes.
   void emitKernels(KernelBuilder &) { llvm_unreachable("its cost does not call for this"); }
 
+  /// For an op that has a faster order than row by row when no reader is fused with it. Returns
+  /// true if it has emitted the kernels that write its result.
+  bool emitKernelsAlone(KernelBuilder &) { return false; }
+
   /// The row at `position` of each result. A per-row result gives a splat.
   Rows emitRows(llvm::ArrayRef<Index> position) {
     return {rows.keepSpans(op->getResult(0), position)};
@@ -63,6 +67,9 @@ struct RowModel : RowOpInterface::ExternalModel<RowModel<Lowering, Op>, Op> {
   void emitKernels(mlir::Operation *op, KernelBuilder &kernels) const {
     on(op, kernels.rows).emitKernels(kernels);
   }
+  bool emitKernelsAlone(mlir::Operation *op, KernelBuilder &kernels) const {
+    return on(op, kernels.rows).emitKernelsAlone(kernels);
+  }
   Rows emitRows(mlir::Operation *op, RowBuilder &rows, llvm::ArrayRef<Index> position) const {
     return on(op, rows).emitRows(position);
   }
@@ -99,6 +106,7 @@ void registerMatrixRankRows(mlir::DialectRegistry &registry);
 void registerNormRows(mlir::DialectRegistry &registry);
 void registerPadRows(mlir::DialectRegistry &registry);
 void registerQuantizedRows(mlir::DialectRegistry &registry);
+void registerTableGradientRows(mlir::DialectRegistry &registry);
 void registerTotalRows(mlir::DialectRegistry &registry);
 void registerReshapeRows(mlir::DialectRegistry &registry);
 void registerRunRows(mlir::DialectRegistry &registry);

@@ -28,6 +28,7 @@ void registerRowModels(mlir::DialectRegistry &registry) {
   registerNormRows(registry);
   registerPadRows(registry);
   registerQuantizedRows(registry);
+  registerTableGradientRows(registry);
   registerTotalRows(registry);
   registerReshapeRows(registry);
   registerRunRows(registry);

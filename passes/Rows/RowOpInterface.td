@@ -14,6 +14,7 @@ def RowOpInterface : OpInterface<"RowOpInterface"> {
       (ins "::sluice::RowBuilder &":$rows, "::mlir::OpOperand &":$operand)>,
     InterfaceMethod<"", "void", "emitPrologue", (ins "::sluice::RowBuilder &":$rows)>,
     InterfaceMethod<"", "void", "emitKernels", (ins "::sluice::KernelBuilder &":$kernels)>,
+    InterfaceMethod<"", "bool", "emitKernelsAlone", (ins "::sluice::KernelBuilder &":$kernels)>,
     InterfaceMethod<"", "::sluice::Rows", "emitRows",
       (ins "::sluice::RowBuilder &":$rows, "::llvm::ArrayRef<::sluice::Index>":$position)>,
     InterfaceMethod<"", "bool", "comesInSpans", (ins "::sluice::RowBuilder &":$rows)>,

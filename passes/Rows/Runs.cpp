@@ -29,12 +29,9 @@ void Runs::sumChunks(function_ref<Condition(Index)> isWanted) {
   kernels.launch(numChunks, bytes, [&](ArrayRef<Index> chunk) {
     // A chunk that starts in this iteration's `chunkSize` positions must cover the last of them. So
     // a binary search finds the run at that position.
-    Index room = kernels.rows.widthOf(starts) - 1, steps = bitLength(b, room);
+    Index room = kernels.rows.widthOf(starts) - 1;
     Index covered = chunk[0] * chunkSize + (chunkSize - 1);
-    Index run = emitFold(b, 0, steps, 0, [&](Index step, Index found) {
-      Index candidate = min(found + shiftLeft(b, 1, steps - 1 - step), room);
-      return select(startOf(candidate) <= covered, candidate, found);
-    });
+    Index run = emitCountLeading(b, room, [&](Index each) { return startOf(each + 1) <= covered; });
     Index begin = covered - (covered - startOf(run)) % chunkSize, end = begin + chunkSize;
     emitWhen(b, end <= startOf(min(run + 1, room)), [&] {
       emitWhen(b, isWanted(run), [&] {

@@ -42,6 +42,14 @@ Index emitFold(Emitter &b, Index begin, Index end, Index initial,
           })[0]};
 }
 
+Index emitCountLeading(Emitter &b, Index count, function_ref<Condition(Index)> holds) {
+  Index steps = bitLength(b, count);
+  return emitFold(b, 0, steps, 0, [&](Index step, Index found) {
+    Index candidate = min(found + shiftLeft(b, 1, steps - 1 - step), count);
+    return select(holds(candidate - 1), candidate, found);
+  });
+}
+
 Values emitIf(Emitter &b, Condition condition, function_ref<Values()> ifTrue,
               function_ref<Values()> ifFalse) {
   if (condition.constant())

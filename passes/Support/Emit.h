@@ -17,6 +17,8 @@ void emitFor(Emitter &b, Index begin, Index end, llvm::function_ref<void(Index)>
 /// A loop that carries one index.
 Index emitFold(Emitter &b, Index begin, Index end, Index initial,
                llvm::function_ref<Index(Index step, Index carried)> body);
+/// How many of `[0, count)` pass `holds`, by a binary search. Those that do must come first.
+Index emitCountLeading(Emitter &b, Index count, llvm::function_ref<Condition(Index)> holds);
 
 Values emitIf(Emitter &b, Condition condition, llvm::function_ref<Values()> ifTrue,
               llvm::function_ref<Values()> ifFalse);

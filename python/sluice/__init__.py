@@ -1,7 +1,8 @@
 """Fused kernels for the tensor ops that BLAS does not cover.
 
 The functions take any DLPack tensors, and give the same kind back. `sluice.torch` and
-`sluice.paddle` add gradients and layers, and `sluice.onnx` runs and converts models.
+`sluice.paddle` add gradients and layers, `sluice.torchrec` swaps them into TorchRec's models, and
+`sluice.onnx` runs and converts models.
 """
 
 from importlib import import_module
@@ -33,9 +34,10 @@ if TYPE_CHECKING:
     from . import onnx as onnx
     from . import paddle as paddle
     from . import torch as torch
+    from . import torchrec as torchrec
 else:
 
     def __getattr__(name: str) -> object:
-        if name in ("onnx", "paddle", "torch"):
+        if name in ("onnx", "paddle", "torch", "torchrec"):
             return import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -35,7 +35,7 @@ class Invocation:
     def __init__(self, tracer: Traced, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
         if kwargs.get("out") is not None:
             raise Error(f"{tracer.name}: 'out' cannot be given when a tensor needs a gradient")
-        self._tracer, self._keywords = tracer, list(kwargs)
+        self.name, self._tracer, self._keywords = tracer.name, tracer, list(kwargs)
         self._layout = without_tensors([*args, *kwargs.values()])
 
     def _fill(self, tensors: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -43,10 +43,19 @@ class Invocation:
         split = len(values) - len(self._keywords)
         return tuple(values[:split]), dict(zip(self._keywords, values[split:], strict=True))
 
+    def by_name(self, tensors: Sequence[Any]) -> dict[str, Any]:
+        """All arguments, with these in place of the tensors."""
+        args, kwargs = self._fill(tensors)
+        bound = self._tracer.signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return bound.arguments
+
     def needs_values(self, are_floats: Sequence[bool]) -> list[bool]:
         """For each tensor, whether the gradients depend on more than its shape."""
-        name = self._tracer.name
+        name = self.name
         is_lookup = name in ("embedding", "embedding_bag") and sum(are_floats) == 1
+        if name == "embedding_bag_collection":
+            is_lookup = self.by_name(are_floats)["per_sample_weights"] is None
         is_linear = name in _MOVES or (is_lookup and "max" not in self._layout)
         return [not (is_linear and is_float) for is_float in are_floats]
 

@@ -16,7 +16,7 @@ from ._types import F64, U8, one_of, packing_bits, real, wholes
 
 __all__ = ["dequantize", "embedding_bag_collection", "quantize", "update_tables"]
 
-OPTIMIZERS = ("sgd", "adagrad", "rowwise_adagrad")
+OPTIMIZERS = ("sgd", "adagrad", "rowwise_adagrad", "adam")
 
 
 @traced
@@ -43,7 +43,7 @@ def _unpack_all(tables: Sequence[Given], bits: int | Sequence[int] | None) -> li
 
 
 def _features(ids: Value, mode: Any, feature_tables: Any, bad_ids: str) -> dict[str, Any]:
-    """The attributes that both ops on a collection have."""
+    """The attributes that all ops on a collection have."""
     ids.graph.skips_bad_ids = one_of("bad_ids", bad_ids, BAD_ID_POLICIES) == "skip"
     modes = mode.split(",") if isinstance(mode, str) else mode
     if not isinstance(modes, Sequence) or not modes:
@@ -82,12 +82,32 @@ def embedding_bag_collection(
     return ids.graph.op("embedding_bag_collection", operands, sparse=bool(sparse), **settings)
 
 
-def _rate(ids: Value, lr: float | Given) -> Value:
-    if not isinstance(lr, Given):
-        return ids.graph.number("lr", lr, F64)
-    if lr.rank != 0 or not lr.dtype.is_float:
-        raise Error("'lr' must be a number, or a float tensor of rank 0")
-    return ids.graph.add("only_element", lr)
+@traced
+def table_gradients(
+    ids: Tensor,
+    tables: Sequence[Tensor],
+    offsets: Tensor,
+    grad: Tensor,
+    mode: str | Sequence[str],
+    per_sample_weights: Tensor | None,
+    feature_tables: Sequence[int] | None,
+    bits: int | Sequence[int] | None,
+    bad_ids: str,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The rows, values and bounds of `sluice.table_gradients`."""
+    operands = _unpack_all(tables, bits), ids, offsets, per_sample_weights, grad
+    found = ids.graph.op(
+        "table_gradients", operands, **_features(ids, mode, feature_tables, bad_ids)
+    )
+    return found[0], found[1], found[2]
+
+
+def _scalar(ids: Value, name: str, given: float | Given) -> Value:
+    if not isinstance(given, Given):
+        return ids.graph.number(name, given, F64)
+    if given.rank != 0 or not given.dtype.is_float:
+        raise Error(f"'{name}' must be a number, or a float tensor of rank 0")
+    return ids.graph.add("only_element", given)
 
 
 @traced
@@ -106,19 +126,28 @@ def update_tables(
     eps: float = 1e-8,
     weight_decay: float = 0.0,
     decoupled: bool = False,
+    betas: Sequence[float | Tensor] = (),
+    seeds: Tensor | None = None,
     bad_ids: str = "error",
 ) -> None:
     """Takes a step in place, for the gradient `grad` of `embedding_bag_collection`.
 
-    The optimiser is `sgd`, `adagrad` with a state of each table's shape, or `rowwise_adagrad` with
-    one of its height. An `lr` that changes at every step is fastest as a tensor of rank 0.
+    The optimiser is `sgd`, `adagrad` with a state of each table's shape, `rowwise_adagrad` with one
+    of its height, or `adam` with `betas` and two of its shape. A number that changes at every step
+    is fastest as a tensor of rank 0. With `seeds`, an int64 for each table that is new at each
+    step, half-precision rows round at random and so keep small steps.
     """
+    if not isinstance(betas, Sequence):
+        raise Error("'betas' must be a pair of numbers")
+    numbers = [_scalar(ids, "lr", lr), *(_scalar(ids, "beta", each) for each in betas)]
+    if seeds is not None:
+        numbers.append(seeds)
     updated = [*tables, *states]
     for each in updated:
         each.fix_width().is_inout = True
     step = ids.graph.op(
         "update_tables",
-        [tables, ids, offsets, per_sample_weights, states, grad, _rate(ids, lr)],
+        [tables, ids, offsets, per_sample_weights, states, grad, numbers],
         optimizer={"optimizer": one_of("optimizer", optimizer, OPTIMIZERS)},
         eps=real("eps", eps),
         weight_decay=real("weight_decay", weight_decay),

@@ -131,7 +131,9 @@ class Traced:
             if not isinstance(given, list | tuple) or not all(isinstance(x, Value) for x in given):
                 raise Error(f"'{name}' must be a list of tensors")
             return
-        if "Tensor" not in kinds and any(isinstance(each, Value) for each in items_of([given])):
+        if not any("Tensor" in kind for kind in kinds) and any(
+            isinstance(each, Value) for each in items_of([given])
+        ):
             raise Error(f"'{name}' must be a Python value, but is a tensor")
         if not kinds <= {"Tensor", "None"} or (given is None and "None" in kinds):
             return

@@ -153,3 +153,35 @@ func.func @update_tables_c8(%t: tensor<5x4xf32>, %o: tensor<3xi64>, %g: tensor<2
       -> (tensor<5x4xf32>)
   return
 }
+
+// -----
+
+func.func @update_tables_c9(%t: tensor<5x4xf32>, %o: tensor<3xi64>, %g: tensor<2x4xf32>,
+    %r: f32) {
+  // expected-error @+1 {{expects a float rate and no betas for sgd}}
+  %y = sluice.update_tables sum %t[%o] offsets %o by sgd grad %g rate %r betas %r, %r
+      : (tensor<5x4xf32>, tensor<3xi64>, tensor<3xi64>, tensor<2x4xf32>, f32, f32, f32)
+      -> (tensor<5x4xf32>)
+  return
+}
+
+// -----
+
+func.func @update_tables_c9(%t: tensor<5x4xf32>, %o: tensor<3xi64>, %g: tensor<2x4xf32>,
+    %r: f32) {
+  // expected-error @+1 {{has 3 entries, but there are 1 tables}}
+  %y = sluice.update_tables sum %t[%o] offsets %o by sgd grad %g rate %r seeds %o
+      : (tensor<5x4xf32>, tensor<3xi64>, tensor<3xi64>, tensor<2x4xf32>, f32, tensor<3xi64>)
+      -> (tensor<5x4xf32>)
+  return
+}
+
+// -----
+
+func.func @table_gradients_c6(%t: tensor<5x4xf32>, %o: tensor<3xi64>, %g: tensor<2x5xf32>) {
+  // expected-error @+1 {{has shape [2, 5], but the pooled features have shape [2, 4]}}
+  %y:3 = sluice.table_gradients sum %t[%o] offsets %o grad %g
+      : (tensor<5x4xf32>, tensor<3xi64>, tensor<3xi64>, tensor<2x5xf32>)
+      -> (tensor<3xi64>, tensor<3x4xf32>, tensor<2xi64>)
+  return
+}

@@ -48,9 +48,11 @@ def collection(modes, tables, inputs, **settings):
 def update(optimizer, modes, tables, states, inputs, **settings):
     text, operands = head(modes, tables, inputs)
     text += f" by {optimizer}" + f" states {values(states)}" * bool(states)
-    updated = [*tables, *states]
+    updated, step = [*tables, *states], "rate %rate"
+    step += " betas %beta1, %beta2" * ("beta1" in inputs) + " seeds %seeds" * ("seeds" in inputs)
+    numbers = [name for name in ("beta1", "beta2", "seeds") if name in inputs]
     return (
         f"{values('new_' + name for name in updated)} = sluice.update_tables {text} grad %grad"
-        f" rate %rate {attributes(**settings)} : ({types([*operands, *states, 'grad', 'rate'])})"
-        f" -> ({types(updated)})\n"
+        f" {step} {attributes(**settings)}"
+        f" : ({types([*operands, *states, 'grad', 'rate', *numbers])}) -> ({types(updated)})\n"
     )

@@ -109,16 +109,35 @@ def embedding_bag_collection(modes, tables, ids, offsets, weights=None, feature_
     return result
 
 
-def update_tables(
-    optimizer, tables, states, used, grad, rate, eps=1e-8, weight_decay=0.0, decoupled=False
-):
-    """`used` is what `lookups` gives."""
-    tables, states, sums = [*map(wide, tables)], [*map(wide, states)], {}
+def row_gradients(used, grad):
+    """By table and row. `used` is what `lookups` gives."""
+    sums = {}
     for table, row, place, factor in used:
         sums[table, row] = sums.get((table, row), 0) + factor * wide(grad[place])
-    for (table, row), g in sums.items():
+    return sums
+
+
+def update_tables(
+    optimizer,
+    tables,
+    states,
+    used,
+    grad,
+    rate,
+    eps=1e-8,
+    weight_decay=0.0,
+    decoupled=False,
+    betas=(),
+):
+    tables, states = [*map(wide, tables)], [*map(wide, states)]
+    for (table, row), g in row_gradients(used, grad).items():
         old, kept, step = tables[table][row], 1, rate
-        if optimizer != "sgd":
+        if optimizer == "adam":
+            mean, squares = states[table][row], states[len(tables) + table][row]
+            mean[:] = betas[0] * mean + (1 - betas[0]) * g
+            squares[:] = betas[1] * squares + (1 - betas[1]) * g * g
+            g = mean / (np.sqrt(squares) + eps)
+        elif optimizer != "sgd":
             h = g if decoupled else g + weight_decay * old
             states[table][row] += h * h if optimizer == "adagrad" else np.mean(h * h)
             step = rate / (np.sqrt(states[table][row]) + eps)

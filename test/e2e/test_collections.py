@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import reference
-from collections_text import collection, feature_major, named, types, values
+from collections_text import collection, feature_major, head, named, types, values
 from gradients import check_gradients, sparse_form
 from harness import (
     CallError,
@@ -79,7 +79,7 @@ def test_errors_name_the_table(target):
     pool = target.function(body, inputs, {"y": pooled})
     for changes, message in [
         ({"ids": np.array([3, 0, 5, 6, 2, 1])}, r"ids\[3\] is 6, but 'items' has 6 rows"),
-        ({"ids": np.array([3, 9, 5, 5, -1, 1])}, r"ids\[4\] is -1, but 'ads' has 3 rows"),
+        ({"ids": np.array([3, 0, 5, 5, -1, 1])}, r"ids\[4\] is -1, but 'ads' has 3 rows"),
         ({"offsets": offsets[:-1]}, "has 6 entries, but needs 3 for each sample"),
         ({"offsets": np.array([0, 1, 2, 3, 4, 5, 5])}, "the last offset must be the size"),
         ({"offsets": np.array([0, 1, 3, 2, 4, 5, 6])}, "offsets must not fall"),
@@ -187,6 +187,27 @@ def test_a_sparse_gradient(tuned):
     body = collection(["sum"], tables, inputs, sparse=True)
     functions = tuned.backward(body, inputs, {"y": grad}, ["t1"])
     check_functions(functions, [*inputs.values(), grad], sparse_form(dense, [0, 4], 5, f32))
+
+
+@pytest.mark.slow_on_cuda
+def test_the_gradients_of_all_tables_in_one_buffer(target):
+    tables = named("t", [random((9, 20)), random((2, 4)), random((5, 3), bf16), random((7, 20))])
+    features, modes = [3, 0, 2, 0], ["sum", "mean", "sum", "sum"]
+    ids, offsets = feature_major([7, 9, 5, 9], 3)
+    inputs = tables | {"ids": ids, "offsets": offsets, "grad": random((3, 63))}
+    text, operands = head(modes, tables, inputs)
+    body = f"""%rows, %values, %bounds = sluice.table_gradients {text} grad %grad
+        {{feature_tables = array<i64: 3, 0, 2, 0>}}
+        : ({types(operands)}, $grad) -> ($rows, $values, $bounds)"""
+    outputs = {"rows": ids, "values": random((1, 20)), "bounds": ids}
+    rows, sums, bounds = target.function(body, inputs, outputs)(*inputs.values())
+
+    used = reference.lookups(modes, list(tables.values()), ids, offsets, feature_tables=features)
+    expected = sorted(reference.row_gradients(used, inputs["grad"]).items())
+    assert bounds.tolist() == [sum(table < k for (table, _), _ in expected) for k in range(5)]
+    for place, ((_, row), gradient) in enumerate(expected):
+        assert rows[place] == row
+        Near(gradient, f32).check(sums[place, : len(gradient)])
 
 
 def test_five_hundred_tables_share_their_code(native):

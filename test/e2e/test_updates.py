@@ -6,7 +6,7 @@ import reference
 from collections_text import collection, feature_major, named, update
 from harness import CallError, Near, assert_same_bits, bf16, f16, f32, f64, random
 
-OPTIMIZERS = ["sgd", "adagrad", "rowwise_adagrad"]
+OPTIMIZERS = ["sgd", "adagrad", "rowwise_adagrad", "adam"]
 
 
 class Step:
@@ -14,19 +14,24 @@ class Step:
 
     def __init__(self, optimizer, tables, ids, offsets, modes=("sum",), weights=None, **settings):
         self.tables = named("t", tables)
-        shapes = [table.shape[: 2 if optimizer == "adagrad" else 1] for table in tables]
+        shapes = [table.shape[: 1 if optimizer == "rowwise_adagrad" else 2] for table in tables]
         states = [
             abs(random(shape, f64 if table.dtype == f64 else f32))
             for shape, table in zip(shapes, tables, strict=True)
             if optimizer != "sgd"
         ]
+        betas = {"beta1": np.float64(0.75), "beta2": np.float64(0.5)} if optimizer == "adam" else {}
+        states += [each * each for each in states if betas]
         batch = {"ids": ids, "offsets": offsets} | ({} if weights is None else {"weights": weights})
         layout = {"feature_tables": settings.get("feature_tables")}
         self.pooled = reference.embedding_bag_collection(modes, tables, **batch, **layout)
         grad = random(self.pooled.shape, f64 if f64 in [table.dtype for table in tables] else f32)
         self.updated = self.tables | named("s", states)
-        self.inputs = self.updated | batch | {"grad": grad, "rate": np.float32(0.125)}
-        self.body = update(optimizer, modes, self.tables, named("s", states), batch, **settings)
+        self.inputs = self.updated | batch | {"grad": grad, "rate": np.float32(0.125)} | betas
+        self.body = update(
+            optimizer, modes, self.tables, named("s", states), self.inputs, **settings
+        )
+        settings["betas"] = list(betas.values())
         settings.pop("feature_tables", None)
         used = reference.lookups(modes, tables, **batch, **layout)
         after = reference.update_tables(optimizer, tables, states, used, grad, 0.125, **settings)
@@ -109,6 +114,34 @@ def test_a_failed_call_changes_nothing(tuned, optimizer):
         for kept, before in zip(function.updated, step.updated.values(), strict=True):
             assert_same_bits(kept.take(), before)
     assert_same_bits(function(*(inputs | {"other": np.array([1])}).values())[-1], tables[0][1:2])
+
+
+@pytest.mark.slow_on_cuda
+def test_a_rate_of_nan_calls_the_step_off(tuned):
+    step = Step("adagrad", [random((6, 20))], *feature_major([6], 3))
+    inputs = step.inputs | {"rate": np.float32("nan")}
+    unchanged = {f"new_{name}": each for name, each in step.updated.items()}
+    tuned.check(step.body, inputs, unchanged, forms=[False])
+
+
+@pytest.mark.parametrize(("dtype", "start"), [(bf16, -1.5), (f16, 1.5), (f16, 2**-20)], ids=str)
+def test_seeds_round_at_random_without_bias(target, dtype, start):
+    table = np.full((32, 131), start, dtype)
+    away = np.nextafter(table[0, 0], table[0, 0] * dtype.type(2)).astype(f64)
+    inputs = {"t": table, "ids": np.arange(32), "offsets": np.array([0, 32])}
+    inputs |= {"grad": np.full((1, 131), start - away, f32), "rate": np.float32(0.25)}
+    body = update("sgd", ["sum"], ["t"], [], inputs | {"seeds": None})
+    step = target.function(body, inputs | {"seeds": np.array([0])}, {"new_t": table})
+    (first,), (again,), (other,) = (
+        step(*inputs.values(), np.array([seed]), threads=threads)
+        for seed, threads in ((7, 1), (7, 3), (1 << 40, 1))
+    )
+    assert_same_bits(first, again)
+    moved = [each.astype(f64) == away for each in (first, other)]
+    assert (moved[0] | (first == table)).all()
+    assert [moved[0].mean(), (moved[0] & moved[1]).mean()] == pytest.approx(
+        [1 / 4, 1 / 16], abs=0.025
+    )
 
 
 def test_the_rest_of_the_graph_sees_the_old_rows(target):

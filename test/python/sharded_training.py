@@ -1,64 +1,25 @@
-"""What each process of `test_sharding.py` runs, and the batches that it shares with one process."""
+"""What each process of `test_sharding.py` runs."""
 
 import copy
 from datetime import timedelta
-from itertools import accumulate, chain
 
 import pytest
 import torch
 import torch.distributed as dist
+from torch.distributed import checkpoint
+from torch.distributed.checkpoint.state_dict import (
+    StateDictOptions,
+    get_model_state_dict,
+    set_model_state_dict,
+)
+from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
 
 import sluice
 import sluice.torch as st
+from feature_batches import CONFIGS, SUMS, make_batch
 
-CONFIGS = [
-    st.TableConfig("users", 23, 8),
-    st.TableConfig("items", 50, 4, ["item", "history"], "mean"),
-    # Fewer rows than processes.
-    st.TableConfig("flags", 3, 5),
-]
-SUMS = [st.TableConfig(c.name, c.num_embeddings, c.embedding_dim, c.features) for c in CONFIGS]
 SHARDINGS = {"table": "table", "row": "row", "mixed": {"items": "row", "flags": 1}}
-
-
-class Jagged:
-    """The part of TorchRec's `KeyedJaggedTensor` that the modules use."""
-
-    def __init__(self, bags):
-        self.bags = bags
-
-    def keys(self):
-        return list(self.bags)
-
-    def permute(self, order):
-        return Jagged({self.keys()[k]: self.bags[self.keys()[k]] for k in order})
-
-    def values(self):
-        return torch.tensor([*chain(*chain(*self.bags.values()))], dtype=torch.int64)
-
-    def offsets(self):
-        return torch.tensor([0, *accumulate(map(len, chain(*self.bags.values())))])
-
-    def weights_or_none(self):
-        return None
-
-    def flat(self):
-        return self.values(), self.offsets()
-
-    def part(self, samples):
-        return Jagged({name: bags[samples] for name, bags in self.bags.items()})
-
-
-def make_batch(samples, seed, excess=0):
-    generator = torch.Generator().manual_seed(seed)
-
-    def bag(height):
-        length = torch.randint(5, (), generator=generator)
-        return torch.randint(height + excess, (length,), generator=generator).tolist()
-
-    heights = {name: each.num_embeddings for each in CONFIGS for name in each.features}
-    return Jagged({name: [bag(height) for _ in range(samples)] for name, height in heights.items()})
 
 
 def own_samples():
@@ -74,7 +35,7 @@ def make_pair(sharding, configs=CONFIGS, optimizer="rowwise_adagrad", **options)
     sharded = st.ShardedEmbeddingBagCollection(
         configs, optimizer, 0.5, sharding=sharding, average_gradients=False, **options
     )
-    assert not sharded.load_state_dict(whole.state_dict(), strict=False).missing_keys
+    sharded.load_state_dict(whole.state_dict())
     return whole, sharded
 
 
@@ -85,9 +46,10 @@ def assert_same_state(sharded, whole, **tolerances):
 
 
 def take_step(whole, sharded, seed, excess=0):
-    batch, own = make_batch(9, seed, excess), own_samples()
+    own = own_samples()
     grad = torch.randn(9, 21, generator=torch.Generator().manual_seed(seed))
-    expected, pooled = whole(batch), sharded(batch.part(own))
+    expected = whole(*make_batch(9, seed, excess))
+    pooled = sharded(*make_batch(9, seed, excess, own))
     assert_close(pooled, expected[own])
     expected.backward(grad)
     pooled.backward(grad[own])
@@ -102,11 +64,12 @@ def check_training(sharding):
 
 def check_weights_and_bits(sharding):
     whole, sharded = make_pair(sharding, SUMS, "adagrad")
-    batch, gradients = make_batch(9, 0), []
-    for module, part in ((whole, batch), (sharded, batch.part(own_samples()))):
+    gradients = []
+    for module, part in ((whole, slice(None)), (sharded, own_samples())):
+        ids, offsets = make_batch(9, 0, part=part)
         # Weights that follow from the ids are the same in any part of the batch.
         of_ids = torch.linspace(-1, 2, 50).requires_grad_()
-        module(*part.flat(), of_ids[part.values()]).sum().backward()
+        module(ids, offsets, of_ids[ids]).sum().backward()
         gradients.append(of_ids.grad)
     dist.all_reduce(gradients[1])
     assert_close(*gradients)
@@ -115,7 +78,7 @@ def check_weights_and_bits(sharding):
 
 def check_bad_ids():
     whole, sharded = make_pair("row")
-    ids, offsets = make_batch(2, 1).flat()
+    ids, offsets = make_batch(2, 1)
     ids[0] += 99 * (dist.get_rank() == 1)
     with pytest.raises(sluice.Error, match=r"on process 1: ids\[0\] is \d+, but 'users' has 23"):
         sharded(ids, offsets)
@@ -127,33 +90,90 @@ def check_bad_ids():
     take_step(whole, sharded, 0, excess=9)
     assert_same_state(sharded, whole)
     sluice.take_bad_id_count()
-    sharded(make_batch(9, 0, 9).part(own_samples()))
+    sharded(*make_batch(9, 0, 9, own_samples()))
     count = torch.tensor(sluice.take_bad_id_count())
     dist.all_reduce(count)
-    whole(make_batch(9, 0, 9))
+    whole(*make_batch(9, 0, 9))
     assert count == sluice.take_bad_id_count() > 0
 
 
-def check_beside_data_parallel(sharding):
-    def make_model(kind, **options):
-        torch.manual_seed(0)
-        return torch.nn.Sequential(kind(CONFIGS, "sgd", 0.5, **options), torch.nn.Linear(21, 1))
+class Model(torch.nn.Module):
+    def __init__(self, seed, *step, **options):
+        super().__init__()
+        torch.manual_seed(seed)
+        kind = (
+            st.ShardedEmbeddingBagCollection if "sharding" in options else st.EmbeddingBagCollection
+        )
+        self.head, self.bags = torch.nn.Linear(21, 1), kind(CONFIGS, *step, **options)
 
-    whole = make_model(st.EmbeddingBagCollection)
-    sharded = make_model(st.ShardedEmbeddingBagCollection, sharding=sharding)
-    sharded.load_state_dict(whole.state_dict(), strict=False)
-    parallel = torch.nn.parallel.DistributedDataParallel(sharded)
-    batch, size = make_batch(8, 0), dist.get_world_size()
+    def forward(self, part=slice(None)):
+        return self.head(self.bags(*make_batch(8, 0, part=part))).square().mean()
+
+
+def equal_share():
+    return slice(dist.get_rank(), None, dist.get_world_size())
+
+
+def check_beside_data_parallel(sharding):
+    whole, sharded = Model(0, "sgd", 0.5), Model(0, "sgd", 0.5, sharding=sharding)
+    sharded.load_state_dict(whole.state_dict())
+    parallel = DistributedDataParallel(sharded)
     for _ in range(2):
-        whole(batch).square().mean().backward()
-        parallel(batch.part(slice(dist.get_rank(), None, size))).square().mean().backward()
-    assert_close(sharded[1].weight.grad, whole[1].weight.grad)
+        whole().backward()
+        parallel(equal_share()).backward()
+    assert_close(sharded.head.weight.grad, whole.head.weight.grad)
     assert_same_state(sharded, whole)
 
 
-def save_or_load(folder, sharding):
-    from torch.distributed import checkpoint
+def check_replicas():
+    for sparse in (False, True):
+        whole, replica = Model(0, sparse=sparse), Model(dist.get_rank(), sparse=sparse)
+        whole().backward()
+        parallel = DistributedDataParallel(replica)
+        parallel(equal_share()).backward()
+        assert_close(*([x.grad.to_dense() for x in each.parameters()] for each in (replica, whole)))
 
+    parallel = DistributedDataParallel(Model(0, "sgd"))
+    with pytest.raises(sluice.Error, match="would drift apart"):
+        parallel(equal_share())
+    assert_close(parallel.eval()(), whole())
+
+
+def check_a_gradient_that_is_not_finite(sharding):
+    whole, sharded = make_pair(sharding)
+    pooled = sharded(*make_batch(9, 0, part=own_samples()))
+    grad = torch.ones_like(pooled)
+    if dist.get_rank() == 0:
+        grad[0, 0] = torch.inf
+    pooled.backward(grad)
+    assert_same_state(sharded, whole, rtol=0, atol=0)
+
+
+def check_no_optimizer():
+    sharded = st.ShardedEmbeddingBagCollection(CONFIGS, sharding="row")
+    with pytest.raises(sluice.Error, match="To train them, name an 'optimizer'"):
+        sharded(*make_batch(2, 0)).sum().backward()
+
+
+def check_full_checkpoints(*step, **options):
+    """A full checkpoint has all tensors, and loads from every process or from the first alone."""
+    whole = Model(1, *step)
+    whole().backward()
+    for wrap in (lambda x: x, lambda x: torch.compile(DistributedDataParallel(x), backend="eager")):
+        for broadcast in (False, True):
+            wrapped = wrap(Model(2, *step, **options))
+            given = {} if broadcast and dist.get_rank() else copy.deepcopy(whole.state_dict())
+            full = StateDictOptions(full_state_dict=True, broadcast_from_rank0=broadcast)
+            set_model_state_dict(wrapped, given, options=full)
+            gathered = get_model_state_dict(wrapped, options=StateDictOptions(full_state_dict=True))
+            assert_close(gathered, whole.state_dict(), rtol=0, atol=0)
+
+        other = Model(3, *step, **options)
+        set_model_state_dict(wrap(other), get_model_state_dict(wrapped))
+        assert_same_state(other, whole, rtol=0, atol=0)
+
+
+def save_or_load(folder, sharding):
     whole, sharded = make_pair(sharding)
     take_step(whole, sharded, 0)
     if not (folder / ".metadata").exists():
@@ -179,6 +199,12 @@ def main(rank, size, folder):
         check_training(sharding)
         check_weights_and_bits(sharding)
         check_beside_data_parallel(sharding)
+        check_a_gradient_that_is_not_finite(sharding)
+        check_full_checkpoints("adagrad", sharding=sharding)
+    check_full_checkpoints("adagrad")
+    check_full_checkpoints()
+    check_replicas()
+    check_no_optimizer()
     check_bad_ids()
     # The second run cuts each table in another way than the first.
     save_or_load(folder / "one", "row" if size == 2 else SHARDINGS["mixed"])

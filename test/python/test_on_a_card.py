@@ -12,7 +12,7 @@ from torch.testing import assert_close
 import sluice
 import sluice.torch as st
 from cases import CASE_NAMES, CASES, IDS, TABLE, convert, real, reference, with_gradients
-from sharded_training import CONFIGS, make_batch
+from feature_batches import CONFIGS, make_batch
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch finds no GPU")
 
@@ -69,7 +69,7 @@ def test_tables_train_as_on_the_cpu(optimizer):
     on_cpu = st.EmbeddingBagCollection(CONFIGS, optimizer, 0.5)
     on_gpu = copy.deepcopy(on_cpu).cuda()
     for step in range(3):
-        ids, offsets = make_batch(6, step).flat()
+        ids, offsets = make_batch(6, step)
         (on_cpu(ids, offsets) - 1).square().sum().backward()
         (on_gpu(ids.cuda(), offsets.cuda()) - 1).square().sum().backward()
     assert_close(on_gpu.state_dict(), on_cpu.state_dict(), check_device=False)

@@ -320,3 +320,12 @@ def test_the_command_takes_the_models_own_names(tmp_path):
     flags = "--input", "scope/x:0=[5,5]", "--input", "batch.npz", "--output", "y.npy"
     subprocess.run([TOOLS / "sluice", "run", "model.onnx", *flags], cwd=tmp_path, check=True)
     assert np.load(tmp_path / "y.npy").tolist() == [4, 3]
+
+
+def test_a_power_of_integers_wraps():
+    model = parse("(int64[n] x, int64[n] e) => (int64[n] y) { y = Pow(x, e) }")
+    bases, exponents = [3, -3, 2, 6, -1, 0], [100, 2**40 + 1, 64, 63, 2**62 + 1, 0]
+    (found,) = sluice.onnx.prepare(model).run([np.array(bases), np.array(exponents)])
+    assert found.view("u8").tolist() == [
+        pow(*each, 2**64) for each in zip(bases, exponents, strict=True)
+    ]

@@ -6,7 +6,7 @@ import pytest
 torch = pytest.importorskip("torch")
 
 import sluice.torch as st
-from sharded_training import CONFIGS, make_batch
+from feature_batches import CONFIGS, make_batch
 from sluice import Error
 from sluice.torch._sharding import plan_owners
 
@@ -31,7 +31,7 @@ def test_two_processes_then_four_from_their_checkpoint(python, tmp_path):
 
     torch.manual_seed(0)
     trained, loaded = (st.EmbeddingBagCollection(CONFIGS, "rowwise_adagrad", 0.5) for _ in range(2))
-    trained(make_batch(9, 0)).backward(
+    trained(*make_batch(9, 0)).backward(
         torch.randn(9, 21, generator=torch.Generator().manual_seed(0))
     )
     checkpoint.load(loaded.state_dict(), checkpoint_id=tmp_path / "one", no_dist=True)

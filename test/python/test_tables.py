@@ -1,6 +1,5 @@
-"""Packed tables and fused optimisers, against PyTorch and FBGEMM."""
+"""The functions for packed tables and for updates in place."""
 
-import copy
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +14,6 @@ from torch.testing import assert_close
 import sluice
 import sluice.torch as st
 from cases import BOUNDS, IDS, embedding_bag_collection, real
-from sharded_training import CONFIGS, SUMS, Jagged, make_batch
 from sluice import Error
 
 ROOT = Path(__file__).parents[2]
@@ -87,7 +85,9 @@ def test_refusals():
         (lambda: update([np.asfortranarray(table)]), "must have contiguous, aligned rows"),
         (lambda: update(table), "'tables' must be a list of tensors"),
         (lambda: update([]), "expects a table"),
-        (lambda: update([table], "adam"), "'optimizer' must be one of"),
+        (lambda: update([table], "lamb"), "'optimizer' must be one of"),
+        (lambda: update([table], "adam"), "expects a float rate and two betas for adam"),
+        (lambda: update([table], seeds=np.arange(2)), "has 2 entries, but there are 1 tables"),
         (lambda: update([table], "adagrad"), "expects 1 states for adagrad"),
         (lambda: update([table], "adagrad", [table]), "'tables0' overlaps 'states0'"),
         (lambda: update([table], feature_tables=[1]), r"feature_tables in \[0, 1\)"),
@@ -117,153 +117,6 @@ def test_a_graph_that_updates_and_skips():
     pooled = sluice.embedding_bag_collection(IDS, updated[:1], BOUNDS, bad_ids="skip")
     assert pooled[:, 0].tolist() == [1, 0, 1, 1]
     assert (sluice.take_bad_id_count(), sluice.take_bad_id_count()) == (3, 0)
-
-
-def tensors_of(module, name):
-    return [each for key, each in module.state_dict().items() if key.endswith(name)]
-
-
-@pytest.mark.parametrize("optimizer", ["sgd", "adagrad"])
-def test_the_module_trains_as_pytorch_does(optimizer):
-    module = st.EmbeddingBagCollection(CONFIGS, optimizer, 0.5)
-    tables = [each.clone().requires_grad_() for each in tensors_of(module, "weight")]
-    theirs = (
-        torch.optim.SGD(tables, 0.5)
-        if optimizer == "sgd"
-        else torch.optim.Adagrad(tables, 0.5, eps=1e-8)
-    )
-    features = [(t, c.pooling) for t, c in zip(tables, CONFIGS, strict=True) for _ in c.features]
-    for step in range(3):
-        ids, offsets = make_batch(6, step).flat()
-        module.lr = theirs.param_groups[0]["lr"] = 0.5 / (1 + step)
-        expected = embedding_bag_collection(
-            ids, [t for t, _ in features], offsets, [m for _, m in features]
-        )
-        pooled = module(ids, offsets)
-        assert_close(pooled, expected)
-        theirs.zero_grad()
-        for each in (pooled, expected):
-            (each - 1).square().sum().backward()
-        theirs.step()
-    assert_close(tensors_of(module, "weight"), tables)
-    assert sum(each.numel() for each in module.parameters()) == 0
-
-
-@pytest.mark.parametrize("decay", ["NONE", "L2", "DECOUPLE"])
-def test_rowwise_adagrad_agrees_with_fbgemm(python, decay):
-    # Its library stays out of the process of the other tests.
-    if subprocess.run([sys.executable, "-m", "pip", "-q", "show", "fbgemm-gpu-cpu"]).returncode:
-        pytest.skip("FBGEMM is missing")
-    python(f"""
-        import torch, sluice.torch as st
-        import fbgemm_gpu.split_table_batched_embeddings_ops_training as fb
-        amount = 0.0 if "{decay}" == "NONE" else 0.125
-        place = fb.EmbeddingLocation.HOST, fb.ComputeDevice.CPU
-        # On the CPU, it leaves out the decay of a table that has only one feature.
-        theirs = fb.SplitTableBatchedEmbeddingBagsCodegen(
-            [(9, 8, *place), (5, 4, *place)], optimizer=fb.OptimType.EXACT_ROWWISE_ADAGRAD,
-            learning_rate=0.25, weight_decay=amount, weight_decay_mode=fb.WeightDecayMode.{decay},
-            feature_table_map=[0, 0, 1, 1], stochastic_rounding=False)
-        ours = st.EmbeddingBagCollection(
-            [st.TableConfig("a", 9, 8, ["x", "y"]), st.TableConfig("b", 5, 4, ["z", "w"])],
-            "rowwise_adagrad", 0.25, weight_decay=amount, decoupled="{decay}" == "DECOUPLE")
-        tables = [each.weight for each in ours.embedding_bags.children()]
-        for table, own in zip(theirs.split_embedding_weights(), tables):
-            table.data.copy_(own)
-        for _ in range(3):
-            ids, grad, weights = torch.randint(5, (24,)), torch.randn(3, 24), torch.randn(24)
-            found = []
-            for module in (ours, theirs):
-                own = weights.clone().requires_grad_()
-                pooled = module(ids, torch.arange(0, 25, 2), own)
-                pooled.backward(grad)
-                found.append((pooled, own.grad))
-            torch.testing.assert_close(*found)
-        torch.testing.assert_close(tables, theirs.split_embedding_weights())
-    """)
-
-
-def test_the_state_dict_resumes_training():
-    def step(module, seed):
-        module(make_batch(4, seed)).sum().backward()
-
-    first, second = (st.EmbeddingBagCollection(CONFIGS, "rowwise_adagrad") for _ in range(2))
-    step(first, 0)
-    assert list(first.state_dict())[:2] == [
-        "embedding_bags.users.weight",
-        "embedding_bags.users.state",
-    ]
-    second.load_state_dict(first.state_dict())
-    for module in (first, second):
-        step(module, 1)
-    assert_close(first.state_dict(), second.state_dict(), rtol=0, atol=0)
-    with pytest.raises(RuntimeError, match=r"Unexpected key.*users.state"):
-        st.EmbeddingBagCollection(CONFIGS).load_state_dict(first.state_dict())
-    with pytest.raises(RuntimeError, match=r"users.state has shape \(23,\) in the checkpoint"):
-        st.EmbeddingBagCollection(CONFIGS, "adagrad").load_state_dict(first.state_dict())
-
-    states = tensors_of(first, "state")
-    assert_close(tensors_of(first.bfloat16(), "state"), states, rtol=0, atol=0)
-    step(first, 2)
-
-    late = st.EmbeddingBagCollection(CONFIGS, "rowwise_adagrad", device="meta")
-    with pytest.raises(RuntimeError, match="pass assign=True"):
-        late.load_state_dict(first.state_dict())
-    late.load_state_dict({k: x.bfloat16() for k, x in first.state_dict().items()}, assign=True)
-    step(late, 3)
-    assert (
-        late.anchor.grad.device.type == "cpu"
-        and late.embedding_bags["users"].state.dtype == torch.float32
-    )
-
-
-def test_two_calls_make_one_step_on_the_old_rows():
-    once = st.EmbeddingBagCollection(SUMS, "adagrad", 0.5)
-    twice, batch, gradients = copy.deepcopy(once), make_batch(5, 0), []
-    for module, parts in (
-        (once, [batch]),
-        (twice, [batch.part(slice(2)), batch.part(slice(2, 5))]),
-    ):
-        of_ids = torch.linspace(-1, 2, 50).requires_grad_()
-        pooled = torch.cat([module(*each.flat(), of_ids[each.values()]) for each in parts])
-        (pooled - 1).square().sum().backward()
-        gradients.append(of_ids.grad)
-    assert_close((gradients[0], once.state_dict()), (gradients[1], twice.state_dict()))
-
-
-def test_only_a_pass_that_wants_the_tables_steps_them():
-    model, batch = torch.nn.ModuleList([st.EmbeddingBagCollection(SUMS)]), make_batch(4, 0)
-    before = copy.deepcopy(model.state_dict())
-    weights = torch.ones(len(batch.values()), dtype=torch.bfloat16, requires_grad=True)
-    assert torch.autograd.grad(model[0](*batch.flat(), weights).sum(), weights)[0].any()
-    model.requires_grad_(False)[0](*batch.flat(), weights).sum().backward()
-    model.requires_grad_()[0].lr = float("nan")
-    with pytest.raises(Error, match="'lr' must be 0 or more"):
-        model[0](batch).sum().backward()
-    assert_close(model.state_dict(), before, rtol=0, atol=0)
-
-
-def test_a_traced_module_reads_its_ids():
-    module, (ids, offsets) = st.EmbeddingBagCollection(CONFIGS), make_batch(3, 0).flat()
-    with torch.no_grad():
-        traced = torch.jit.trace(module, (ids, offsets))
-        assert_close(traced(ids // 2, offsets), module(ids // 2, offsets))
-
-
-def test_the_module_takes_features_in_any_order():
-    module, batch = st.EmbeddingBagCollection(CONFIGS), make_batch(3, 0)
-    assert torch.equal(module(batch.permute([3, 1, 0, 2])), module(*batch.flat()))
-    for call, message in [
-        (lambda: module(Jagged({"users": [[1]]})), "lacks the feature 'item'"),
-        (lambda: module(IDS), "expects tensors of ids and offsets"),
-        (lambda: st.EmbeddingBagCollection(CONFIGS * 2), "the table 'users' is named twice"),
-        (lambda: st.EmbeddingBagCollection(CONFIGS, weight_decay=0.1), "only rowwise_adagrad"),
-        (lambda: st.TableConfig("type", 1, 1), "cannot name a table"),
-        (lambda: st.TableConfig("a.b", 1, 1), "without a dot"),
-        (lambda: st.ShardedEmbeddingBagCollection(CONFIGS), "init_process_group"),
-    ]:
-        with pytest.raises(Error, match=message):
-            call()
 
 
 @pytest.mark.full

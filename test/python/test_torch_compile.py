@@ -290,7 +290,7 @@ def test_a_whole_training_step_compiles():
     def losses(wrap):
         torch.manual_seed(0)
         model = nn.Sequential(st.Embedding(7, 8), nn.LayerNorm(8), nn.GELU(), nn.Linear(8, 2))
-        tables = st.EmbeddingBagCollection([st.TableConfig("a", 7, 2)], lr=0.5)
+        tables = st.EmbeddingBagCollection([st.TableConfig("a", 7, 2)], "sgd", 0.5)
         optimizer = torch.optim.SGD(model.parameters(), 0.1)
 
         def step(ids):

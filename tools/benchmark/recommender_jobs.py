@@ -24,6 +24,7 @@ DLRM_HEIGHTS = [
     *(2209, 11938, 155, 4, 976, 14, 10**6, 10**6, 10**6, 590152, 12973, 108, 36),
 ]
 DLRM_LENGTHS = [3, 2, 1, 2, 6, 1, 1, 1, 1, 7, 3, 8, 1, 6, 9, 5, 1, 1, 1, 12, 100, 27, 10, 3, 1, 1]
+CAPPED_HEIGHTS = [min(each, 100_000) for each in DLRM_HEIGHTS]
 
 
 @dataclass
@@ -106,18 +107,20 @@ def packed_bags(bits: int, is_skewed: bool) -> Job:
 class Model:
     """All contenders use the tables of FBGEMM's module, and so the same pages."""
 
-    def __init__(self, heights: Sequence[int], batches: Batches, optimizer: str) -> None:
+    def __init__(
+        self, heights: Sequence[int], batches: Batches, optimizer: str, width: int = WIDTH
+    ) -> None:
         self.batches, self.optimizer = batches, optimizer
         place = training.EmbeddingLocation.HOST, training.ComputeDevice.CPU
         self.batched = training.SplitTableBatchedEmbeddingBagsCodegen(
-            [(height, WIDTH, *place) for height in heights],
+            [(height, width, *place) for height in heights],
             optimizer=EmbOptimType(f"exact_{optimizer.replace('rowwise', 'row_wise')}"),
             learning_rate=RATE,
             stochastic_rounding=False,
         )
         self.tables = [each.data.uniform_() for each in self.batched.split_embedding_weights()]
         self.states = [part.data for each in self.batched.split_optimizer_states() for part in each]
-        self.grad = torch.randn(len(batches.own_offsets[0]), WIDTH * len(heights))
+        self.grad = torch.randn(len(batches.own_offsets[0]), width * len(heights))
 
     def pool(self, number: int) -> Any:
         batches = self.batches
@@ -132,11 +135,14 @@ class Model:
     def pool_with_fbgemm(self, number: int) -> Any:
         return self.batched(self.batches.ids[number], self.batches.offsets)
 
-    def pool_with_torch(self, number: int) -> Tensor:
+    def pool_each(self, number: int, bag: Callable[..., Any]) -> list[Tensor]:
         parts = zip(
             self.batches.of_tables[number], self.tables, self.batches.own_offsets, strict=True
         )
-        return torch.cat([F.embedding_bag(*each, mode="sum") for each in parts], 1)
+        return [bag(*each, mode="sum") for each in parts]
+
+    def pool_with_torch(self, number: int) -> Tensor:
+        return torch.cat(self.pool_each(number, F.embedding_bag), 1)
 
     def sparse_gradient(self, number: int, table: int) -> Tensor:
         grad = self.grad[:, table * WIDTH : (table + 1) * WIDTH]
@@ -167,6 +173,23 @@ def dlrm_forward(samples: int, is_skewed: bool) -> Job:
         "eager": model.pool_with_torch,
     }
     return Job(contenders, model.batches.count)
+
+
+def capped_forward(lengths: Sequence[int], width: int, is_skewed: bool) -> Job:
+    """Much of these tables fits the cache. A bag for each is spared the concatenation."""
+    model = Model(CAPPED_HEIGHTS, Batches(CAPPED_HEIGHTS, lengths, 2048, is_skewed), "sgd", width)
+    contenders = {
+        "sluice": model.pool,
+        "fbgemm": model.pool_with_fbgemm,
+        "eager": model.pool_with_torch,
+        "separate": partial(model.pool_each, bag=sluice.embedding_bag),
+    }
+
+    def joined(run: Callable[[int], Any]) -> Tensor:
+        found = run(0)
+        return torch.cat(found, 1) if isinstance(found, list) else found
+
+    return Job(contenders, model.batches.count, joined)
 
 
 def dlrm_adagrad(is_skewed: bool) -> Job:
@@ -219,6 +242,8 @@ JOBS: dict[str, Callable[[bool], Job]] = {
     "bag-int4": partial(packed_bags, 4),
     "dlrm": partial(dlrm_forward, 2048),
     "dlrm-16": partial(dlrm_forward, 16),
+    "dlrm-capped": partial(capped_forward, DLRM_LENGTHS, WIDTH),
+    "dlrm-one-id": partial(capped_forward, [1] * len(DLRM_LENGTHS), 16),
     "dlrm-adagrad": dlrm_adagrad,
     "bag-sgd": bag_sgd,
     "bag-sgd-tall": partial(bag_sgd, height=10_000_000),

@@ -50,6 +50,7 @@ def print_rows(name: str, is_skewed: bool, options: argparse.Namespace) -> None:
         cells = [name, "Zipf" if is_skewed else "uniform", str(threads)]
         cells += [f"{1e6 * each:.0f}" for each in (ours, fbgemm, pytorch)]
         cells += [f"{each / ours:.2f}" for each in (fbgemm, pytorch)]
+        cells.append(f"{times['separate'] / ours:.2f}" if "separate" in times else "")
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
@@ -64,8 +65,11 @@ def main() -> None:
     restart_with_peer_settings()
     logging.disable(logging.WARNING)
     print(f"{cpu_name()}; PyTorch {torch.__version__}; times in µs\n")
-    print("| Workload | Ids | Threads | Sluice | FBGEMM | PyTorch | Over FBGEMM | Over PyTorch |")
-    print("| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: |")
+    print(
+        "| Workload | Ids | Threads | Sluice | FBGEMM | PyTorch | Over FBGEMM | Over PyTorch |",
+        end="",
+    )
+    print(" Over separate bags |\n| --- | --- |" + " ---: |" * 7)
     with torch.no_grad():
         for name in options.rows or JOBS:
             # The race has the others with uniform ids.

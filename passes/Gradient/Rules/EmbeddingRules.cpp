@@ -132,38 +132,41 @@ void differentiateBag(Backward &backward, EmbeddingBagOp op) { BagRule(backward,
 
 void differentiateCollection(Backward &backward, EmbeddingBagCollectionOp op) {
   Emitter &b = backward.b;
-  GraphBuilder &graph = backward.graph;
+  Values tables;
+  SmallVector<int64_t> numbers;
+  SmallVector<Type> types;
+  for (auto [number, table] : llvm::enumerate(op.getTables())) {
+    if (!backward.wants(table))
+      continue;
+    tables.push_back(table);
+    numbers.push_back(static_cast<int64_t>(number));
+    // A gradient with other parts is rounded only once they are added.
+    bool isWhole = isa<BlockArgument>(table) && hasOneReader(table);
+    types.push_back(isWhole ? elementTypeOf(table) : accumulationType(elementTypeOf(table)));
+  }
   Value grad = backward.gradOf(op);
-  ListedLookups lookups(b, op);
-  if (backward.wants(op.getWeights()))
+  if (backward.wants(op.getWeights())) {
+    ListedLookups lookups(b, op);
     backward.add(op.getWeights(),
                  LookupDotsOp::create(b, op.getTables(), lookups.keys, lookups.places, grad,
                                       op.getFeatureTablesAttr()));
-  SmallVector<int64_t> tables = tablesOfFeatures(op);
-  int64_t stride = placesPerSample(tables.size());
-  Value samples = graph.map({lookups.places},
-                            [&](const Elements &at) { return toI64(b, at.integer(0) / stride); });
-  Index column = 0;
-  for (int64_t feature : llvm::seq(std::ssize(tables))) {
-    Value table = op.getTables()[tables[feature]];
-    Index width = graph.shapeOf(table)[1], start = std::exchange(column, column + width);
-    if (!backward.wants(table))
-      continue;
-    Value ids = graph.map({op.getIds(), lookups.keys, lookups.places}, [&](const Elements &at) {
-      Condition isOwn = (at.integer(1) >= 0) & equal(at.integer(2) % stride, feature);
-      return toI64(b, select(isOwn, at.integer(0), -1));
-    });
-    // Not static offsets: the verifier refuses one at the end of an axis, even for an empty slice.
-    auto offsets = llvm::to_vector_of<OpFoldResult>(toValues(b, {0, start}));
-    SmallVector sizes{graph.shapeOf(grad)[0].toFoldResult(b), width.toFoldResult(b)};
-    SmallVector<OpFoldResult> strides(2, b.getIndexAttr(1));
-    Value own = tensor::ExtractSliceOp::create(b, grad, offsets, sizes, strides);
-    Value rows = GatherRowsOp::create(b, own, samples);
-    if (lookups.factors)
-      rows = graph.map({rows, Read(lookups.factors, Axes{0})},
-                       [](const Elements &at) { return at[0] * at[1]; });
-    backward.addRows(table, {ids, rows, op.getSparse()});
   }
+  if (tables.empty())
+    return;
+  auto all =
+      TableGradientsOp::create(b, op.getModes(), op.getTables(), op.getIds(), op.getOffsets(),
+                               op.getWeights(), grad, op.getFeatureTablesAttr());
+  ValueRange dealt = DealRowsOp::create(b, tables, all.getRows(), all.getValues(), all.getBounds(),
+                                        numbers, b.getTypeArrayAttr(types), op.getSparse())
+                         .getResults();
+  for (auto [at, table] : llvm::enumerate(tables))
+    if (op.getSparse())
+      backward.addRows(table, {.ids = dealt[3 * at],
+                               .rows = dealt[3 * at + 1],
+                               .isSparse = true,
+                               .count = dealt[3 * at + 2]});
+    else
+      backward.add(table, dealt[at]);
 }
 
 } // namespace

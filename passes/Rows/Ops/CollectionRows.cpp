@@ -1,4 +1,4 @@
-// Many bags side by side. A row is one sample, and features that are alike share a loop.
+// Many bags side by side. A row is one sample, and features that are alike share their code.
 #include "Rows/Bag.h"
 #include "Rows/Parts.h"
 #include "Rows/RowLowering.h"
@@ -46,24 +46,72 @@ public:
   }
 
   void emitSpans(Index sample, SpanSink sink) {
-    Indices widths;
-    for (const Feature &feature : features)
-      widths.push_back(rows.widthOf(feature.table));
-    Indices starts = startsAtLaunch(rows, widths);
+    Indices starts = startsAtLaunch(rows, widths());
     for (const PartClass &each : classes)
       emitFor(b, 0, std::ssize(each.members), [&](Index member) {
-        Row pooled = pool(each, member, sample);
-        Index start = pick(b, member, each.map([&](int64_t number) { return starts[number]; }));
-        sink(start, pooled.width(),
-             {b, rows.widthOf(result),
-              [&b = b, pooled, start, own = first(each).pooledType,
-               shared = elementTypeOf(result)](Index column) {
-                return convertFloat(b, convertFloat(b, pooled.at(column - start), own), shared);
-              }});
+        Member picked = pickMember(each, member, starts);
+        Bag bag = picked.bagOf(sample);
+        if (features.size() > 1)
+          bag.limitLookahead();
+        handOver(picked, bag.pool(), sink);
       });
   }
 
+  /// Goes through all samples for one feature, then for the next. The frequent rows of a table then
+  /// stay in cache, ids and offsets are read in order, and a table is picked once for many bags.
+  void emitByFeature(KernelBuilder &kernels) {
+    Indices starts = startsOf(widths());
+    Buffer target = kernels.bufferFor(result);
+    Index samples = rows.shapeOf(result)[0];
+    Index chunkSize(b, GrainOp::create(b, Grain::Bags).getResult());
+    Index chunks = divideCeil(samples, chunkSize);
+    kernels.launch({std::ssize(features), chunks}, kernels.groupBytes(), [&](ArrayRef<Index> at) {
+      Index begin = at[1] * chunkSize, end = min(begin + chunkSize, samples), before = 0;
+      for (const PartClass &each : classes) {
+        Index member = at[0] - before, size = std::ssize(each.members);
+        before = before + size;
+        emitWhen(b, classes.size() == 1 ? true : inRange(member, size), [&] {
+          Member picked = pickMember(each, member, starts);
+          emitFor(b, begin, end, [&](Index sample) {
+            handOver(picked, picked.bagOf(sample).pool(),
+                     [&](Index start, Index length, const Row &values) {
+                       writeSpan(b, target.row(sample), start, length, values);
+                     });
+          });
+        });
+      }
+    });
+  }
+
 private:
+  /// A feature that is picked from its class at run time.
+  struct Member {
+    Bag bagOf(Index sample) const { return {lookup, offsets, firstBag + sample, mode, weights}; }
+
+    Lookup lookup;
+    std::optional<Offsets> offsets;
+    Value weights;
+    BagMode mode;
+    Type pooledType;
+    Index firstBag, firstColumn;
+  };
+
+  Indices widths() const {
+    Indices all;
+    for (const Feature &feature : features)
+      all.push_back(rows.widthOf(feature.table));
+    return all;
+  }
+
+  void handOver(const Member &member, const Row &pooled, SpanSink sink) const {
+    sink(member.firstColumn, pooled.width(),
+         {b, rows.widthOf(result),
+          [&b = b, pooled, start = member.firstColumn, own = member.pooledType,
+           shared = elementTypeOf(result)](Index column) {
+            return convertFloat(b, convertFloat(b, pooled.at(column - start), own), shared);
+          }});
+  }
+
   bool areAlike(const Feature &lhs, const Feature &rhs, bool byWidth) const {
     return Table(rows, lhs.table).isLike(Table(rows, rhs.table)) &&
            (!byWidth || rows.widthOf(lhs.table).constant() == rows.widthOf(rhs.table).constant()) &&
@@ -92,7 +140,7 @@ private:
                    first(each).includesLast);
   }
 
-  Row pool(const PartClass &each, Index member, Index sample) const {
+  Member pickMember(const PartClass &each, Index member, ArrayRef<Index> starts) const {
     Table table =
         Table::pick(rows, member, each.map([&](int64_t at) { return features[at].table; }));
     Lookup lookup(rows, table, pickOperand(each, member, &Feature::ids));
@@ -102,12 +150,13 @@ private:
       lookup.padding = select(written < 0, written + table.height(), written);
     }
     Index before = pickNumber(each, member, [](const Feature &at) { return at.featuresBefore; });
-    Bag bag(lookup, pickOffsets(each, member, lookup.ids),
-            before * rows.shapeOf(result)[0] + sample, first(each).mode,
-            pickOperand(each, member, &Feature::weights));
-    if (features.size() > 1)
-      bag.limitLookahead();
-    return bag.pool();
+    return {lookup,
+            pickOffsets(each, member, lookup.ids),
+            pickOperand(each, member, &Feature::weights),
+            first(each).mode,
+            first(each).pooledType,
+            before * rows.shapeOf(result)[0],
+            pick(b, member, each.map([&](int64_t number) { return starts[number]; }))};
   }
 
   RowBuilder &rows;
@@ -125,6 +174,11 @@ struct FeaturesLowering : RowLowering<Self, Op> {
   static RowAccess access(Op, OpOperand &) { return {Reach::Repeated}; }
 
   bool comesInSpans() { return true; }
+
+  bool emitKernelsAlone(KernelBuilder &kernels) {
+    static_cast<Self *>(this)->listFeatures().emitByFeature(kernels);
+    return true;
+  }
 
   void emitSpans(ArrayRef<Index> position, SpanSink sink) {
     static_cast<Self *>(this)->listFeatures().emitSpans(position[0], sink);

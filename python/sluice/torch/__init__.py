@@ -1,8 +1,9 @@
 """Sluice for PyTorch: functions with autograd, drop-in modules, and a `torch.compile` backend."""
 
-from . import _functions
+from . import _functions, optim
 from ._backend import backend, explain
 from ._collection import EmbeddingBagCollection
+from ._fbgemm import import_fbgemm_tables
 from ._functions import *  # noqa: F403
 from ._modules import (
     Embedding,
@@ -35,5 +36,7 @@ __all__ = [
     "ZeroPad3d",
     "backend",
     "explain",
+    "import_fbgemm_tables",
+    "optim",
 ]
 __all__ += _functions.FUNCTIONS

@@ -8,12 +8,12 @@ from typing import Any, ParamSpec, TypeVar
 import torch
 
 from .._gradients import tensors_of
+from ._precision import HALVES, pooled_type
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 Arguments = Mapping[str, Any]
-_HALVES = (torch.float16, torch.bfloat16)
 
 
 def _like_weight(given: Arguments) -> torch.dtype | None:
@@ -23,8 +23,7 @@ def _like_weight(given: Arguments) -> torch.dtype | None:
 
 
 def _like_pooled(given: Arguments) -> torch.dtype:
-    has_doubles = any(each.dtype == torch.float64 for each in tensors_of([given.get("tables")]))
-    return torch.float64 if has_doubles else torch.float32
+    return pooled_type(tensors_of([given.get("tables")]))
 
 
 def _single(given: Arguments) -> torch.dtype:
@@ -51,7 +50,7 @@ def with_autocast(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         value: Any = args[position] if position < len(args) else kwargs.get(name)
-        is_half = isinstance(value, torch.Tensor) and value.dtype in _HALVES
+        is_half = isinstance(value, torch.Tensor) and value.dtype in HALVES
         if is_half and not value.is_meta and torch.is_autocast_enabled(value.device.type):
             value = value.to(choose_type(dict(zip(names, args, strict=False)) | kwargs))
             if position < len(args):

@@ -11,7 +11,7 @@ from .._native import Error
 from .._tracing import tracer_of
 from ._custom_ops import CustomOp
 from ._modes import has_tangent, is_transformed, save_tensors
-from ._sparse import to_gradients
+from ._sparse import find_gradients
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -40,8 +40,7 @@ class _Eager(torch.autograd.Function):
     @torch.compiler.disable
     def backward(ctx: Any, grad: torch.Tensor, *unused: torch.Tensor) -> tuple[Any, ...]:
         def compute(grad: torch.Tensor, *tensors: torch.Tensor) -> tuple[Any, ...]:
-            found = ctx.invocation.gradients(tensors, ctx.needs_input_grad[1:], grad)
-            return tuple(to_gradients(found, tensors))
+            return tuple(find_gradients(ctx.invocation, tensors, ctx.needs_input_grad[1:], grad))
 
         if torch.is_grad_enabled():
             return None, *_Final.apply(compute, grad, *ctx.saved_tensors)

@@ -1,222 +1,288 @@
-"""Many tables in one module, whose backward pass is also their optimiser's step."""
+"""Many tables in one module. They are parameters, or its backward pass steps them."""
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
 from .._compiler import BAD_ID_POLICIES
 from .._native import Error
-from .._table_functions import OPTIMIZERS, update_tables
+from .._table_functions import update_tables
 from .._tracing import tracer_of
-from .._types import one_of, real
-from ._batches import Batch, join_batches, read_batch
+from .._types import one_of
+from ._backward_step import FusedOptimizer, Trained, pool_and_step
+from ._batches import Batch, Features, join_samples, read_batch, repeat_samples
 from ._functions import embedding_bag_collection
-from ._tables import NamedTables, Table, TableConfig
+from ._misuse import refuse_other_gradient, refuse_replicas
+from ._pooling import pool_parameters, pool_tables
+from ._precision import HALVES, pooled_type
+from ._tables import NamedTables, ParameterTable, Table, TableConfig
+from ._updates import as_scalar, at_least_zero, rounding_seeds
+
+_STEP_DEFAULTS = {"lr": 0.01, "eps": 1e-8, "weight_decay": 0.0}
+_PROGRESS = ("lr", "steps")
 
 
-class _Step(torch.autograd.Function):
-    """A node of its own, so that a pass that only asks for other gradients leaves it out."""
-
-    @staticmethod
-    def forward(ctx: Any, module: "FusedTables", found: list[Any], anchor: Tensor) -> Tensor:
-        ctx.module, ctx.found = module, found
-        return anchor.clone()
-
-    @staticmethod
-    @torch.compiler.disable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        ctx.module.step_later(*ctx.found)
-        ctx.found.clear()
-        return None, None, grad
+def _check_configs(tables: Sequence[TableConfig]) -> list[TableConfig]:
+    configs = list(tables) if isinstance(tables, Sequence) else []
+    if not configs or not all(isinstance(each, TableConfig) for each in configs):
+        raise Error("'tables' must be a list of one TableConfig or more")
+    name, count = Counter(each.name for each in configs).most_common(1)[0]
+    if count > 1:
+        raise Error(f"the table '{name}' is named twice")
+    return configs
 
 
-class _Pool(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, module: "FusedTables", found: list[Any], token: Tensor, *batch: Any
-    ) -> Tensor:
-        ctx.module, ctx.found, ctx.nothing = module, found, token.detach()
-        ctx.save_for_backward(*batch)
-        return module.pool(Batch(*batch))
-
-    @staticmethod
-    @torch.compiler.disable
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        batch = Batch(*ctx.saved_tensors)
-        ctx.found[:] = batch, grad
-        of_weights = ctx.module.weights_gradient(batch, grad) if ctx.needs_input_grad[-1] else None
-        return None, None, ctx.nothing, None, None, of_weights
-
-
-def _at_least_zero(name: str, value: Any) -> float:
-    if not real(name, value) >= 0:
-        raise Error(f"'{name}' must be 0 or more, but is {value}")
-    return float(value)
-
-
-class FusedTables(nn.Module):
+class Collection(nn.Module):
     """What the collection on one process and the sharded one share."""
 
-    def __init__(
-        self,
-        tables: Sequence[TableConfig],
-        optimizer: str,
-        lr: float,
-        eps: float,
-        weight_decay: float,
-        decoupled: bool,
-        bad_ids: str,
-        device: torch.device | str | None,
-    ) -> None:
+    _half_type: torch.dtype | None = None
+    """That of the result, once `half()` or the like has converted the module."""
+
+    def __init__(self, tables: Sequence[TableConfig], is_weighted: bool, bad_ids: str) -> None:
         super().__init__()
-        self.configs = list(tables) if isinstance(tables, Sequence) else []
-        if not self.configs or not all(isinstance(each, TableConfig) for each in self.configs):
-            raise Error("'tables' must be a list of one TableConfig or more")
+        self.configs = _check_configs(tables)
         self.feature_names = [name for each in self.configs for name in each.features]
         self.feature_widths = [each.embedding_dim for each in self.configs for _ in each.features]
-        names = [each.name for each in self.configs]
-        for kind, all_names in (("table", names), ("feature", self.feature_names)):
-            name, count = Counter(all_names).most_common(1)[0]
-            if count > 1:
-                raise Error(f"the {kind} '{name}' is named twice")
-        self.optimizer = one_of("optimizer", optimizer, OPTIMIZERS)
-        self.bad_ids = one_of("bad_ids", bad_ids, BAD_ID_POLICIES)
-        if weight_decay and optimizer != "rowwise_adagrad":
+        self.is_weighted, self.bad_ids = is_weighted, one_of("bad_ids", bad_ids, BAD_ID_POLICIES)
+        self.embedding_bags = NamedTables()
+        self.anchor: Any
+        self.register_parameter("anchor", None)
+
+    def _choose_step(
+        self, optimizer: str | None, decoupled: bool, stochastic_rounding: bool, **numbers: Any
+    ) -> None:
+        self.optimizer = optimizer
+        given = {name: value for name, value in numbers.items() if value is not None}
+        if optimizer is not None:
+            one_of("optimizer", optimizer, ("sgd", "adagrad", "rowwise_adagrad"))
+        elif given:
+            raise Error(f"'{next(iter(given))}' needs an 'optimizer', such as 'sgd'")
+        if given.get("weight_decay") and optimizer != "rowwise_adagrad":
             raise Error(
                 f"only rowwise_adagrad has a weight decay, but the optimiser is {optimizer}"
             )
-        self.lr, self.eps = _at_least_zero("lr", lr), _at_least_zero("eps", eps)
-        self.weight_decay, self.decoupled = _at_least_zero("weight_decay", weight_decay), decoupled
-        self.embedding_bags = NamedTables()
-        # It stands for the tables in autograd, and so also in `requires_grad_` and `to`.
-        has_doubles = any(each.dtype == torch.float64 for each in self.configs)
-        dtype = torch.float64 if has_doubles else torch.float32
-        self.anchor = nn.Parameter(torch.empty(0, dtype=dtype, device=device))
-        self._pending: tuple[int, list[tuple[Batch, Tensor]]] = -1, []
+        self._first_lr, self.eps, self.weight_decay = (
+            at_least_zero(name, value) for name, value in (_STEP_DEFAULTS | given).items()
+        )
+        self.decoupled, self.stochastic_rounding = decoupled, stochastic_rounding
 
-    def hold(self, tables: Sequence[Table], modes: Sequence[str]) -> None:
-        """Takes this process's tables, and how it pools each."""
-        self._tables = list(tables)
-        for table in tables:
-            self.embedding_bags.add_module(table.config.name, table)
-        self._feature_tables = [k for k, table in enumerate(tables) for _ in table.config.features]
+    def _add_anchor(self, device: Any) -> None:
+        """An empty parameter stands for the tables in autograd, and so in `requires_grad_`."""
+        self.anchor = nn.Parameter(torch.empty(0, dtype=pooled_type(self.configs), device=device))
+        self._non_persistent_buffers_set.add("anchor")
+        self.fused_optimizer = FusedOptimizer(self.anchor, self._first_lr)
+
+    def _hold(self, configs: Sequence[TableConfig], modes: Sequence[str]) -> None:
+        """Names the tables that this process looks up, and how it pools each."""
+        self._held = [each.name for each in configs]
+        self._feature_tables = [k for k, each in enumerate(configs) for _ in each.features]
         self._modes = [modes[number] for number in self._feature_tables]
 
+    def _held_tables(self) -> list[Any]:
+        return [self.embedding_bags[name] for name in self._held]
+
+    @property
+    def lr(self) -> Any:
+        return self.fused_optimizer.param_groups[0]["lr"]
+
+    @lr.setter
+    def lr(self, value: Any) -> None:
+        if self.optimizer is None:
+            raise Error("the collection has no 'optimizer', and so no 'lr'")
+        self.fused_optimizer.param_groups[0]["lr"] = value
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        dtype = fn(torch.empty(0, dtype=self._half_type or torch.float32, device="cpu")).dtype
+        self._half_type = dtype if dtype in HALVES else None
+        super()._apply(fn, recurse)
+        return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "lr" in state:
+            # Release 0.1 pickled it.
+            self._first_lr, self.is_weighted = vars(self).pop("lr"), False
+            self.stochastic_rounding = True
+            self._add_anchor(self.anchor.device)
+            self._held = [table.requires_grad_().config.name for table in vars(self).pop("_tables")]
+
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        """The anchor has nothing to save."""
+        """The anchor has nothing to save. A key for the progress would be missed by
+        `torch.distributed.checkpoint` in any checkpoint without it, such as TorchRec's."""
+        if self.optimizer is not None and hasattr(destination, "_metadata"):
+            destination._metadata[prefix[:-1]]["progress"] = self.fused_optimizer.param_groups[0]
 
     def _load_from_state_dict(
         self, state_dict: dict[str, Any], prefix: str, metadata: dict[str, Any], *rest: Any
     ) -> None:
-        anchor = self.anchor.detach()
-        if anchor.is_meta and metadata.get("assign_to_params_buffers"):
+        if self.anchor is None:
+            return super()._load_from_state_dict(state_dict, prefix, metadata, *rest)
+        if self.anchor.is_meta and metadata.get("assign_to_params_buffers"):
             devices = (each.device for key, each in state_dict.items() if key.startswith(prefix))
-            anchor = torch.empty_like(anchor, device=next(devices, "cpu"))
-        elif not anchor.is_meta:
-            metadata = {}
-        super()._load_from_state_dict(
-            {**state_dict, f"{prefix}anchor": anchor}, prefix, metadata, *rest
-        )
+            anchor = torch.empty_like(self.anchor, device=next(devices, "cpu"))
+            self._parameters["anchor"] = nn.Parameter(anchor, self.anchor.requires_grad)
+        (group,) = self.fused_optimizer.param_groups
+        group["params"] = [self.anchor]
+        if "progress" in metadata:
+            group |= {name: metadata["progress"][name] for name in _PROGRESS}
+        with_anchor = {**state_dict, f"{prefix}anchor": self.anchor.detach()}
+        super()._load_from_state_dict(with_anchor, prefix, {}, *rest)
 
-    def look_up(self, batch: Batch) -> Tensor:
-        if batch.weights is not None and batch.weights.is_floating_point():
-            has_doubles = any(table.weight.dtype == torch.float64 for table in self._tables)
-            dtype = torch.float64 if has_doubles else torch.float32
-            batch = batch._replace(weights=batch.weights.to(dtype))
-        if not torch.is_grad_enabled():
-            return self.pool(batch)
-        found: list[Any] = []
-        pooled: Tensor = _Pool.apply(self, found, _Step.apply(self, found, self.anchor), *batch)
-        return pooled
+    def _finish(self, pooled: Tensor, sources: Tensor | None) -> Tensor:
+        pooled = repeat_samples(pooled, self.feature_widths, sources)
+        return pooled if self._half_type is None else pooled.to(self._half_type)
 
-    def _arguments(self, batch: Batch) -> tuple[tuple[Any, Any, Any], dict[str, Any]]:
-        operands = batch.ids, [table.weight for table in self._tables], batch.offsets
-        return operands, {
-            "per_sample_weights": batch.weights,
+    def _settings(self) -> dict[str, Any]:
+        return {
             "mode": self._modes,
             "feature_tables": self._feature_tables,
             "bad_ids": self.bad_ids,
         }
 
+    def _look_up_and_step(self, batch: Batch, processes: int) -> Tensor:
+        if not torch.is_grad_enabled():
+            return self.pool(batch)
+        tables = self._held_tables()
+        if batch.weights is not None and batch.weights.is_floating_point():
+            dtype = pooled_type([each.weight for each in tables])
+            batch = batch._replace(weights=batch.weights.to(dtype))
+        are_trained = (each.training and each.weight.requires_grad for each in tables)
+        trained = tuple(number for number, is_trained in enumerate(are_trained) if is_trained)
+        if trained and self.anchor.requires_grad:
+            refuse_replicas(self, processes)
+        return pool_and_step(self, trained, batch)
+
     def pool(self, batch: Batch) -> Tensor:
-        operands, settings = self._arguments(batch)
-        pooled: Tensor = embedding_bag_collection(*operands, **settings)
-        return pooled
+        # A tracer would refuse a constant that needs a gradient.
+        return pool_tables(batch, [x.weight.data for x in self._held_tables()], **self._settings())
 
     def weights_gradient(self, batch: Batch, grad: Tensor) -> Tensor:
+        operands = batch.ids, [each.weight for each in self._held_tables()], batch.offsets
+        settings = {"per_sample_weights": batch.weights, **self._settings()}
         # They are the call's last tensor, after the ids, the tables and the offsets.
-        wanted = [len(self._tables) + 2]
-        tracer = tracer_of(embedding_bag_collection)
-        gradient: Tensor = tracer.gradients(wanted, grad, *self._arguments(batch))[0]
+        wanted, tracer = [len(self._held) + 2], tracer_of(embedding_bag_collection)
+        gradient: Tensor = tracer.gradients(wanted, grad, operands, settings)[0]
         return gradient
 
-    def step_later(self, batch: Batch, grad: Tensor) -> None:
-        """One step for all calls, when the backward pass ends and nothing needs the old rows."""
-        task = torch._C._current_graph_task_id()
-        # A pass that failed has left its calls behind.
-        if self._pending[0] != task or not self._pending[1]:
-            found: list[tuple[Batch, Tensor]] = []
-            self._pending = task, found
-            torch.autograd.Variable._execution_engine.queue_callback(lambda: self._step_for(found))
-        self._pending[1].append((batch, grad))
+    def _join_calls(
+        self, features: Sequence[int], calls: list[tuple[Batch, Tensor]]
+    ) -> tuple[Batch, Tensor]:
+        """One batch of these features, and its gradient."""
+        count = len(self._modes)
+        if len(calls) == 1 and len(features) == count:
+            return calls[0]
+        batch = join_samples([Features.of(each, count).pick(features) for each, _ in calls])
+        grad = torch.cat([each for _, each in calls])
+        if len(features) == count:
+            return batch, grad
+        tables = self._held_tables()
+        parts = grad.split([tables[k].weight.shape[1] for k in self._feature_tables], 1)
+        return batch, torch.cat([parts[number] for number in features], 1)
 
-    @torch.compiler.disable
-    @torch.no_grad()
-    def _step_for(self, found: list[tuple[Batch, Tensor]]) -> None:
-        batches, grads = zip(*found, strict=True)
-        found.clear()
-        joined = join_batches(batches, len(self._modes))
-        self.step(joined, grads[0] if len(grads) == 1 else torch.cat(grads))
-
-    def step(self, batch: Batch, grad: Tensor) -> None:
-        operands, settings = self._arguments(batch)
+    def step(self, trained: Trained, calls: list[tuple[Batch, Tensor]]) -> None:
+        if self.optimizer is None:
+            raise Error(
+                "sharded tables are no parameters. To train them, name an 'optimizer', such as "
+                "'sgd'; to leave them as they are, call requires_grad_(False)"
+            )
+        held = self._held_tables()
+        tables, places = [held[k] for k in trained], {k: at for at, k in enumerate(trained)}
+        for table in tables:
+            refuse_other_gradient(table)
+        features = [number for number, k in enumerate(self._feature_tables) if k in places]
+        batch, grad = self._join_calls(features, calls)
+        # It is NaN if any gradient is not finite, which calls the step off without a wait.
+        rate = as_scalar(at_least_zero("lr", self.lr), grad) + 0 * grad.sum()
+        if batch.weights is not None:
+            rate += 0 * batch.weights.sum()
+        (group,) = self.fused_optimizer.param_groups
         update_tables(
-            *operands,
+            batch.ids,
+            [table.weight for table in tables],
+            batch.offsets,
             grad,
-            grad.new_full((), _at_least_zero("lr", self.lr), dtype=torch.float64),
+            rate,
             self.optimizer,
-            [table.state for table in self._tables if table.state is not None],
+            [table.state for table in tables if table.state is not None],
+            mode=[self._modes[number] for number in features],
+            per_sample_weights=batch.weights,
+            feature_tables=[places[self._feature_tables[number]] for number in features],
             eps=self.eps,
             weight_decay=self.weight_decay,
             decoupled=self.decoupled,
-            **settings,
+            seeds=self._seeds(tables, group["steps"]),
+            bad_ids=self.bad_ids,
         )
+        group["steps"] += 1
+        # A scheduler expects this call.
+        self.fused_optimizer.step()
+
+    def _seeds(self, tables: Sequence[Table], step: int) -> Tensor | None:
+        if not (self.stochastic_rounding and any(x.weight.dtype in HALVES for x in tables)):
+            return None
+        numbers = {each.name: number for number, each in enumerate(self.configs)}
+        parts = [(numbers[each.config.name], each.first_row) for each in tables]
+        return rounding_seeds(step, parts, tables[0].weight)
 
     def extra_repr(self) -> str:
-        return f"optimizer={self.optimizer}, lr={self.lr}"
+        return "" if self.optimizer is None else f"optimizer={self.optimizer}, lr={self.lr}"
 
 
-class EmbeddingBagCollection(FusedTables):
+class EmbeddingBagCollection(Collection):
     """Pools many features into `[samples, sum(feature_widths)]`, in the order of `feature_names`.
 
-    Each backward pass ends with a step on the rows that were read, so the tables are no parameters
-    and have no gradient. `lr` may be set between steps. `state_dict` has
-    `embedding_bags.NAME.weight`, and the optimiser's `embedding_bags.NAME.state`.
+    The tables are parameters, `embedding_bags.NAME.weight`, with dense or `sparse` gradients. If an
+    `optimizer` is named, they are not: each backward pass ends with a step on the rows that were
+    read, whose `lr` is 0.01 unless given, and `state_dict` also has `embedding_bags.NAME.state`.
     """
 
     def __init__(
         self,
         tables: Sequence[TableConfig],
-        optimizer: str = "sgd",
-        lr: float = 0.01,
+        optimizer: str | None = None,
+        lr: float | None = None,
         *,
-        eps: float = 1e-8,
-        weight_decay: float = 0.0,
+        sparse: bool = False,
+        is_weighted: bool = False,
+        eps: float | None = None,
+        weight_decay: float | None = None,
         decoupled: bool = False,
+        stochastic_rounding: bool = True,
         bad_ids: str = "error",
         device: torch.device | str | None = None,
     ) -> None:
-        super().__init__(tables, optimizer, lr, eps, weight_decay, decoupled, bad_ids, device)
-        own = [Table(each, optimizer, device) for each in self.configs]
-        self.hold(own, [each.pooling for each in self.configs])
+        super().__init__(tables, is_weighted, bad_ids)
+        self._choose_step(
+            optimizer, decoupled, stochastic_rounding, lr=lr, eps=eps, weight_decay=weight_decay
+        )
+        if optimizer is not None:
+            if sparse:
+                raise Error("with an 'optimizer' the tables have no gradient to make 'sparse'")
+            self._add_anchor(device)
+        for each in self.configs:
+            own = (
+                Table(each, optimizer, device)
+                if optimizer
+                else ParameterTable(each, sparse, device)
+            )
+            self.embedding_bags.add_module(each.name, own)
+        self._hold(self.configs, [each.pooling for each in self.configs])
 
-    @torch.compiler.disable
     def forward(
         self, ids: Any, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
     ) -> Tensor:
         """Takes feature-major ids and offsets, or TorchRec's `KeyedJaggedTensor`."""
-        return self.look_up(read_batch(self.feature_names, ids, offsets, per_sample_weights))
+        inputs = ids, offsets, per_sample_weights
+        batch, sources = read_batch(self.feature_names, self.is_weighted, *inputs)
+        if self.optimizer is not None:
+            return self._finish(self._look_up_alone(batch), sources)
+        return self._finish(
+            pool_parameters(batch, self._held_tables(), **self._settings()), sources
+        )
+
+    @torch.compiler.disable
+    def _look_up_alone(self, batch: Batch) -> Tensor:
+        return self._look_up_and_step(batch, processes=1)

@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ._precision import pooled_type
+
 Fake = Callable[..., Any]
 FAKES: dict[str, Fake] = {}
 
@@ -71,8 +73,8 @@ def _embedding_bag_collection(
             for table, number in zip(tables, cycle(bits))
         ]
     widths = [tables[number].shape[1] for number in feature_tables or range(len(tables))]
-    dtype = torch.float64 if any(t.dtype == torch.float64 for t in tables) else torch.float32
-    return tables[0].new_empty(((offsets.shape[0] - 1) // len(widths), sum(widths)), dtype=dtype)
+    shape = (offsets.shape[0] - 1) // len(widths), sum(widths)
+    return tables[0].new_empty(shape, dtype=pooled_type(tables))
 
 
 @_fake_of("scaled_embedding")

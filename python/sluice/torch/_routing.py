@@ -1,58 +1,16 @@
 """Which process holds the row of each id, and the exchange that takes the ids there."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
-import torch.distributed as dist
 from torch import Tensor
 
 from .._native import Error, OutOfRangeError
-from ._batches import Batch, join_samples
+from ._batches import Batch, Features, join_samples, offsets_of
+from ._processes import Exchange, Processes
+from ._shards import rows_in_shard
 from ._tables import TableConfig
-
-
-def rows_in_shard(height: int, processes: int) -> int:
-    """As `DTensor` cuts. The last shards are shorter, or empty."""
-    return -(-height // processes)
-
-
-class Processes:
-    """A process group, which copies of a module share."""
-
-    def __init__(self, group: Any) -> None:
-        if not dist.is_initialized():
-            raise Error("call torch.distributed.init_process_group before sharding tables")
-        self.group, self.size, self.rank = group, dist.get_world_size(group), dist.get_rank(group)
-        if self.rank < 0:
-            raise Error("this process is not in 'process_group'")
-
-    def __deepcopy__(self, memo: Any) -> Self:
-        return self
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(vars(Processes(state["group"])))
-        if (self.rank, self.size) != (state["rank"], state["size"]):
-            raise Error("a pickled module has one process's rows; use torch.distributed.checkpoint")
-
-
-class AllToAll(torch.autograd.Function):
-    """Of a flat tensor. `anchor` makes each process take part in the backward pass."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, values: Tensor, sent: list[int], received: list[int], group: Any, anchor: Any
-    ) -> Tensor:
-        ctx.way_back = received, sent, group, None
-        ctx.nothing = None if anchor is None else anchor.detach()
-        result = values.new_empty(sum(received))
-        dist.all_to_all_single(result, values.contiguous(), received, sent, group)
-        return result
-
-    @staticmethod
-    @torch.compiler.disable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return AllToAll.apply(grad, *ctx.way_back), None, None, None, ctx.nothing
 
 
 class Routed(NamedTuple):
@@ -60,8 +18,8 @@ class Routed(NamedTuple):
     """For this process's features, with the samples of all processes in turn."""
     samples: list[int]
     """Of each process."""
-    members: Tensor
-    """`[features, own samples]`: the ids of each bag that are in their table."""
+    members: Tensor | None
+    """`[features cut by rows, own samples]`: the ids of each bag that are in their table."""
 
 
 class Router:
@@ -69,23 +27,18 @@ class Router:
         self, configs: Sequence[TableConfig], owners: Sequence[int | None], processes: Processes
     ) -> None:
         """A table without an owner is cut by rows."""
-        self.processes, self.size, self.rank = processes, processes.size, processes.rank
+        self._processes = processes
         features = [(c, o) for c, o in zip(configs, owners, strict=True) for _ in c.features]
-        self._names = [config.name for config, _ in features]
-        self.holds = [[owner in (None, rank) for _, owner in features] for rank in range(self.size)]
-        # For each feature: its height, the rows of a shard, and the process with the first.
-        self._layout = [
-            (
-                c.num_embeddings,
-                rows_in_shard(c.num_embeddings, self.size if o is None else 1),
-                o or 0,
-            )
-            for c, o in features
+        self._configs = [config for config, _ in features]
+        self.cut = [number for number, (_, owner) in enumerate(features) if owner is None]
+        self.held = [
+            [number for number, (_, owner) in enumerate(features) if owner in (None, rank)]
+            for rank in range(processes.size)
         ]
-
-    def _exchange(self, values: Tensor, sent: list[int], received: list[int]) -> Tensor:
-        result: Tensor = AllToAll.apply(values, sent, received, self.processes.group, None)
-        return result
+        """For each process, the features of which it has rows."""
+        # Half as many bytes to send.
+        are_short = all(each.num_embeddings < 2**31 for each in configs)
+        self._id_type = torch.int32 if are_short else torch.int64
 
     def _check_layout(self, batch: Batch) -> None:
         ids, offsets, weights = batch
@@ -94,9 +47,9 @@ class Router:
                 raise Error(f"'{name}' must be a vector of int32 or int64")
         if weights is not None and (weights.shape != ids.shape or not weights.is_floating_point()):
             raise Error("'per_sample_weights' must be floats, in the shape of 'ids'")
-        if len(offsets) == 0 or (len(offsets) - 1) % len(self._names):
+        if len(offsets) == 0 or (len(offsets) - 1) % len(self._configs):
             raise Error(
-                f"'offsets' has {len(offsets)} entries, but needs {len(self._names)} for each "
+                f"'offsets' has {len(offsets)} entries, but needs {len(self._configs)} for each "
                 "sample and the last offset"
             )
         if offsets[0] != 0 or offsets[-1] != len(ids) or (offsets[1:] < offsets[:-1]).any():
@@ -104,79 +57,114 @@ class Router:
                 f"'offsets' must rise from 0 to the size of 'ids', which is {len(ids)}"
             )
 
-    def _address(self, batch: Batch, skips: bool) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The process and the row there of each id, then its bag and whether it is in its table."""
-        ids, lengths = batch.ids.long(), batch.offsets.long().diff()
-        bags = torch.repeat_interleave(lengths, output_size=len(ids))
-        features = bags // max(len(lengths) // len(self._names), 1)
-        heights, shard_rows, first_owners = ids.new_tensor(self._layout)[features].unbind(1)
-        is_good = (ids >= 0) & (ids < heights)
-        if not skips and not is_good.all():
-            at = int((~is_good).nonzero()[0])
-            raise OutOfRangeError(
-                f"ids[{at}] is {int(ids[at])}, but '{self._names[int(features[at])]}' has "
-                f"{int(heights[at])} rows"
-            )
-        # A bad id goes to the first process of its table, which skips and counts it.
-        shards = torch.where(is_good, ids // shard_rows, 0)
-        return first_owners + shards, torch.where(is_good, ids % shard_rows, -1), bags, is_good
+    def _check_ids(self, features: Features, skips: bool) -> Features:
+        """A bad id that is skipped becomes -1."""
+        filled = [number for number, ids in enumerate(features.ids) if len(ids)]
+        ends = [end for number in filled for end in features.ids[number].aminmax()]
+        found = torch.stack(ends).view(-1, 2).tolist() if ends else []
+        checked = list(features.ids)
+        for number, (least, most) in zip(filled, found, strict=True):
+            config, ids = self._configs[number], checked[number]
+            if least >= 0 and most < config.num_embeddings:
+                continue
+            is_bad = (ids < 0) | (ids.long() >= config.num_embeddings)
+            if not skips:
+                at, before = int(is_bad.nonzero()[0]), sum(map(len, checked[:number]))
+                raise OutOfRangeError(
+                    f"ids[{before + at}] is {int(ids[at])}, but '{config.name}' has "
+                    f"{config.num_embeddings} rows"
+                )
+            checked[number] = ids.masked_fill(is_bad, -1)
+        return features._replace(ids=checked)
 
-    def _agree(self, mine: Sequence[Sequence[int]], device: torch.device) -> list[list[int]]:
-        """Sends each process its own row of numbers. Gives each column of what arrives."""
-        sent = torch.tensor(mine, device=device)
-        counts = [sent.shape[1]] * self.size
-        columns: list[list[int]] = (
-            self._exchange(sent.flatten(), counts, counts).view_as(sent).T.tolist()
-        )
-        return columns
-
-    def share_failure(self, error: Exception | None, device: torch.device) -> Error:
-        """Every process must raise, or the others would wait for ever."""
-        problem = None
-        if error is not None:
-            self._agree([[-1, 0, 0]] * self.size, device)
-            problem = OutOfRangeError if isinstance(error, OutOfRangeError) else Error, str(error)
-        problems: list[Any] = [None] * self.size
-        dist.all_gather_object(problems, problem, self.processes.group)
-        rank = next(rank for rank, each in enumerate(problems) if each is not None)
-        kind, message = problems[rank]
-        shared: Error = kind(f"on process {rank}: {message}")
-        return shared
-
-    def route(self, batch: Batch, dtype: torch.dtype, skips: bool, device: torch.device) -> Routed:
-        try:
-            self._check_layout(batch)
-            targets, rows, bags, is_good = self._address(batch, skips)
-        except Exception as error:
-            raise self.share_failure(error, device) from error
-        num_bags, num_features = len(batch.offsets) - 1, len(self._names)
-        own_samples = num_bags // num_features
-        lengths = torch.bincount(targets * num_bags + bags, minlength=self.size * num_bags)
-        lengths = lengths.view(self.size, num_features, own_samples)
-        sent = lengths.sum((1, 2)).tolist()
-        kind = 0 if batch.weights is None else 1 + _needs_gradient(batch.weights)
-        samples, received, kinds = self._agree([[own_samples, n, kind] for n in sent], device)
-        if min(samples) < 0:
-            raise self.share_failure(None, device)
-        if len(set(kinds)) > 1:
-            raise Error("all processes must give weights, or none; and the same for their gradient")
-
-        held = [sum(each) for each in self.holds]
-        sizes = [held[self.rank] * count for count in samples]
-        lengths = lengths[torch.tensor(self.holds, device=device)].flatten()
-        lengths = self._exchange(lengths, [count * own_samples for count in held], sizes)
+    def _cut_by_rows(self, features: Features) -> tuple[list[Features], Tensor]:
+        """What each process gets of the features in `cut`, and the `members`."""
+        size, own = self._processes.size, features.pick(self.cut)
+        shard_rows = [rows_in_shard(self._configs[k].num_embeddings, size) for k in self.cut]
+        # A bad id goes to the first process, which skips and counts it.
         parts = [
-            x.view(held[self.rank], n) for x, n in zip(lengths.split(sizes), samples, strict=True)
+            (ids, ids.div(most, rounding_mode="trunc").clamp_(min=0), most)
+            for ids, most in zip((x.to(self._id_type) for x in own.ids), shard_rows, strict=True)
         ]
-        by_target = targets.argsort(stable=True)
+        rows = torch.cat([ids.sub(shards, alpha=most) for ids, shards, most in parts])
+        targets = torch.cat([shards for _, shards, _ in parts])
+        offsets, weights = offsets_of(own.lengths), own.weights and torch.cat(list(own.weights))
 
-        def send(values: Tensor) -> Tensor:
-            return self._exchange(values[by_target], sent, received)
+        def select(is_kept: Tensor) -> Batch:
+            places = is_kept.nonzero()[:, 0]
+            kept = None if weights is None else weights.index_select(0, places)
+            return Batch(rows.index_select(0, places), torch.searchsorted(places, offsets), kept)
 
-        weights = None if batch.weights is None else send(batch.weights.to(dtype))
-        local = join_samples(parts, send(rows), weights)
-        members = torch.bincount(bags[is_good], minlength=num_bags)
-        return Routed(local, samples, members.view(num_features, own_samples))
+        dealt = [Features.of(select(targets == rank), len(self.cut)) for rank in range(size)]
+        skipped = torch.searchsorted((rows < 0).nonzero()[:, 0], offsets).diff()
+        return dealt, own.lengths - skipped.view_as(own.lengths)
+
+    def _deal(self, batch: Batch, skips: bool) -> tuple[list[Features], Tensor | None]:
+        """What each process gets of the features that it holds, and the `members`."""
+        self._check_layout(batch)
+        features = self._check_ids(Features.of(batch, len(self._configs)), skips)
+        if not self.cut:
+            return [features.pick(held) for held in self.held], None
+        parts, members = self._cut_by_rows(features)
+        places = {number: len(self._configs) + at for at, number in enumerate(self.cut)}
+        return [
+            features.followed_by(part).pick([places.get(number, number) for number in held])
+            for part, held in zip(parts, self.held, strict=True)
+        ], members
+
+    def _exchange_headers(self, headers: list[list[int]], device: torch.device) -> list[list[int]]:
+        """Sends each process a few numbers, and one for each feature that it holds."""
+        sent = torch.tensor([number for each in headers for number in each], device=device)
+        own = len(headers[self._processes.rank])
+        sizes = [len(each) for each in headers], [own] * len(headers)
+        received: list[list[int]] = self._processes.exchange(sent, *sizes).view(-1, own).tolist()
+        return received
+
+    def route(self, read: Callable[[], Batch], skips: bool, device: torch.device) -> Routed:
+        """If `read` or a check fails, every process raises, or the others would wait for ever."""
+        processes = self._processes
+        try:
+            batch = read()
+            dealt, members = self._deal(batch, skips)
+        except Exception as error:
+            self._exchange_headers([[-1] * (2 + len(held)) for held in self.held], device)
+            raise processes.share_failure(error) from error
+        kind = 0 if batch.weights is None else 1 + _needs_gradient(batch.weights)
+        headers = self._exchange_headers(
+            [[each.lengths.shape[1], kind, *map(len, each.ids)] for each in dealt], device
+        )
+        samples = [each[0] for each in headers]
+        if min(samples) < 0:
+            raise processes.share_failure(None)
+        if any(each[1] != kind for each in headers):
+            raise Error("all processes must give weights, or none; and the same for their gradient")
+        return Routed(self._send(dealt, samples, [x[2:] for x in headers], batch), samples, members)
+
+    def _send(
+        self, dealt: Sequence[Features], samples: list[int], counts: list[list[int]], batch: Batch
+    ) -> Batch:
+        """`counts` are the ids that each process has for each feature of this one."""
+        processes, held = self._processes, len(counts[0])
+        sent_ids, received_ids = [sum(map(len, x.ids)) for x in dealt], list(map(sum, counts))
+        sent = [each.lengths.numel() + ids for each, ids in zip(dealt, sent_ids, strict=True)]
+        received = [held * n + ids for n, ids in zip(samples, received_ids, strict=True)]
+        pieces = [
+            x.to(self._id_type) for each in dealt for x in (each.lengths.flatten(), *each.ids)
+        ]
+        numbers = processes.exchange(torch.cat(pieces), sent, received)
+        weights = None
+        if batch.weights is not None:
+            own = torch.cat([x for each in dealt for x in each.weights or ()])
+            weights = Exchange.apply(own, processes, sent_ids, received_ids)
+        if not held:
+            return Batch(numbers, numbers, weights)
+        parts = []
+        for rank, message in enumerate(numbers.split(received)):
+            lengths, *ids = message.split([held * samples[rank], *counts[rank]])
+            of_rank = None if weights is None else weights.split(received_ids)[rank]
+            own_weights = None if of_rank is None else of_rank.split(counts[rank])
+            parts.append(Features(lengths.view(held, samples[rank]), ids, own_weights))
+        return join_samples(parts)
 
 
 def _needs_gradient(tensor: Tensor) -> bool:

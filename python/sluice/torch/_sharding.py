@@ -1,18 +1,21 @@
 """Tables spread over the processes of `torch.distributed`."""
 
 from collections.abc import Mapping, Sequence
-from itertools import compress
 from typing import Any
 
 import torch
-import torch.distributed as dist
 from torch import Tensor
 
 from .._native import Error
+from ._assembly import Assemble, Assembly
+from ._backward_step import Trained
 from ._batches import Batch, read_batch
-from ._collection import FusedTables
-from ._routing import AllToAll, Processes, Routed, Router, rows_in_shard
-from ._tables import Table, TableConfig, wide_type
+from ._collection import Collection
+from ._precision import wide_type
+from ._processes import Processes
+from ._routing import Router
+from ._shards import OwnedTable, RowShard
+from ._tables import TableConfig
 
 Sharding = str | int | Mapping[str, str | int]
 
@@ -41,129 +44,96 @@ def plan_owners(
     return [owners.get(name) for name in names]
 
 
-def own_generator(processes: Processes, device: torch.device) -> torch.Generator:
-    """Processes with one seed get different rows, and leave PyTorch's generator in one state."""
-    seed = int(torch.randint(2**62, (), device="cpu"))
-    return torch.Generator(device).manual_seed(seed + processes.rank)
-
-
-class RowShard(Table):
-    """In a `state_dict` it is a `DTensor`, which the checkpoint library can cut anew."""
-
-    def __init__(self, config: TableConfig, optimizer: str, processes: Processes) -> None:
-        """It has no memory yet."""
-        height = config.num_embeddings
-        most = rows_in_shard(height, processes.size)
-        self.first_row, self.processes = min(processes.rank * most, height), processes
-        super().__init__(config, optimizer, "meta", min(most, height - self.first_row))
-
-    def reset_parameters(self, generator: torch.Generator | None = None) -> None:
-        if not self.weight.is_meta:
-            super().reset_parameters(generator or own_generator(self.processes, self.weight.device))
-
-    def as_saved(self, own: Tensor) -> Tensor:
-        # It takes a second to import.
-        from torch.distributed.tensor import DeviceMesh, DTensor, Shard
-
-        group = dist.group.WORLD if self.processes.group is None else self.processes.group
-        mesh = DeviceMesh.from_group(group, own.device.type)
-        whole = torch.empty(self.config.num_embeddings, *own.shape[1:], device="meta")
-        return DTensor.from_local(own, mesh, [Shard(0)], shape=whole.shape, stride=whole.stride())
-
-    def own_part(self, saved: Any) -> Tensor:
-        if hasattr(saved, "to_local"):
-            local: Tensor = saved.to_local()
-            return local
-        # A view would keep the whole table alive.
-        part: Tensor = saved[self.first_row : self.first_row + len(self.weight)].clone()
-        return part
-
-
-class ShardedEmbeddingBagCollection(FusedTables):
+class ShardedEmbeddingBagCollection(Collection):
     """`EmbeddingBagCollection` over a process group. Each process passes its own samples, and gets
     their pooled features. All must make each call, forward and backward.
 
-    `sharding` is `table`, `row` or the rank of an owner, for all tables or by name. With
-    `average_gradients`, a step takes the mean over the processes, as the dense layers do.
+    Its tables are no parameters, so training needs an `optimizer`. `sharding` is `table`, `row` or
+    the rank of an owner, for all tables or by name. With `average_gradients`, a step takes the mean
+    over the processes, as the dense layers do.
     """
 
     def __init__(
         self,
         tables: Sequence[TableConfig],
-        optimizer: str = "sgd",
-        lr: float = 0.01,
+        optimizer: str | None = None,
+        lr: float | None = None,
         *,
         sharding: Sharding = "table",
         process_group: Any = None,
         average_gradients: bool = True,
-        eps: float = 1e-8,
-        weight_decay: float = 0.0,
+        is_weighted: bool = False,
+        eps: float | None = None,
+        weight_decay: float | None = None,
         decoupled: bool = False,
+        stochastic_rounding: bool = True,
         bad_ids: str = "error",
         device: torch.device | str | None = None,
     ) -> None:
-        super().__init__(tables, optimizer, lr, eps, weight_decay, decoupled, bad_ids, device)
+        super().__init__(tables, is_weighted, bad_ids)
+        self._choose_step(
+            optimizer, decoupled, stochastic_rounding, lr=lr, eps=eps, weight_decay=weight_decay
+        )
+        self._add_anchor(device)
         self.average_gradients = average_gradients
-        processes = Processes(process_group)
+        self._processes = processes = Processes(process_group)
         owners = plan_owners(self.configs, sharding, processes.size)
         self.owners = {each.name: owner for each, owner in zip(self.configs, owners, strict=True)}
         self._router = Router(self.configs, owners, processes)
+        self._assembly = Assembly(self.feature_widths, self._router.held, processes)
         self._are_means = [c.pooling == "mean" for c in self.configs for _ in c.features]
-        own = [
-            RowShard(each, optimizer, processes)
-            if owner is None
-            else Table(each, optimizer, "meta")
-            for each, owner in zip(self.configs, owners, strict=True)
-            if owner in (None, processes.rank)
-        ]
+        for config, owner in zip(self.configs, owners, strict=True):
+            self.embedding_bags.add_module(
+                config.name,
+                RowShard(config, optimizer, processes)
+                if owner is None
+                else OwnedTable(config, optimizer, processes, owner),
+            )
         if not self.anchor.is_meta:
-            generator = own_generator(processes, self.anchor.device)
-            for table in own:
+            generator = processes.own_generator(self.anchor.device)
+            for table in self.embedding_bags.children():
                 table.to_empty(device=self.anchor.device).reset_parameters(generator)
-        # A mean is taken once the parts of its bag have come back.
-        self.hold(own, ["sum"] * len(own))
+        held = [c for c in self.configs if self.owners[c.name] in (None, processes.rank)]
+        # The mean of a table that is cut by rows is taken once the parts of its bag have come back.
+        self._hold(held, ["sum" if self.owners[c.name] is None else c.pooling for c in held])
 
-    def step(self, batch: Batch, grad: Tensor) -> None:
-        super().step(batch, grad / self._router.size if self.average_gradients else grad)
+    def step(self, trained: Trained, calls: list[tuple[Batch, Tensor]]) -> None:
+        # Each gradient has just arrived from the other processes, so nothing else reads it.
+        for _, grad in calls if self.average_gradients else ():
+            grad.div_(self._processes.size)
+        super().step(trained, calls)
 
-    def _read_on_all(self, *inputs: Any) -> Batch:
-        try:
-            batch = read_batch(self.feature_names, *inputs)
-            if batch.weights is not None and any(self._are_means):
-                raise Error("expects mode sum with 'per_sample_weights', but got mean")
-        except Exception as error:
-            raise self._router.share_failure(error, self.anchor.device) from error
-        return batch
-
-    def _pool_own(self, routed: Routed, dtype: torch.dtype) -> Tensor:
+    def _pool_own(self, batch: Batch, dtype: torch.dtype) -> Tensor:
         """Flat. With no table it is empty, but still leads autograd back to the weights."""
-        batch = routed.local
-        if not self._tables:
+        if not self._held:
             return self.anchor.detach().to(dtype) if batch.weights is None else batch.weights
-        return self.look_up(batch).to(dtype).flatten()
+        return self._look_up_and_step(batch, self._processes.size).to(dtype).flatten()
 
-    def _assemble(self, parts: Sequence[Tensor], members: Tensor) -> Tensor:
-        """Adds up what each process found of this one's samples, in the order of their ranks."""
-        samples, widths = members.shape[1], members.new_tensor(self.feature_widths)
-        pooled = parts[0].new_zeros(samples, sum(self.feature_widths))
-        for part, holds in zip(parts, self._router.holds, strict=True):
-            columns = widths.new_tensor(holds).repeat_interleave(widths).nonzero()[:, 0]
-            pooled.index_add_(1, columns, part.view(samples, len(columns)))
-        if not any(self._are_means):
+    def _finish_means(self, pooled: Tensor, members: Tensor | None) -> Tensor:
+        means = [at for at, number in enumerate(self._router.cut) if self._are_means[number]]
+        if members is None or not means:
             return pooled
-        divisors = (members.T * members.new_tensor(self._are_means)).clamp(min=1)
-        return pooled / divisors.repeat_interleave(widths, dim=1)
+        divisors = members.new_ones(len(self.feature_widths), len(pooled))
+        divisors[[self._router.cut[at] for at in means]] = members[means].clamp(min=1)
+        return pooled / divisors.T.repeat_interleave(members.new_tensor(self.feature_widths), dim=1)
 
     @torch.compiler.disable
     def forward(
         self, ids: Any, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
     ) -> Tensor:
-        router, dtype = self._router, wide_type(self.anchor.dtype)
-        batch = self._read_on_all(ids, offsets, per_sample_weights)
-        routed = router.route(batch, dtype, self.bad_ids == "skip", self.anchor.device)
-        widths = [sum(compress(self.feature_widths, holds)) for holds in router.holds]
-        sent = [count * widths[router.rank] for count in routed.samples]
-        received = [routed.samples[router.rank] * width for width in widths]
-        own = self._pool_own(routed, dtype)
-        parts = AllToAll.apply(own, sent, received, router.processes.group, self.anchor)
-        return self._assemble(parts.split(received), routed.members)
+        dtype, sources = wide_type(self.anchor.dtype), None
+
+        def read() -> Batch:
+            nonlocal sources
+            inputs = ids, offsets, per_sample_weights
+            batch, sources = read_batch(self.feature_names, self.is_weighted, *inputs)
+            if batch.weights is None or not batch.weights.is_floating_point():
+                return batch
+            if any(self._are_means):
+                raise Error("expects mode sum with 'per_sample_weights', but got mean")
+            return batch._replace(weights=batch.weights.to(dtype))
+
+        routed = self._router.route(read, self.bad_ids == "skip", self.anchor.device)
+        own = self._pool_own(routed.local, dtype)
+        pooled = Assemble.apply(own, self._assembly, routed.samples, self.anchor)
+        return self._finish(self._finish_means(pooled, routed.members), sources)

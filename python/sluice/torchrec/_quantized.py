@@ -1,0 +1,121 @@
+"""TorchRec's quantised collections, with their rows in our layout.
+
+FBGEMM's rows are not kept, which would double the memory. To save or load a `state_dict`, TorchRec's
+own module is made again for a moment.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torchrec.quant import embedding_modules as theirs
+
+from .._native import Error
+from ..torch._fbgemm import fbgemm_rows, import_fbgemm_tables
+from ..torch._functions import embedding
+from ..torch._pooling import pool_tables
+from ._trainable import look_up_sequences, pool_features
+
+Tables = dict[str, tuple[Tensor, int]]
+"""By name, each table with its bits."""
+
+
+def import_tables(module: Any) -> Tables:
+    if not module.output_dtype().is_floating_point:
+        raise Error(f"cannot swap a collection whose result has the type {module.output_dtype()}")
+    found: Tables = {}
+    for batched in module._emb_modules:
+        names = [spec[0] for spec in batched.embedding_specs]
+        found |= zip(names, zip(*import_fbgemm_tables(batched), strict=True), strict=True)
+    return found
+
+
+def swap(module: Any, tables: Tables) -> None:
+    module.__class__ = KINDS[type(module)]
+    module._emb_modules, module._table_name_to_quantized_weights = [], None
+    module._modules.clear()
+    module.take(tables)
+
+
+class _Packed(nn.Module):
+    def take(self, tables: Tables) -> None:
+        self._bits = {name: bits for name, (_, bits) in tables.items()}
+        for name, (table, _) in tables.items():
+            # As bytes, so that `half()` and its like leave a float table alone, as in TorchRec.
+            self.register_buffer(f"rows_of_{name}", table.view(torch.uint8), persistent=False)
+        self._types = {name: table.dtype for name, (table, _) in tables.items()}
+
+    def _table(self, name: str) -> Tensor:
+        rows: Tensor = getattr(self, f"rows_of_{name}")
+        return rows if self._bits[name] else rows.view(self._types[name])
+
+    def _make_original(self, **options: Any) -> nn.Module:
+        raise NotImplementedError
+
+    def _original(self) -> nn.Module:
+        rows = {name: fbgemm_rows(self._table(name), bits) for name, bits in self._bits.items()}
+        return self._make_original(
+            device=next(self.buffers()).device,
+            output_dtype=self.output_dtype(),
+            table_name_to_quantized_weights=rows,
+            register_tbes=self.register_tbes,
+            quant_state_dict_split_scale_bias=getattr(
+                self, theirs.MODULE_ATTR_QUANT_STATE_DICT_SPLIT_SCALE_BIAS
+            ),
+            row_alignment=self.row_alignment,
+        )
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        self._original().state_dict(destination=destination, prefix=prefix)
+
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        original = self._original()
+        own = {k.removeprefix(prefix): v for k, v in state_dict.items() if k.startswith(prefix)}
+        missing, unexpected = original.load_state_dict(own, strict=False)
+        missing_keys += [prefix + key for key in missing]
+        unexpected_keys += [prefix + key for key in unexpected]
+        self.take(import_tables(original))
+
+
+class EmbeddingBagCollection(_Packed, theirs.EmbeddingBagCollection):
+    def _make_original(self, **options: Any) -> nn.Module:
+        configs = self.embedding_bag_configs()
+        return theirs.EmbeddingBagCollection(configs, self.is_weighted(), **options)
+
+    def forward(self, features: Any) -> Any:
+        def pool(batch: Any, **settings: Any) -> Tensor:
+            tables, bits = [self._table(name) for name in self._bits], list(self._bits.values())
+            return pool_tables(batch, tables, bits=bits, **settings).to(self.output_dtype())
+
+        # TorchRec has sorted the tables by their pooling.
+        configs = {each.name: each for each in self.embedding_bag_configs()}
+        return pool_features(self, features, [configs[name] for name in self._bits], pool)
+
+
+class EmbeddingCollection(_Packed, theirs.EmbeddingCollection):
+    def _make_original(self, **options: Any) -> nn.Module:
+        configs = self.embedding_configs()
+        return theirs.EmbeddingCollection(configs, need_indices=self.need_indices(), **options)
+
+    def forward(self, features: Any) -> dict[str, Any]:
+        def look_up(number: int, ids: Tensor) -> Tensor:
+            name = self.embedding_configs()[number].name
+            rows: Tensor = embedding(ids, self._table(name), bits=self._bits[name] or None)
+            return rows.to(self.output_dtype())
+
+        return look_up_sequences(self, features, look_up)
+
+
+KINDS: dict[type, type] = {
+    theirs.EmbeddingBagCollection: EmbeddingBagCollection,
+    theirs.EmbeddingCollection: EmbeddingCollection,
+}
