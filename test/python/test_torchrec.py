@@ -37,7 +37,7 @@ def make_bags(configs=CONFIGS, width=None, **options):
         torchrec.EmbeddingBagConfig(
             each.num_embeddings,
             width or each.embedding_dim,
-            each.name,
+            f"of_{each.name}",
             feature_names=list(each.features),
             pooling=PoolingType(each.pooling.upper()),
         )
@@ -49,7 +49,7 @@ def make_bags(configs=CONFIGS, width=None, **options):
 def make_sequences(**options):
     torch.manual_seed(0)
     tables = [
-        torchrec.EmbeddingConfig(each.num_embeddings, 8, each.name, feature_names=[*each.features])
+        torchrec.EmbeddingConfig(each.num_embeddings, 8, f"of_{each.name}", feature_names=[*each.features])
         for each in CONFIGS
     ]
     return torchrec.EmbeddingCollection(tables, **options)
@@ -167,7 +167,7 @@ def test_a_batch_means_what_it_means_in_torchrec(keyed, configs, is_weighted):
 
     for optimizer in (None, "rowwise_adagrad"):
         ours = st.EmbeddingBagCollection(configs, optimizer, is_weighted=is_weighted)
-        ours.load_state_dict(theirs.state_dict())
+        ours.load_state_dict({k.replace("of_", ""): x for k, x in theirs.state_dict().items()})
         assert_close(ours(keyed), expected.values())
 
 
@@ -186,6 +186,10 @@ def test_sequences(need_indices):
     "make", [lambda: make_bags(width=8), make_sequences], ids=["bags", "sequences"]
 )
 def test_quantised_collections(make, dtype):
+    def saved_bytes(model):
+        # TorchRec wraps 4-bit rows in a class of its own.
+        return {key: getattr(each, "elem", each) for key, each in model.state_dict().items()}
+
     def quantize(model):
         return quantize_inference_model(model, quantization_dtype=dtype)
 
@@ -196,7 +200,7 @@ def test_quantised_collections(make, dtype):
     ):
         assert type(ours[0]).__module__.startswith("sluice")
         assert_same_features(ours(keyed), theirs(keyed))
-        assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=0)
+        assert_close(saved_bytes(ours), saved_bytes(theirs), rtol=0, atol=0)
 
     other = nn.Sequential(make())
     for table in other.parameters():

@@ -1,10 +1,13 @@
 """Ways to train in which a step inside the backward pass would do harm."""
 
 import gc
+import sys
+import traceback
 from typing import Any
 
 import torch
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils._pytree import tree_leaves
 
 from .._native import Error
 
@@ -29,11 +32,17 @@ def _world_size() -> int:
     return int(torch.distributed.get_world_size())
 
 
+def _running_losses() -> list[Any]:
+    """Only the call of `backward` knows them, and on a GPU another thread has made it."""
+    frames = (x for top in sys._current_frames().values() for x, _ in traceback.walk_stack(top))
+    calls = (each for each in frames if each.f_code is torch.autograd.backward.__code__)
+    return [loss for each in calls for loss in tree_leaves(each.f_locals["tensors"])]
+
+
 def refuse_loss_scaling() -> None:
     """For a backward pass. A `GradScaler` leaves no trace in it but a product at its root."""
-    with torch.autograd.set_multithreading_enabled(False):
-        root = torch._C._current_graph_task_execution_order()[0]
-    if root.name() != "MulBackward0":
+    roots = (getattr(each, "grad_fn", None) for each in _running_losses())
+    if not any(each is not None and each.name() == "MulBackward0" for each in roots):
         return
     gc.collect()
     scalers = (each for each in gc.get_objects() if issubclass(type(each), torch.amp.GradScaler))

@@ -24,11 +24,17 @@ def pool_tables(batch: Batch, tables: Sequence[Tensor], **settings: Any) -> Tens
 
 def pool_parameters(batch: Batch, bags: Sequence[nn.EmbeddingBag], **settings: Any) -> Tensor:
     """Each table gets the kind of gradient that its module asks for."""
-    tables = [each.weight for each in bags]
-    sparse = any(each.sparse for each in bags)
-    if sparse:
-        tables = [x if own.sparse else _Dense.apply(x) for x, own in zip(tables, bags, strict=True)]
-    return pool_tables(batch, tables, sparse=sparse, **settings)
+    if any(each.sparse for each in bags) and torch.is_grad_enabled():
+        return _pool_with_sparse_gradients(batch, bags, settings)
+    return pool_tables(batch, [each.weight for each in bags], **settings)
+
+
+@torch.compiler.disable
+def _pool_with_sparse_gradients(
+    batch: Batch, bags: Sequence[nn.EmbeddingBag], settings: dict[str, Any]
+) -> Tensor:
+    tables = [each.weight if each.sparse else _Dense.apply(each.weight) for each in bags]
+    return pool_tables(batch, tables, sparse=True, **settings)
 
 
 class _Dense(torch.autograd.Function):

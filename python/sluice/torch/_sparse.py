@@ -50,6 +50,7 @@ def _of_sparse_collection(
     for place, begin, end in zip(table_places, ends, ends[1:], strict=False):
         if needs[place]:
             table = tensors[place]
-            own = values[begin:end, : table.shape[1]]
-            found[place] = rows[begin:end], own.to(table.dtype).contiguous()
+            own = values[begin:end, : table.shape[1]].to(table.dtype).contiguous()
+            # PyTorch takes the stride for the width, even that of a single row.
+            found[place] = rows[begin:end], own.view(-1).view(own.shape)
     return found

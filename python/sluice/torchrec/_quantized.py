@@ -4,6 +4,7 @@ FBGEMM's rows are not kept, which would double the memory. To save or load a `st
 own module is made again for a moment.
 """
 
+import abc
 from typing import Any
 
 import torch
@@ -37,7 +38,9 @@ def swap(module: Any, tables: Tables) -> None:
     module.take(tables)
 
 
-class _Packed(nn.Module):
+class _Packed(abc.ABC, nn.Module):
+    """Its bases are those of TorchRec's classes, or `__class__` could not be changed."""
+
     def take(self, tables: Tables) -> None:
         self._bits = {name: bits for name, (_, bits) in tables.items()}
         for name, (table, _) in tables.items():
@@ -49,8 +52,8 @@ class _Packed(nn.Module):
         rows: Tensor = getattr(self, f"rows_of_{name}")
         return rows if self._bits[name] else rows.view(self._types[name])
 
-    def _make_original(self, **options: Any) -> nn.Module:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def _make_original(self, **options: Any) -> nn.Module: ...
 
     def _original(self) -> nn.Module:
         rows = {name: fbgemm_rows(self._table(name), bits) for name, bits in self._bits.items()}
