@@ -82,7 +82,7 @@ def test_errors_name_the_table(target):
         ({"ids": np.array([3, 0, 5, 5, -1, 1])}, r"ids\[4\] is -1, but 'ads' has 3 rows"),
         ({"offsets": offsets[:-1]}, "has 6 entries, but needs 3 for each sample"),
         ({"offsets": np.array([0, 1, 2, 3, 4, 5, 5])}, "the last offset must be the size"),
-        ({"offsets": np.array([0, 1, 3, 2, 4, 5, 6])}, "offsets must not fall"),
+        ({"offsets": np.array([0, 1, 2, 1, 4, 5, 6])}, "offsets must not fall"),
     ]:
         with pytest.raises(CallError, match=message):
             pool(*(inputs | changes).values())

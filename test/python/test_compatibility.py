@@ -17,6 +17,11 @@ IDS, OFFSETS = torch.tensor([0, 4, 4, 1, 2]), torch.tensor([0, 2, 3, 4, 5])
 
 def load_whole(model):
     model.load_state_dict(torch.load(RELEASED / "collection.pt"))
+    return model
+
+
+def load_pickled(model):
+    return torch.load(RELEASED / "module.pt", weights_only=False)
 
 
 def load_sharded(model):
@@ -24,14 +29,14 @@ def load_sharded(model):
     state = model.state_dict()
     checkpoint.load(state, checkpoint_id=RELEASED / "sharded", no_dist=True)
     model.load_state_dict(state)
+    return model
 
 
 @pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
-@pytest.mark.parametrize("load", [load_whole, load_sharded])
+@pytest.mark.parametrize("load", [load_whole, load_pickled, load_sharded])
 def test_a_collection_resumes(load):
     """The checkpoint is from after one step on this batch, with a gradient of ones."""
-    model = st.EmbeddingBagCollection(CONFIGS, "rowwise_adagrad", lr=0.5)
-    load(model)
+    model = load(st.EmbeddingBagCollection(CONFIGS, "rowwise_adagrad", lr=0.5))
     model(IDS, OFFSETS).sum().backward()
 
     two_steps = 0.5 * (1 + 0.5**0.5)
