@@ -1,7 +1,7 @@
 # What `cmake --install` puts in place, and the package that `find_package(Sluice)` reads.
 include(CMakePackageConfigHelpers)
 
-set(headers abi.h device.h error.h library.h sparse.h tables.h)
+set(headers abi.h device.h error.h library.h model.h sparse.h tables.h)
 set(exported sluice_headers sluice_loader)
 set_target_properties(sluice_headers PROPERTIES EXPORT_NAME headers)
 set_target_properties(sluice_loader PROPERTIES EXPORT_NAME runtime)

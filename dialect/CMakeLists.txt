@@ -12,6 +12,7 @@ sluice_add_library(sluice_dialect
   NormOps.cpp
   PadOps.cpp
   PartOps.cpp
+  ProductOps.cpp
   QuantizedOps.cpp
   ReductionOps.cpp
   ShapeRules.cpp

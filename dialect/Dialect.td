@@ -11,7 +11,7 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 def Sluice_Dialect : Dialect {
   let name = "sluice";
   let cppNamespace = "::sluice";
-  let summary = "The tensor ops that BLAS does not cover";
+  let summary = "The ops of models that are built around embeddings";
   let description = [{
     Rules for every op on tensors:
 
@@ -27,11 +27,12 @@ def Sluice_Dialect : Dialect {
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::tensor::TensorDialect"];
   let hasConstantMaterializer = 1;
-  // A graph may have the first two. The rest pass facts from one stage to a later one, and each is
+  // A graph may have the first three. The rest pass facts from one stage to a later one, and each is
   // described where it is made.
   let discardableAttrs = (ins
     "::mlir::StringAttr":$name,
     "::mlir::Attribute":$inout,
+    "::mlir::Attribute":$weight,
     "::mlir::ArrayAttr":$names,
     "::mlir::TypeAttr":$types,
     "::mlir::DictionaryAttr":$packed_bits,

@@ -1,4 +1,7 @@
 // What the passes leave for each other.
+#ifndef SLUICE_KERNEL_OPS_TD
+#define SLUICE_KERNEL_OPS_TD
+
 include "Dialect.td"
 include "mlir/Interfaces/ControlFlowInterfaces.td"
 
@@ -127,6 +130,12 @@ def Sluice_GrainOp : Sluice_KernelStageOp<"grain", [Pure]> {
   let assemblyFormat = "`` $kind attr-dict";
 }
 
+def Sluice_ThreadsOp : Sluice_KernelStageOp<"threads", [Pure]> {
+  let summary = "How many CPU threads this call may use; no result may depend on it";
+  let results = (outs Index:$count);
+  let assemblyFormat = "attr-dict";
+}
+
 def Sluice_PickOp : Sluice_KernelStageOp<"pick", [NoMemoryEffect]> {
   let summary = "One of many sizes that are known at launch, by position";
   let description = [{ Lowers to a table, so the code is the same for any number of choices. }];
@@ -183,3 +192,5 @@ def Sluice_CountBadIdsOp : Sluice_KernelStageOp<"count_bad_ids", [MemoryEffects<
   let arguments = (ins Index:$count);
   let assemblyFormat = "$count attr-dict";
 }
+
+#endif

@@ -37,6 +37,9 @@ Count fromEndIfNegative(int64_t index, Count count) {
   return index < 0 ? count + index : Count(index);
 }
 
+/// The columns of a panel: a cache line of f32, and so one or two vectors.
+constexpr int64_t panelColumns = 16;
+
 /// The layout of a quantised row: its codes, then a scale and a bias.
 struct Packing {
   int64_t codesPerByte() const { return 8 / bits; }

@@ -13,19 +13,24 @@ function(sluice_runtime_object object symbol)
 endfunction()
 set(cpu_runtime ${CMAKE_CURRENT_BINARY_DIR}/cpu_runtime.o)
 set(cuda_runtime ${CMAKE_CURRENT_BINARY_DIR}/cuda_runtime.o)
+set(model_runtime ${CMAKE_CURRENT_BINARY_DIR}/model_runtime.o)
 sluice_runtime_object(${cpu_runtime} sluice_runtime4_call)
 sluice_runtime_object(${cuda_runtime} sluice_runtime4_cuda_call)
+sluice_runtime_object(${model_runtime} sluice_runtime4_open)
+set(model_header ${PROJECT_SOURCE_DIR}/include/sluice/model.h)
 set(abi_header ${PROJECT_SOURCE_DIR}/include/sluice/abi.h)
 set(device_header ${PROJECT_SOURCE_DIR}/include/sluice/device.h)
 set(sparse_header ${PROJECT_SOURCE_DIR}/include/sluice/sparse.h)
 set(dlpack_header ${SLUICE_DLPACK_DIR}/dlpack/dlpack.h)
+set(embedded ${cpu_runtime} ${cuda_runtime} ${model_runtime}
+  ${abi_header} ${device_header} ${model_header} ${sparse_header} ${dlpack_header})
 set_source_files_properties(Aot/Embedded.cpp PROPERTIES
-  OBJECT_DEPENDS
-    "${cpu_runtime};${cuda_runtime};${abi_header};${device_header};${sparse_header};${dlpack_header}"
-  SKIP_PRECOMPILE_HEADERS ON)
+  OBJECT_DEPENDS "${embedded}" SKIP_PRECOMPILE_HEADERS ON)
 set_property(SOURCE Aot/Embedded.cpp PROPERTY COMPILE_DEFINITIONS
   SLUICE_CPU_RUNTIME="${cpu_runtime}"
   SLUICE_CUDA_RUNTIME="${cuda_runtime}"
+  SLUICE_MODEL_RUNTIME="${model_runtime}"
+  SLUICE_MODEL_HEADER="${model_header}"
   SLUICE_ABI_HEADER="${abi_header}"
   SLUICE_DEVICE_HEADER="${device_header}"
   SLUICE_SPARSE_HEADER="${sparse_header}"
@@ -72,6 +77,7 @@ sluice_add_library(sluice_compiler
   Graph/Elementwise.cpp
   Graph/Extent.cpp
   Graph/Formulas.cpp
+  Graph/Gathers.cpp
   Graph/Moves.cpp
   Graph/OpList.cpp
   Graph/Products.cpp

@@ -16,16 +16,24 @@ sluice_add_library(sluice_passes
   Prepare/CheckShapes.cpp
   Prepare/Decompose.cpp
   Prepare/DefineArithmetic.cpp
+  Prepare/FindNorms.cpp
   Prepare/FindSoftmax.cpp
   Prepare/Formula.cpp
   Prepare/Normalize.cpp
+  Prepare/ShareSamples.cpp
   Prepare/Specialize.cpp
+  Prepare/SplitWeights.cpp
   Prepare/TieUpdates.cpp
+
+  Products/Contraction.cpp
+  Products/Pairs.cpp
+  Products/RaiseProducts.cpp
 
   Compose/Collections.cpp
   Compose/Decompositions.cpp
   Compose/HalfTotals.cpp
   Compose/Ids.cpp
+  Compose/LookupSums.cpp
   Compose/LpNorms.cpp
   Compose/Reductions.cpp
   Compose/TreePaths.cpp
@@ -52,6 +60,7 @@ sluice_add_library(sluice_passes
   Rows/LowerRows.cpp
   Rows/Moments.cpp
   Rows/Offsets.cpp
+  Rows/Panels.cpp
   Rows/Parts.cpp
   Rows/Row.cpp
   Rows/RowBuilder.cpp
@@ -77,6 +86,8 @@ sluice_add_library(sluice_passes
   Rows/Ops/MatrixRankRows.cpp
   Rows/Ops/NormRows.cpp
   Rows/Ops/PadRows.cpp
+  Rows/Ops/PairRows.cpp
+  Rows/Ops/ProductRows.cpp
   Rows/Ops/QuantizedRows.cpp
   Rows/Ops/TotalRows.cpp
   Rows/Ops/ReshapeRows.cpp
@@ -101,10 +112,13 @@ sluice_add_library(sluice_passes
   Cpu/PrefetchRows.cpp
   Cpu/RecutRows.cpp
   Cpu/Schedule.cpp
+  Cpu/ShareKernels.cpp
   Cpu/SlowParts.cpp
   Cpu/SplitLongRows.cpp
   Cpu/Steps.cpp
   Cpu/StreamOutputs.cpp
+  Cpu/TileBlocks.cpp
+  Cpu/Tiles.cpp
   Cpu/Vectorize.cpp
   Cpu/ViewJoinedRows.cpp
 

@@ -37,9 +37,11 @@ struct PipelineOptions {
   GpuSchedulePassOptions gpuSchedule = {};
   /// Leaves a note on each kernel about the group that it comes from.
   bool explain = false;
+  /// On a GPU, products stay loops and weights stay arguments.
+  bool isForGpu = false;
 };
 
-/// From a graph to fused kernels in linalg and scf. All targets share it.
+/// From a graph to fused kernels in linalg and scf.
 void buildLinalgPipeline(mlir::OpPassManager &pm, const PipelineOptions &options);
 /// The first part of each backend pipeline: it decides, and leaves the sweeps whole.
 void buildCpuSchedulePipeline(mlir::OpPassManager &pm, const PipelineOptions &options);

@@ -8,10 +8,13 @@ def CheckGraphPass : Pass<"sluice-check-graph", "::mlir::ModuleOp"> {
     Every public function is an entry. Its argument and result names come from `sluice.name`
     attributes. The names and the types as written go into `sluice.names` and `sluice.types`, since
     later passes change both. Scalar results become tensors of rank 0. Expects calls to be inlined.
-    `sluice.inout` moves from the arguments to the function, and `sluice.bad_ids` records the option.
+    `sluice.inout` and `sluice.weight` move from the arguments to the function, and `sluice.bad_ids`
+    records the option.
   }];
   let options = [Option<"skipBadIds", "skip-bad-ids", "bool", "false",
-                        "Take an id outside its table for padding, and count it">];
+                        "Take an id outside its table for padding, and count it">,
+                 Option<"bindsWeights", "bind-weights", "bool", "true",
+                        "Without it, a weight is an argument like any other">];
   let dependentDialects = ["::mlir::tensor::TensorDialect"];
 }
 
@@ -69,6 +72,15 @@ def FindSoftmaxPass : Pass<"sluice-find-softmax", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::mlir::linalg::LinalgDialect", "::sluice::SluiceDialect"];
 }
 
+def FindNormsPass : Pass<"sluice-find-norms", "::mlir::func::FuncOp"> {
+  let summary = "Turns a layer norm or an RMS norm that an exporter has taken apart into one op";
+  let description = [{
+    It finds `c / sqrt(mean(c * c) + eps)` along the last axis, in f32 or f64, where `c` is `x - mean(x)`
+    or `x` itself. A scale and a bias stay ops of their own, and fuse with the norm.
+  }];
+  let dependentDialects = ["::sluice::SluiceDialect"];
+}
+
 def DifferentiatePass : Pass<"sluice-differentiate", "::mlir::ModuleOp"> {
   let summary = "Adds the backward function of each entry that has one of the named arguments";
   let description = [{
@@ -82,18 +94,48 @@ def DifferentiatePass : Pass<"sluice-differentiate", "::mlir::ModuleOp"> {
                            "::mlir::scf::SCFDialect", "::sluice::SluiceDialect"];
 }
 
+def RaiseProductsPass : Pass<"sluice-raise-products", "::mlir::func::FuncOp"> {
+  let summary = "Turns each `linalg.generic` that sums products of two tensors into `sluice.product`";
+  let description = [{
+    It takes in the transposes and conversions before it. Where a graph gathers a triangle from the
+    products of a sample's vectors with each other, that becomes `sluice.pair_dots`. It runs only for a
+    CPU.
+  }];
+  let dependentDialects = ["::mlir::linalg::LinalgDialect", "::sluice::SluiceDialect"];
+}
+
+def ShareSamplesPass : Pass<"sluice-share-samples", "::mlir::func::FuncOp"> {
+  let summary = "Computes once what is the same for all samples";
+  let description = [{
+    A lookup, norm, reduction or product of a tensor that is broadcast along its first axis moves
+    before the broadcast. A product of a concatenation becomes two, if some parts are such tensors. So
+    a ranker works on its user once, however many candidates there are.
+  }];
+  let dependentDialects = ["::mlir::linalg::LinalgDialect", "::sluice::SluiceDialect"];
+}
+
 def DecomposePass : Pass<"sluice-decompose", "::mlir::func::FuncOp"> {
   let summary = "Leaves only ops whose row is their last axis, and no use of a tensor for its shape";
   let description = [{
     A norm over several axes becomes a reshape, a norm and a reshape. An op that is made of others,
     such as `sluice.hsigmoid_loss`, becomes those. A `linalg` sum of rows that starts from zero
-    becomes `sluice.total`, and any other reduction in f16 or bf16 becomes one in f32. Bags that
-    are concatenated become `sluice.pool_bags`.
+    becomes `sluice.total`, and any other reduction in f16 or bf16 becomes one in f32. A sum or a mean of
+    looked-up rows becomes a bag, and bags that are concatenated become `sluice.pool_bags`.
     `tensor.dim` is left only on arguments, and an `outs` operand that is never read becomes
     `tensor.empty`, so every other use of a tensor reads it.
   }];
   let dependentDialects = ["::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
                            "::sluice::SluiceDialect"];
+}
+
+def SplitWeightsPass : Pass<"sluice-split-weights", "::mlir::ModuleOp"> {
+  let summary = "Moves what depends on weights alone into a function that runs when a model is opened";
+  let description = [{
+    That function, `<entry>.open`, also packs the matrices of products. Its results become further
+    arguments of the entry. What is free to compute again stays, and so does what is larger than its
+    operands: a table is never copied, or unpacked.
+  }];
+  let dependentDialects = ["::sluice::SluiceDialect"];
 }
 
 def TieUpdatesPass : Pass<"sluice-tie-updates", "::mlir::func::FuncOp"> {
@@ -124,7 +166,7 @@ def LowerRowsPass : Pass<"sluice-lower-rows", "::mlir::ModuleOp"> {
   let description = [{
     Arguments become row-strided buffers, results become `sluice.output`, and a value passed between
     kernels becomes a `memref.alloc`. A sweep is a 1-D `linalg.generic`. A `memref.alloca` inside a
-    kernel is scratch for one row. This is the last stage that does not know the target.
+    kernel is scratch for one row.
   }];
   let dependentDialects = ["::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
                            "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
@@ -218,6 +260,27 @@ def CpuOutlinePass : Pass<"sluice-cpu-outline", "::mlir::ModuleOp"> {
   }];
   let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::memref::MemRefDialect",
                            "::mlir::scf::SCFDialect"];
+}
+
+def CpuShareKernelsPass : Pass<"sluice-cpu-share-kernels", "::mlir::ModuleOp"> {
+  let summary = "Gives one function to the kernels that differ only in their places in the frame";
+  let description = [{
+    Each of them calls it with a table of its own places. So a model's code hardly grows with its layers.
+  }];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect"];
+}
+
+def CpuTileBlocksPass : Pass<"sluice-cpu-tile-blocks", "::mlir::ModuleOp"> {
+  let summary = "Generates the register tiles of products";
+  let description = [{
+    Each `sluice.multiply_block` and `sluice.transpose_block` becomes a call of a function that is
+    generated for its types and the vector width. A tile's shape changes no bit of a result.
+  }];
+  let options = [Option<"vectorBits", "vector-bits", "int64_t", "256",
+                        "256 for AVX2, 512 for AVX-512">];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
+                           "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
+                           "::mlir::vector::VectorDialect"];
 }
 
 def GpuSchedulePass : Pass<"sluice-gpu-schedule", "::mlir::func::FuncOp"> {

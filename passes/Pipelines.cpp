@@ -25,13 +25,17 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
             {gradients.begin(), gradients.end()},
             skipBadIds,
             plain,
-            {vectorBits, tune}};
+            {vectorBits, tune},
+            {},
+            /*explain=*/false,
+            gpu};
   }
 
   ListOption<std::string> shapes{*this, "shapes", llvm::cl::desc("NAME=DIMS for arguments")};
   ListOption<std::string> gradients{*this, "grad", llvm::cl::desc("Arguments to differentiate by")};
   Option<bool> skipBadIds{*this, "skip-bad-ids", llvm::cl::desc("Take a bad id for padding")};
   Option<bool> plain{*this, "plain", llvm::cl::desc("No fusion and no schedules")};
+  Option<bool> gpu{*this, "gpu", llvm::cl::desc("Prepare for the CUDA backend")};
   Option<int64_t> vectorBits{*this, "vector-bits", llvm::cl::desc("256 or 512"),
                              llvm::cl::init(256)};
   Option<std::string> tune{*this, "tune", llvm::cl::desc("LLVM's name of the CPU to tune for"),
@@ -59,7 +63,8 @@ void addConversionToLlvm(OpPassManager &pm) {
 void buildLinalgPipeline(OpPassManager &pm, const PipelineOptions &options) {
   // The inliner's own canonicalization would fold ops away before their shapes are checked.
   pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
-  pm.addPass(createCheckGraphPass({options.skipBadIds}));
+  pm.addPass(
+      createCheckGraphPass({options.skipBadIds, !options.isForGpu && options.gradients.empty()}));
   // Unknown names are skipped for now: they may be incoming gradients, which differentiation adds
   // as arguments later.
   pm.addPass(createSpecializePass({options.shapes, /*skipUnknown=*/!options.gradients.empty()}));
@@ -69,19 +74,26 @@ void buildLinalgPipeline(OpPassManager &pm, const PipelineOptions &options) {
   graph.addPass(createCheckShapesPass());
   graph.addPass(createCanonicalizerPass());
   graph.addPass(createFindSoftmaxPass({.masks = !options.plain}));
+  graph.addPass(createFindNormsPass());
   if (!options.gradients.empty()) {
     pm.addPass(createDifferentiatePass({options.gradients}));
     pm.addPass(createSpecializePass({options.shapes}));
     pm.addNestedPass<func::FuncOp>(createCanonicalizerPass());
   }
   OpPassManager &parts = pm.nest<func::FuncOp>();
+  if (!options.plain && !options.isForGpu)
+    parts.addPass(createRaiseProductsPass());
+  if (!options.plain)
+    parts.addPass(createShareSamplesPass());
   parts.addPass(createDecomposePass());
   parts.addPass(createCSEPass());
-  parts.addPass(createTieUpdatesPass());
+  pm.addPass(createSplitWeightsPass());
+  OpPassManager &groups = pm.nest<func::FuncOp>();
+  groups.addPass(createTieUpdatesPass());
   FuseRowsPassOptions fusion{.explain = options.explain};
   if (options.plain)
     fusion.maxOps = 1;
-  parts.addPass(createFuseRowsPass(fusion));
+  groups.addPass(createFuseRowsPass(fusion));
   pm.addPass(createLowerRowsPass());
   OpPassManager &kernels = pm.nest<func::FuncOp>();
   kernels.addPass(createCSEPass());
@@ -108,6 +120,8 @@ void buildCpuBackendPipeline(OpPassManager &pm, const PipelineOptions &options) 
   kernels.addPass(createConvertLinalgToLoopsPass());
   kernels.addPass(memref::createFoldMemRefAliasOpsPass());
   pm.addPass(createCpuOutlinePass());
+  pm.addPass(createCpuShareKernelsPass());
+  pm.addPass(createCpuTileBlocksPass({options.cpuSchedule.vectorBits}));
   addLoweringToBranches(pm);
   addConversionToLlvm(pm);
 }
@@ -161,8 +175,10 @@ void registerPassesAndPipelines() {
   auto add = [](StringRef name, StringRef description, const std::vector<Stage> &stages) {
     PassPipelineRegistration<PipelineFlags>(
         name, description, [stages](OpPassManager &pm, const PipelineFlags &flags) {
+          PipelineOptions options = flags.options();
+          options.isForGpu |= stages.back() == buildCudaBackendPipeline;
           for (Stage stage : stages)
-            stage(pm, flags.options());
+            stage(pm, options);
         });
   };
   add("sluice-linalg-pipeline", "From a graph to fused kernels in linalg and scf",

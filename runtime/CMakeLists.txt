@@ -3,7 +3,7 @@ find_package(Threads REQUIRED)
 # Runs beside every kernel, in programs that may have no C++ library.
 add_library(sluice_runtime STATIC
   Arguments.cpp Call.cpp CpuQuota.cpp Errors.cpp Machine.cpp Workspace.cpp
-  CpuEntry.cpp Launch.cpp ThreadPool.cpp
+  CpuEntry.cpp Launch.cpp ThreadPool.cpp Model.cpp WeightsFile.cpp
   Cuda/Driver.cpp Cuda/Entry.cpp Cuda/Images.cpp Cuda/State.cpp)
 target_include_directories(sluice_runtime PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(sluice_runtime PUBLIC sluice_headers Threads::Threads ${CMAKE_DL_LIBS})

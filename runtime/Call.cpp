@@ -1,6 +1,7 @@
 #include "Call.h"
 #include "Arguments.h"
 #include "Machine.h"
+#include "Model.h"
 #include "Workspace.h"
 
 #include "sluice/device.h"
@@ -34,18 +35,39 @@ SluiceStatus endContext(SluiceContext &context, SluiceStatus status) {
   return status ? status : later;
 }
 
+int32_t Call::threads() const {
+  int64_t count = context.num_threads        ? context.num_threads
+                  : program().defaultThreads ? program().defaultThreads
+                                             : defaultThreadCount();
+  return static_cast<int32_t>(std::min<int64_t>(count, SLUICE_MAX_THREADS));
+}
+
+static SluiceStatus bindModel(const Call &call, const DLTensor *argument) {
+  bool isModel = argument && argument->dtype.code == modelType.code && argument->data;
+  const auto *model = isModel ? static_cast<const Model *>(argument->data) : nullptr;
+  if (!model || model->entry != &call.entry)
+    return call.errors.fail(SLUICE_INVALID_ARGUMENT,
+                            "the first argument must be a model that this entry has opened");
+  std::copy_n(model->words, model->numWords, call.wordsOf(0));
+  return SLUICE_OK;
+}
+
 [[gnu::flatten]] SluiceStatus Call::plan(const DLTensor *const *inputs) const {
   // Checks the packing before the shapes: a table packed with the wrong number of bits also has the
   // wrong width, and this error names the cause.
-  if (const int64_t *bits = static_cast<const Program *>(entry.program)->packedBits)
+  if (const int64_t *bits = program().packedBits)
     for (int32_t index = 0; index < entry.num_inputs; ++index)
       if (SluiceStatus status =
               checkPacking(errors, entry.arguments[index], inputs[index], bits[index]))
         return status;
   for (int32_t index = 0; index < entry.num_inputs; ++index)
     if (SluiceStatus status =
-            bindInputShape(errors, entry.arguments[index], inputs[index], wordsOf(index)))
+            entry.arguments[index].kind == SLUICE_MODEL
+                ? bindModel(*this, inputs[index])
+                : bindInputShape(errors, entry.arguments[index], inputs[index], wordsOf(index)))
       return status;
+  if (variant.threadsSlot >= 0)
+    frame[variant.threadsSlot] = threads();
   int64_t values[maxCheckValues];
   if (int32_t check = variant.plan(frame, values))
     return errors.failCheck(SLUICE_BAD_SHAPE, variant.checkMessages[check - 1], values);

@@ -20,6 +20,10 @@ struct Call {
     return sizes;
   }
 
+  const Program &program() const { return *static_cast<const Program *>(entry.program); }
+  /// On the CPU.
+  int32_t threads() const;
+
   /// Binds the inputs' shapes, and has the plan check them and derive every other size.
   SluiceStatus plan(const DLTensor *const *inputs) const;
   /// The workspace holds the temporaries, then this much for the target's own use.

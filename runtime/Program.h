@@ -9,7 +9,7 @@
 // needs a new number in the symbols at its end.
 #pragma once
 
-#include "sluice/abi.h"
+#include "sluice/model.h"
 
 namespace sluice::runtime {
 
@@ -21,6 +21,7 @@ constexpr int maxCheckValues = SLUICE_MAX_RANK + 4;
 /// A buffer in the frame is its address, its strides, then its extents. A scalar is its bits.
 constexpr int64_t stridesSlot(int64_t slot) { return slot + 1; }
 constexpr int64_t extentsSlot(int64_t slot, int64_t rank) { return slot + 1 + rank; }
+constexpr int64_t bufferWords(int64_t rank) { return 1 + 2 * rank; }
 
 /// What the plan writes at a kernel's slot.
 struct KernelSizes {
@@ -47,6 +48,8 @@ struct Variant {
   int64_t temporaryBytesSlot;
   /// Where kernels on the CPU count the ids that they skip. -1 if the entry counts none.
   int64_t badIdsSlot;
+  /// Where the plan reads how many threads the call may use. -1 if it does not ask.
+  int64_t threadsSlot;
   /// Buffers for which the plan stores an offset into the workspace in place of an address.
   int64_t numTemporaries;
   const int64_t *temporarySlots;
@@ -57,6 +60,17 @@ struct Variant {
   const char *const *checkMessages;
 };
 
+/// What opening a model takes. The slot of its first argument is where the frame has all its
+/// weights, and then what is prepared from them.
+struct Opening {
+  /// Their descriptions follow those of the weights.
+  int64_t numPrepared;
+  /// From the weights to those. Null if there are none.
+  const SluiceEntry *prepare;
+  /// Of the weights, as in `Program`.
+  const int64_t *packedBits;
+};
+
 struct Program {
   int64_t defaultThreads;
   int64_t numVariants;
@@ -64,6 +78,8 @@ struct Program {
   /// For each input that is read as a packed table 8 or 4, or 12 if it is read both ways, and
   /// otherwise 0. Null if all would be 0.
   const int64_t *packedBits;
+  /// Null unless the entry is a model's.
+  const Opening *opening;
 };
 
 } // namespace sluice::runtime
@@ -80,4 +96,10 @@ SluiceStatus sluice_runtime4_workspace_size(const SluiceEntry *entry, SluiceCont
 SluiceStatus sluice_runtime4_bytes_moved(const SluiceEntry *entry, SluiceContext *context,
                                          const DLTensor *const *inputs, int32_t count,
                                          size_t *bytes);
+SluiceStatus sluice_runtime4_open(const SluiceModelEntry *entry, SluiceContext *context,
+                                  const char *path, SluiceModel **model);
+SluiceStatus sluice_runtime4_open_tensors(const SluiceModelEntry *entry, SluiceContext *context,
+                                          const DLTensor *const *weights, int32_t count,
+                                          SluiceModel **model);
+void sluice_runtime4_close(const SluiceModelEntry *entry, SluiceModel *model);
 }

@@ -30,6 +30,10 @@ std::string parameterType(const ArgumentInfo &argument, bool isInput) {
 void writeTypedCall(raw_ostream &out, const EntryInfo &entry) {
   out << "SluiceStatus " << entry.symbol << "_run(\n    SluiceContext *context";
   for (auto [position, argument] : enumerate(entry.arguments)) {
+    if (argument.kind == SLUICE_MODEL) {
+      out << ",\n    const SluiceModel *model";
+      continue;
+    }
     bool isInput = position < entry.numInputs;
     out << ",\n    " << parameterType(argument, isInput) << " /* " << argument.name << ", "
         << (argument.isInOut ? "in-out: "
@@ -51,6 +55,13 @@ void writeEntry(raw_ostream &out, const EntryInfo &entry) {
     else
       out << "    const DLTensor *const *inputs, int32_t count, " << function.answer << ");\n";
   }
+  if (entry.isModel())
+    out << "\n/* See SluiceModelEntry. */\nSluiceStatus " << entry.symbol
+        << "_open(SluiceContext *context, const char *path, SluiceModel **model);\nSluiceStatus "
+        << entry.symbol
+        << "_open_tensors(SluiceContext *context,\n    const DLTensor *const *weights, int32_t "
+           "count, SluiceModel **model);\nvoid "
+        << entry.symbol << "_close(SluiceModel *model);\n";
   out << "\n";
   writeTypedCall(out, entry);
 }
@@ -84,6 +95,7 @@ std::string writeHeader(StringRef stem, ArrayRef<EntryInfo> entries, Target targ
   out << "/* " << generatedMark << " The graph's own functions are at the end. */\n#ifndef "
       << guard << "\n#define " << guard << "\n\n"
       << selfContainedAbi() << (target == Target::Cuda ? withoutInclude(deviceHeader()) : "")
+      << (any_of(entries, std::mem_fn(&EntryInfo::isModel)) ? withoutInclude(modelHeader()) : "")
       << (any_of(entries, takesSparseTensor) ? withoutInclude(sparseHeader()) : "")
       << "\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n";
   for (const EntryInfo &entry : entries)

@@ -47,7 +47,10 @@ set_target_properties({0}::shared PROPERTIES
 }
 
 static StringRef runtimeOf(const Artifact &artifact) {
-  return artifact.target() == Target::Cuda ? cudaRuntimeObject() : cpuRuntimeObject();
+  if (artifact.target() == Target::Cuda)
+    return cudaRuntimeObject();
+  return any_of(artifact.entries(), std::mem_fn(&EntryInfo::isModel)) ? modelRuntimeObject()
+                                                                      : cpuRuntimeObject();
 }
 
 std::string compileToSharedLibrary(const Graph &graph, const CompileOptions &options) {
@@ -99,7 +102,7 @@ std::vector<std::string> compileToDirectory(const Graph &graph,
     files.add(path, {bytes});
   }
   if (weights)
-    stageWeights(files, addPath(stem + ".weights.safetensors"), *weights);
+    stageWeights(files, addPath(weightsFileOf(graph)), *weights);
   files.commit();
   return paths;
 }

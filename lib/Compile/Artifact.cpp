@@ -1,6 +1,7 @@
 #include "Compile/Artifact.h"
 #include "Compile/Session.h"
 #include "Fail.h"
+#include "Support/Signature.h"
 
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/Linker/Linker.h"
@@ -24,7 +25,8 @@ static VariantInfo describeVariant(ModuleOp module, const CpuArch &arch) {
 static std::vector<EntryInfo> entriesOf(ModuleOp module) {
   std::vector<EntryInfo> entries;
   for (auto function : module.getOps<func::FuncOp>())
-    entries.push_back(EntryInfo::of(function, function.getName()));
+    if (!isOpener(function))
+      entries.push_back(EntryInfo::of(function, function.getName()));
   return entries;
 }
 
@@ -49,6 +51,8 @@ std::string stemOf(const Graph &graph) {
   return stem.empty() || stem == "-" ? "graph" : stem.str();
 }
 
+std::string weightsFileOf(const Graph &graph) { return stemOf(graph) + ".weights.safetensors"; }
+
 Artifact::Artifact(const Graph &graph, const CompileOptions &options)
     : module(std::make_unique<llvm::Module>(stemOf(graph), context)),
       defaultThreads(options.threads) {
@@ -57,6 +61,8 @@ Artifact::Artifact(const Graph &graph, const CompileOptions &options)
   Session session(graph, options);
   OwningOpRef<ModuleOp> linalg = session.lowerToLinalg();
   entryInfos = entriesOf(*linalg);
+  for (EntryInfo &entry : entryInfos)
+    entry.weightsFile = weightsFileOf(graph);
   assignSymbols(entryInfos, stemOf(graph), !options.gradients.empty());
   if (options.target == "cuda")
     addCudaVariant(session, *linalg);

@@ -49,5 +49,6 @@ void checkOptions(const CompileOptions &options);
 
 /// The name that a graph gives its files.
 std::string stemOf(const Graph &graph);
+std::string weightsFileOf(const Graph &graph);
 
 } // namespace sluice

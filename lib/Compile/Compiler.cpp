@@ -5,6 +5,7 @@
 #include "Compile/Report.h"
 #include "Compile/Session.h"
 #include "Fail.h"
+#include "Machine.h"
 
 #include "mlir/Transforms/Passes.h"
 #include "llvm/ADT/ScopeExit.h"
@@ -54,6 +55,11 @@ std::string explain(const Graph &graph, const CompileOptions &options) {
   checkOptions(options);
   Session session(graph, options);
   mlir::OwningOpRef<mlir::ModuleOp> module = session.lowerToLinalg(/*withNotes=*/true);
+  module->walk([&](ThreadsOp op) {
+    Emitter b(op.getLoc(), op);
+    op.replaceAllUsesWith(
+        Index(options.threads ? options.threads : runtime::defaultThreadCount()).toValue(b));
+  });
   PipelineOptions pipeline = session.pipelineOptions();
   session.runPipeline(*module, [&](mlir::OpPassManager &pm) {
     if (options.target == "cuda") {

@@ -17,7 +17,7 @@ struct VariantInfo {
     std::string function;
     FrameLayout layout;
   };
-  /// One for each entry.
+  /// One for each entry, and after that of a model one for what prepares its weights.
   std::vector<Plan> plans;
   std::vector<std::string> checkMessages;
 };
@@ -31,6 +31,9 @@ struct EntryFunction {
   void *implementation;
 };
 llvm::ArrayRef<EntryFunction> entryFunctions(Target target);
+
+/// The same for what a model's entry has beside those.
+llvm::ArrayRef<EntryFunction> modelFunctions();
 
 /// The `SluiceLibrary` of an artifact.
 constexpr llvm::StringLiteral librarySymbol = "sluice_library";

@@ -1,5 +1,6 @@
 #include "Compile/Entries.h"
 #include "Gradient/GradientOpInterface.h"
+#include "Model.h"
 #include "Support/Emit.h"
 #include "Support/Signature.h"
 
@@ -40,17 +41,39 @@ EntryInfo EntryInfo::of(Operation *function, StringRef name) {
         argument.shape.push_back(ShapedType::isDynamic(extent) ? SLUICE_DYNAMIC : extent);
     entry.arguments.push_back(std::move(argument));
   }
+  if (signature.numWeights == 0)
+    return entry;
+  ArrayRef<ArgumentInfo> bound =
+      ArrayRef(entry.arguments).take_front(entry.numInputs).drop_front(signature.firstWeight());
+  entry.weights = bound.take_front(signature.numWeights);
+  entry.prepared = bound.take_back(signature.numPrepared);
+  auto first = entry.arguments.begin() + static_cast<ptrdiff_t>(signature.firstWeight());
+  entry.arguments.erase(first, first + std::ssize(bound));
+  entry.arguments.insert(entry.arguments.begin(),
+                         {"model", runtime::modelType, {}, SLUICE_MODEL, false});
+  entry.numInputs = signature.firstWeight() + 1;
   return entry;
 }
 
+static std::vector<ArgumentInfo> describeAll(ArrayRef<SluiceArgument> arguments) {
+  std::vector<ArgumentInfo> all;
+  for (const SluiceArgument &each : arguments)
+    all.push_back({each.name,
+                   each.dtype,
+                   {each.shape, each.shape + each.rank},
+                   each.kind,
+                   each.is_inout != 0});
+  return all;
+}
+
 EntryInfo EntryInfo::of(const SluiceEntry &entry) {
-  EntryInfo info{entry.name, {}, static_cast<size_t>(entry.num_inputs)};
-  for (const SluiceArgument &each : ArrayRef(entry.arguments, entry.num_inputs + entry.num_outputs))
-    info.arguments.push_back({each.name,
-                              each.dtype,
-                              {each.shape, each.shape + each.rank},
-                              static_cast<SluiceArgumentKind>(each.kind),
-                              each.is_inout != 0});
+  EntryInfo info{entry.name,
+                 describeAll(ArrayRef(entry.arguments, entry.num_inputs + entry.num_outputs)),
+                 static_cast<size_t>(entry.num_inputs)};
+  if (const SluiceModelEntry *model = sluice_model_entry(&entry)) {
+    info.weights = describeAll(ArrayRef(model->weights, model->num_weights));
+    info.weightsFile = model->weights_file;
+  }
   return info;
 }
 

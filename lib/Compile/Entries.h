@@ -1,7 +1,7 @@
 // What is known about a graph's entries once MLIR is done with them.
 #pragma once
 
-#include "sluice/abi.h"
+#include "sluice/model.h"
 
 #include "llvm/ADT/StringRef.h"
 
@@ -20,7 +20,8 @@ struct ArgumentInfo {
   std::string name;
   DLDataType dtype;
   std::vector<int64_t> shape; ///< With SLUICE_DYNAMIC for `?`.
-  SluiceArgumentKind kind;
+  /// A `SluiceArgumentKind`, or `SLUICE_MODEL`.
+  int32_t kind;
   bool isInOut;
   /// See `Signature::packedBits`. 0 if it is not known.
   int64_t packedBits = 0;
@@ -31,9 +32,14 @@ struct EntryInfo {
   static EntryInfo of(mlir::Operation *function, llvm::StringRef name);
   static EntryInfo of(const SluiceEntry &entry);
 
+  bool isModel() const { return !weights.empty(); }
+
   std::string name;
+  /// As its caller sees them. The first of a model's stands for the next two lists.
   std::vector<ArgumentInfo> arguments;
   size_t numInputs;
+  std::vector<ArgumentInfo> weights = {}, prepared = {};
+  std::string weightsFile = {};
   /// What every exported C name of the entry starts with.
   std::string symbol = {};
 };

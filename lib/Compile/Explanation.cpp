@@ -1,4 +1,5 @@
 #include "Compile/Explanation.h"
+#include "Compile/Session.h"
 #include "Cpu/Buffers.h"
 #include "Cpu/Marks.h"
 #include "Fusion/Notes.h"
@@ -91,6 +92,8 @@ void describeCpuSchedule(KernelOp kernel, CpuScheduleAttr schedule, Phrases &phr
     (analysis && Totals::of(sweep) ? isWide : isScalar) = true;
     gathers |= analysis && analysis->hasInnerLoop();
   });
+  if (kernel.walk([](MultiplyBlockOp) { return WalkResult::interrupt(); }).wasInterrupted())
+    phrases.emplace_back("a product in register tiles");
   if (isWide)
     phrases.push_back(llvm::formatv("{0}-bit vectors", schedule.getVectorBits()));
   if (isScalar)
@@ -145,6 +148,15 @@ void explainEntry(func::FuncOp entry, llvm::raw_ostream &out) {
 }
 
 } // namespace
+
+std::vector<GroupNote> noteKernels(const Graph &graph, const CompileOptions &options) {
+  Session session(graph, options);
+  OwningOpRef<ModuleOp> module = session.lowerToLinalg(/*withNotes=*/true);
+  std::vector<GroupNote> notes;
+  for (auto kernel : (*module->getOps<func::FuncOp>().begin()).getOps<KernelOp>())
+    notes.push_back(GroupNote::of(kernel).value_or(GroupNote()));
+  return notes;
+}
 
 std::string explainKernels(ModuleOp module) {
   std::string text;

@@ -16,7 +16,8 @@ Library compile(const Graph &graph, const CompileOptions &options) {
   std::shared_ptr<orc::LLJIT> jit = orFail(
       orc::LLJITBuilder().setPlatformSetUp(orc::setUpInactivePlatform).create(), "start the JIT");
   orc::SymbolMap symbols;
-  for (const EntryFunction &function : entryFunctions(artifact.target()))
+  for (const EntryFunction &function :
+       concat<const EntryFunction>(entryFunctions(artifact.target()), modelFunctions()))
     symbols[jit->mangleAndIntern(function.runtimeSymbol)] = {
         orc::ExecutorAddr::fromPtr(function.implementation), JITSymbolFlags::Callable};
   orFail(jit->getMainJITDylib().define(orc::absoluteSymbols(std::move(symbols))),

@@ -25,10 +25,12 @@ static void reportEntry(func::FuncOp entry, llvm::raw_ostream &out) {
     nameWidth = std::max(nameWidth, name.size());
   out << entry.getName() << "\n";
   for (auto [position, name, type] : llvm::enumerate(signature.names, signature.types))
-    out << (signature.isInOut(position)      ? "  in-out  "
-            : position < signature.numInputs ? "  input   "
-                                             : "  output  ")
-        << llvm::left_justify(name, nameWidth) << "  " << type << "\n";
+    if (position >= signature.numInputs || position < signature.numInputs - signature.numPrepared)
+      out << (signature.isInOut(position)          ? "  in-out  "
+              : position < signature.firstWeight() ? "  input   "
+              : position < signature.numInputs     ? "  weight  "
+                                                   : "  output  ")
+          << llvm::left_justify(name, nameWidth) << "  " << type << "\n";
 
   SetVector<std::string, std::vector<std::string>, std::set<std::string>> atLaunch, onData;
   entry.walk([&](RequireOp check) {
@@ -53,7 +55,8 @@ std::string reportChecks(ModuleOp module) {
   std::string text;
   llvm::raw_string_ostream out(text);
   for (auto entry : module.getOps<func::FuncOp>())
-    reportEntry(entry, out);
+    if (!isOpener(entry))
+      reportEntry(entry, out);
   return text;
 }
 

@@ -90,7 +90,8 @@ PipelineOptions Session::pipelineOptions() const {
           .gradients = {options.gradients.begin(), options.gradients.end()},
           .skipBadIds = options.badIds == BadIdPolicy::Skip,
           .plain = options.plain,
-          .gpuSchedule = parseSchedule(options.schedule)};
+          .gpuSchedule = parseSchedule(options.schedule),
+          .isForGpu = options.target == "cuda"};
 }
 
 void Session::runPipeline(ModuleOp module, function_ref<void(OpPassManager &)> build) {

@@ -40,7 +40,7 @@ Value *emitTensor(IRBuilder<> &b, DLDataType dtype, Value *data, Value *rank, Va
 }
 
 Value *emitArgument(IRBuilder<> &b, const ArgumentInfo &argument, Value *parameter) {
-  if (argument.kind == SLUICE_TENSOR)
+  if (argument.kind == SLUICE_TENSOR || argument.kind == SLUICE_MODEL)
     return parameter;
   Value *null = Constant::getNullValue(b.getPtrTy());
   if (argument.kind == SLUICE_SCALAR) {

@@ -86,6 +86,11 @@ void Builder::markWrittenOver(const Tensor &argument) {
   argumentAttributes[own.getArgNumber()].set(Signature::inOutAttrName, b.getUnitAttr());
 }
 
+void Builder::markWeights(size_t count) {
+  for (NamedAttrList &attributes : MutableArrayRef(argumentAttributes).take_back(count))
+    attributes.set(Signature::weightAttrName, b.getUnitAttr());
+}
+
 StringRef Builder::nameOf(Value argument) {
   unsigned number = cast<BlockArgument>(argument).getArgNumber();
   return cast<StringAttr>(argumentAttributes[number].get(Signature::nameAttrName));

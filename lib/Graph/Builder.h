@@ -82,6 +82,8 @@ public:
                      llvm::ArrayRef<std::optional<Extent>> extents, mlir::Attribute encoding = {});
   mlir::Value addScalarArgument(llvm::StringRef name, mlir::Type type);
   void markWrittenOver(const Tensor &argument);
+  /// The last `count` arguments are weights.
+  void markWeights(size_t count);
   void addResult(llvm::StringRef name, mlir::Value value);
   /// Ends the function, and drops what no result needs.
   mlir::func::FuncOp finish();

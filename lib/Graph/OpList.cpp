@@ -2,7 +2,9 @@
 #include "Fail.h"
 #include "Graph/Bags.h"
 #include "Graph/Formulas.h"
+#include "Graph/Gathers.h"
 #include "Graph/Moves.h"
+#include "Graph/Products.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Dialect/SparseTensor/IR/SparseTensor.h"
@@ -202,6 +204,31 @@ Items addReversal(Builder &builder, Arguments x) {
   return {take(tensor, axis, tensor.shape()[axis] - 1, tensor.shape()[axis], -1)};
 }
 
+/// The place in the user's model of the nodes that follow. It has no line, as in an ONNX model.
+Items setPlace(Builder &builder, Arguments x) {
+  builder.b.setLoc(FileLineColLoc::get(builder.b.getStringAttr(x[0].text()), 0, 0));
+  return {};
+}
+
+/// A tensor, an axis, and a slice's start, stop and step.
+Items addSlice(Builder &, Arguments x) {
+  Tensor tensor = x[0].tensor();
+  return {slice(tensor, axisOf(x[1].integer(), tensor.rank()), x[2].extent(), x[3].extent(),
+                x[4].integer())};
+}
+
+/// A tensor, an axis, a first position and a count.
+Items addRange(Builder &, Arguments x) {
+  Tensor tensor = x[0].tensor();
+  return {take(tensor, axisOf(x[1].integer(), tensor.rank()), x[2].extent(), x[3].extent())};
+}
+
+/// A type, a shape and the elements.
+Items addConstant(Builder &builder, Arguments x) {
+  auto elements = x[2].each(&Argument::element);
+  return {builder.known(x[0].type(), x[1].shape(), {elements.begin(), elements.end()})};
+}
+
 struct Kind {
   size_t arguments;
   Items (*add)(Builder &, Arguments);
@@ -211,6 +238,7 @@ const llvm::StringMap<Kind> &kinds() {
   using B = Builder;
   using X = Arguments;
   static const llvm::StringMap<Kind> table = {
+      {"place", {1, setPlace}},
       {"argument", {4, addArgument}},
       {"shape_argument", {2, addShapeArgument}},
       {"scalar_argument", {2, addScalarArgument}},
@@ -231,7 +259,18 @@ const llvm::StringMap<Kind> &kinds() {
       {"multiply_extents", {2, [](B &, X x) -> Items { return {x[0].extent() * x[1].extent()}; }}},
       {"divide_extents",
        {2, [](B &, X x) -> Items { return {floorDivide(x[0].extent(), x[1].extent())}; }}},
+      {"smaller_extent",
+       {2, [](B &, X x) -> Items { return {smaller(x[0].extent(), x[1].extent())}; }}},
+      {"larger_extent",
+       {2, [](B &, X x) -> Items { return {larger(x[0].extent(), x[1].extent())}; }}},
+      {"require_equal",
+       {3,
+        [](B &builder, X x) -> Items {
+          builder.sizes.requireEqual(x[0].extent(), x[1].extent(), x[2].text());
+          return {};
+        }}},
 
+      {"constant", {3, addConstant}},
       {"full",
        {3,
         [](B &builder, X x) -> Items {
@@ -263,6 +302,22 @@ const llvm::StringMap<Kind> &kinds() {
        {2,
         [](B &, X x) -> Items { return {concat(x[0].each(&Argument::tensor), x[1].integer())}; }}},
       {"reverse", {2, addReversal}},
+      {"slice", {5, addSlice}},
+      {"range", {4, addRange}},
+      {"index",
+       {2, [](B &, X x) -> Items { return {index(x[0].tensor(), x[1].each(&Argument::tensor))}; }}},
+      {"gather_along",
+       {3,
+        [](B &, X x) -> Items {
+          return {gatherAlong(x[0].tensor(), x[1].integer(), x[2].tensor())};
+        }}},
+
+      {"matmul", {2, [](B &, X x) -> Items { return {matmul(x[0].tensor(), x[1].tensor())}; }}},
+      {"running_sum",
+       {2,
+        [](B &, X x) -> Items {
+          return {runningSum(x[0].tensor(), x[1].integer(), false, false)};
+        }}},
 
       {"pad", {5, addPad}},
       {"sluice.embedding_bag",
@@ -300,12 +355,18 @@ void buildOpList(ModuleOp module, const json::Value &list) {
   std::vector<Items> given;
   for (const json::Value &node : expected(parts.getArray("nodes"), "a list")) {
     auto arguments = Argument(builder, given, node).each([](const Argument &each) { return each; });
-    given.push_back(addNode(builder, arguments.front().text(), ArrayRef(arguments).drop_front()));
+    try {
+      given.push_back(addNode(builder, arguments.front().text(), ArrayRef(arguments).drop_front()));
+    } catch (const Error &error) {
+      auto place = dyn_cast<FileLineColLoc>(builder.b.getLoc());
+      fail((place ? place.getFilename().str() + ": " : "") + error.what());
+    }
   }
   for (const json::Value &result : expected(parts.getArray("results"), "a list")) {
     auto pair = Argument(builder, given, result).each([](const Argument &each) { return each; });
     builder.addResult(pair.front().text(), pair.back().value());
   }
+  builder.markWeights(parts.getInteger("weights").value_or(0));
   builder.finish();
 }
 

@@ -1,8 +1,9 @@
 // The form in which the Python package and the C++ op calls hand the builder a graph. It is private
 // to them, and may change in any release.
 //
-// It is a JSON object with a `name`, `nodes` and `results`. A node is a list: what to add, then its
-// arguments. `OpList.cpp` has a table of them. No node states the type or the shape of its result.
+// It is a JSON object with a `name`, `nodes`, `results`, and perhaps a count of `weights`, which
+// are its last arguments. A node is a list: what to add, then its arguments. `OpList.cpp` has a
+// table of them. No node states the type or the shape of its result.
 //
 //   {"node": 3, "result": 0}   what an earlier node has given
 //   {"real": "0x1.8p+1"}       a float, as C reads it; JSON's own have no infinity

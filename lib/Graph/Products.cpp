@@ -65,4 +65,60 @@ Tensor matmul(const Tensor &lhs, const Tensor &rhs) {
                   lhs.type());
 }
 
+/// A letter is its own label, and the axes of an ellipsis count back from -1.
+static Axes labelsOf(StringRef term, int64_t ellipsisAxes) {
+  Axes labels;
+  while (!term.empty())
+    if (term.consume_front("..."))
+      llvm::append_range(labels, llvm::seq<int64_t>(-std::max<int64_t>(ellipsisAxes, 0), 0));
+    else if (llvm::isAlpha(term.front()))
+      labels.push_back(std::exchange(term, term.drop_front()).front());
+    else
+      fail("its equation has '" + term.take_front(60) + "'");
+  return labels;
+}
+
+Tensor einsum(std::string equation, ArrayRef<Tensor> operands) {
+  llvm::erase(equation, ' ');
+  auto [left, right] = StringRef(equation).split("->");
+  auto terms = llvm::to_vector(llvm::split(left, ','));
+  // With more, one nest of loops over all labels could take far longer than a product at a time.
+  if (terms.size() != operands.size() || operands.size() > 2)
+    fail("it needs one or two operands, and a term for each");
+  SmallVector<Axes> labels;
+  std::map<int64_t, int> uses;
+  for (auto [term, operand] : llvm::zip(terms, operands)) {
+    Axes &own = labels.emplace_back(labelsOf(term, operand.rank() - std::ssize(labelsOf(term, 0))));
+    if (std::ssize(own) != operand.rank())
+      fail("the term '" + term.take_front(60) + "' does not fit " + shapeText(operand.shape()));
+    for (int64_t label : own)
+      ++uses[label];
+  }
+  Axes result = labelsOf(right, uses.empty() ? 0 : -uses.begin()->first);
+  for (auto [label, count] : uses)
+    if (!StringRef(equation).contains("->") && (label < 0 || count == 1))
+      result.push_back(label);
+  for (int64_t label : result)
+    if (!uses.contains(label) || llvm::count(result, label) > 1)
+      fail("its result '" + right.take_front(60) + "' must have distinct labels of its operands");
+  return contract(operands, labels, result, operands[0].type());
+}
+
+Tensor runningSum(const Tensor &x, int64_t axis, bool isExclusive, bool isReversed) {
+  // Each element is summed anew, so the time grows with the square of this.
+  constexpr int64_t maxLength = 8192;
+  axis = axisOf(axis, x.rank());
+  x.builder().sizes.requireAtMost(x.shape()[axis], maxLength,
+                                  "a running sum takes at most " + Twine(maxLength) + " elements");
+  Read terms{x, llvm::to_vector(llvm::seq(x.rank()))};
+  terms.loops[axis] = x.rank();
+  auto term = [&](Emitter &b, Scalars at) {
+    Scalar own = Scalar::position(b, axis), other = Scalar::position(b, x.rank());
+    if (isReversed)
+      std::swap(own, other);
+    return select(isExclusive ? other < own : other <= own, at[0], 0);
+  };
+  return convert(generate(x.builder(), widenedType(x.type()), x.shape(), terms, term, 1), x.type());
+}
+
 } // namespace sluice::graph

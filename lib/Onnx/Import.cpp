@@ -157,6 +157,8 @@ OnnxImport importOnnx(const MappedFile &file, const OnnxOptions &options) {
   if (!result.problems.empty() || !result.postponed.empty())
     return result;
 
+  if (options.marksWeights)
+    builder.markWeights(result.weights.size());
   func::FuncOp function = builder.finish();
   for (Value argument : function.getArguments())
     result.arguments.push_back(builder.nameOf(argument).str());

@@ -16,6 +16,8 @@ struct OnnxOptions {
   std::string name = {};
   /// Without this, a weight is read only if it shapes the graph.
   bool readsWeights = true;
+  /// Makes the graph a model, whose weights are bound once.
+  bool marksWeights = false;
 };
 
 /// A message with a line for each, or nothing if there are none.

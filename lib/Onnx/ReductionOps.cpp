@@ -9,9 +9,6 @@ namespace {
 
 using graph::apply, graph::axisOf;
 
-/// Each element of a running sum is summed anew, so its time grows with the square of this.
-constexpr int64_t maxRunningSum = 8192;
-
 Tensor reduce(const Tensor &x, ReduceKind kind, ArrayRef<int64_t> axes, bool keepsAxes) {
   if (axes.empty())
     return x;
@@ -124,22 +121,8 @@ Tensor translateCumSum(Node &node) {
   Axes given = required(node.numbers(1), "axis");
   if (given.size() != 1)
     fail("it needs one axis");
-  int64_t axis = axisOf(given[0], x.rank());
-  bool isExclusive = node.integer("exclusive", 0) != 0,
-       isReversed = node.integer("reverse", 0) != 0;
-  node.builder.sizes.requireAtMost(x.shape()[axis], maxRunningSum,
-                                   "a running sum takes at most " + Twine(maxRunningSum) +
-                                       " elements");
-  graph::Read terms{x, llvm::to_vector(llvm::seq(x.rank()))};
-  terms.loops[axis] = x.rank();
-  auto term = [&](Emitter &b, Scalars at) {
-    Scalar own = Scalar::position(b, axis), other = Scalar::position(b, x.rank());
-    if (isReversed)
-      std::swap(own, other);
-    return select(isExclusive ? other < own : other <= own, at[0], 0);
-  };
-  return convert(generate(node.builder, graph::widenedType(x.type()), x.shape(), terms, term, 1),
-                 x.type());
+  bool isExclusive = node.integer("exclusive", 0) != 0;
+  return runningSum(x, given[0], isExclusive, node.integer("reverse", 0) != 0);
 }
 
 Tensor translateGemm(Node &node) {
@@ -174,45 +157,8 @@ Tensor translateGemm(Node &node) {
       lhs.type());
 }
 
-/// A letter is its own label, and the axes of an ellipsis count back from -1.
-Axes labelsOf(StringRef term, int64_t ellipsisAxes) {
-  Axes labels;
-  while (!term.empty())
-    if (term.consume_front("..."))
-      llvm::append_range(labels, llvm::seq<int64_t>(-std::max<int64_t>(ellipsisAxes, 0), 0));
-    else if (llvm::isAlpha(term.front()))
-      labels.push_back(std::exchange(term, term.drop_front()).front());
-    else
-      fail("its equation has " + quoted(term));
-  return labels;
-}
-
 Tensor translateEinsum(Node &node) {
-  std::string equation = node.text("equation", "").str();
-  llvm::erase(equation, ' ');
-  auto [left, right] = StringRef(equation).split("->");
-  auto terms = llvm::to_vector(llvm::split(left, ','));
-  Tensors operands = node.inputs();
-  // With more, one nest of loops over all labels could take far longer than a product at a time.
-  if (terms.size() != operands.size() || operands.size() > 2)
-    fail("it needs one or two operands, and a term for each");
-  SmallVector<Axes> labels;
-  std::map<int64_t, int> uses;
-  for (auto [term, operand] : llvm::zip(terms, operands)) {
-    Axes &own = labels.emplace_back(labelsOf(term, operand.rank() - std::ssize(labelsOf(term, 0))));
-    if (std::ssize(own) != operand.rank())
-      fail("the term " + quoted(term) + " does not fit " + shapeText(operand.shape()));
-    for (int64_t label : own)
-      ++uses[label];
-  }
-  Axes result = labelsOf(right, uses.empty() ? 0 : -uses.begin()->first);
-  for (auto [label, count] : uses)
-    if (!StringRef(equation).contains("->") && (label < 0 || count == 1))
-      result.push_back(label);
-  for (int64_t label : result)
-    if (!uses.contains(label) || llvm::count(result, label) > 1)
-      fail("its result " + quoted(right) + " must have distinct labels of its operands");
-  return graph::contract(operands, labels, result, operands[0].type());
+  return graph::einsum(node.text("equation", "").str(), node.inputs());
 }
 
 } // namespace

@@ -17,6 +17,8 @@ std::vector<size_t> writtenArguments(const SluiceEntry &entry) {
 Invocation::Invocation(const SluiceEntry &entry, std::vector<Tensor> inputs, int threads)
     : entry(entry), tensors(std::move(inputs)) {
   context.num_threads = threads;
+  if (const SluiceModelEntry *own = sluice_model_entry(&entry))
+    openModel(*own);
   for (auto [position, tensor] : llvm::enumerate(tensors))
     if (entry.arguments[position].is_inout)
       tensor = tensor.copy();
@@ -36,6 +38,17 @@ Invocation::Invocation(const SluiceEntry &entry, std::vector<Tensor> inputs, int
     moveToDevice();
 }
 
+void Invocation::openModel(const SluiceModelEntry &own) {
+  weights.assign(tensors.begin() + entry.num_inputs, tensors.end());
+  tensors.resize(entry.num_inputs);
+  auto described = llvm::map_to_vector(weights, std::mem_fn(&Tensor::view));
+  auto pointers = llvm::to_vector_of<const DLTensor *>(llvm::make_pointer_range(described));
+  SluiceModel *opened = nullptr;
+  orThrow(
+      own.open_tensors(&context, pointers.data(), static_cast<int32_t>(pointers.size()), &opened));
+  model = {opened, own.close};
+}
+
 void Invocation::moveToDevice() {
   gpu = std::make_unique<Device>(entry.name);
   for (auto [position, tensor, view] : llvm::enumerate(tensors, views)) {
@@ -53,6 +66,8 @@ void Invocation::refreshViews() {
   arguments.clear();
   for (const Tensor &tensor : tensors)
     views.push_back(tensor.view());
+  if (model)
+    views.front() = model->argument;
   for (const DLTensor &view : views)
     arguments.push_back(&view);
 }
@@ -66,6 +81,10 @@ void Invocation::finish() { orThrow(sluice_context_synchronize(&context)); }
 
 void Invocation::start() {
   orThrow(entry.call(&context, arguments.data(), static_cast<int32_t>(arguments.size())));
+}
+
+void Invocation::start(runtime::KernelListener &listener) {
+  orThrow(runtime::callWithListener(entry, context, arguments.data(), listener));
 }
 
 std::vector<NamedTensor> Invocation::outputs() const {

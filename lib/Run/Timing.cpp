@@ -68,6 +68,31 @@ double timeDeviceCopy(Device &device, size_t bytesMoved, double seconds) {
 
 } // namespace
 
+std::vector<double> measureKernels(Invocation &invocation, double seconds) {
+  using Clock = std::chrono::steady_clock;
+  struct Stopwatch final : runtime::KernelListener {
+    void start() override { starts.push_back(Clock::now()); }
+    std::vector<Clock::time_point> starts;
+  } stopwatch;
+  std::vector<std::vector<double>> samples;
+  auto call = [&] {
+    stopwatch.starts.clear();
+    invocation.start(stopwatch);
+    stopwatch.start();
+    samples.resize(stopwatch.starts.size() - 1);
+    for (auto [own, begin, end] :
+         llvm::zip(samples, stopwatch.starts, llvm::drop_begin(stopwatch.starts)))
+      own.push_back(std::chrono::duration<double>(end - begin).count());
+  };
+  sample(call, [] {}, cpuSampleSeconds, seconds);
+  std::vector<double> medians;
+  for (std::vector<double> &own : samples) {
+    llvm::sort(own);
+    medians.push_back(own[own.size() / 2]);
+  }
+  return medians;
+}
+
 int machineThreads() { return runtime::defaultThreadCount(); }
 
 Timing measure(Invocation &invocation, int threads, double seconds) {

@@ -1,6 +1,7 @@
 #include "Compose/Decompositions.h"
 #include "Compose/Collections.h"
 #include "Compose/Ids.h"
+#include "Compose/LookupSums.h"
 #include "Compose/LpNorms.h"
 #include "Compose/Reductions.h"
 #include "Compose/TreePaths.h"
@@ -115,6 +116,7 @@ Values decomposeHSigmoidLoss(GraphBuilder &graph, HSigmoidLossOp op) {
 } // namespace
 
 void populateDecompositions(RewritePatternSet &patterns) {
+  patterns.add(rewriteBy<poolLookups, ReduceOp>, /*benefit=*/2);
   populateReductions(patterns);
   addDecompositions<joinNormalizedAxes<LayerNormOp>, joinNormalizedAxes<RmsNormOp>,
                     decomposeVectorNorm, decomposeNormalize, decomposeRowSum,

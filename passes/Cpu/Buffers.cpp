@@ -17,11 +17,6 @@ bool hasOneColumn(KernelOp kernel) {
   return !search.wasInterrupted() && !kernel.getOps<scf::ForallOp>().empty();
 }
 
-static Indices emitStrides(Emitter &b, Value buffer) {
-  return toIndices(b,
-                   memref::ExtractStridedMetadataOp::create(b, buffer).getConstifiedMixedStrides());
-}
-
 Index emitAddress(Emitter &b, const Place &place) {
   Index elements = place.column;
   if (!place.position.empty())

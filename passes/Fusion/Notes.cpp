@@ -1,9 +1,9 @@
 #include "Fusion/Notes.h"
+#include "Products/Contraction.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-
-#include <map>
+#include "llvm/ADT/MapVector.h"
 
 using namespace mlir;
 
@@ -31,6 +31,8 @@ static StringRef shortNameOf(Operation *op) {
   auto generic = dyn_cast<linalg::GenericOp>(op);
   if (!generic)
     return op->getName().stripDialect();
+  if (Contraction::of(generic))
+    return "product";
   StringRef name = "broadcast";
   for (Operation &step : generic.getBody()->without_terminator())
     if (name == "broadcast" || !isa<CastOpInterface>(step))
@@ -38,29 +40,38 @@ static StringRef shortNameOf(Operation *op) {
   return name;
 }
 
-static unsigned lineOf(Operation *op) {
+/// A line of a graph, or a node of a model.
+static std::string placeOf(Operation *op) {
   auto place = op->getLoc()->findInstanceOf<FileLineColLoc>();
-  return place ? place.getLine() : 0;
+  if (!place)
+    return "";
+  return place.getLine() ? "line " + std::to_string(place.getLine()) : place.getFilename().str();
 }
 
-static std::string withLine(StringRef names, unsigned line) {
-  return line ? llvm::formatv("{0} (line {1})", names, line).str() : names.str();
+static std::string withPlace(StringRef names, StringRef place) {
+  return place.empty() ? names.str() : llvm::formatv("{0} ({1})", names, place).str();
 }
 
-std::string describeOp(Operation *op) { return withLine(shortNameOf(op), lineOf(op)); }
+std::string describeOp(Operation *op) { return withPlace(shortNameOf(op), placeOf(op)); }
 
 std::string describeOps(ArrayRef<Operation *> ops) {
   constexpr size_t maxLines = 8;
-  std::map<unsigned, SetVector<StringRef>> byLine;
-  for (Operation *op : ops)
+  llvm::MapVector<std::string, SetVector<StringRef>, llvm::StringMap<unsigned>> byPlace;
+  auto lineOf = [](Operation *op) {
+    auto place = op->getLoc()->findInstanceOf<FileLineColLoc>();
+    return place ? place.getLine() : 0;
+  };
+  auto sorted = llvm::to_vector(ops);
+  std::ranges::stable_sort(sorted, {}, lineOf);
+  for (Operation *op : sorted)
     if (!isa<tensor::CastOp, tensor::EmptyOp, KeepRowsOp>(op) || op == ops.back())
-      byLine[lineOf(op)].insert(shortNameOf(op));
+      byPlace[placeOf(op)].insert(shortNameOf(op));
   SmallVector<std::string> parts;
-  for (const auto &[line, names] : byLine)
-    parts.push_back(withLine(llvm::join(names, " + "), line));
+  for (const auto &[place, names] : byPlace)
+    parts.push_back(withPlace(llvm::join(names, " + "), place));
   if (parts.size() > maxLines) {
     parts.erase(parts.begin() + maxLines - 1, parts.end() - 1);
-    parts.insert(parts.end() - 1, llvm::formatv("{0} more", byLine.size() - maxLines).str());
+    parts.insert(parts.end() - 1, llvm::formatv("{0} more", byPlace.size() - maxLines).str());
   }
   return llvm::join(parts, ", ");
 }

@@ -139,6 +139,12 @@ struct GpuSchedulePass : impl::GpuSchedulePassBase<GpuSchedulePass> {
           << warpThreads << ", " << maxBlockThreads << "], but got " << block.getValue();
       return signalPassFailure();
     }
+    auto refuseTiles = [](MultiplyBlockOp op) {
+      return WalkResult(
+          op.emitOpError("is for a CPU; give sluice-linalg-pipeline the option 'gpu'"));
+    };
+    if (getOperation().walk(refuseTiles).wasInterrupted())
+      return signalPassFailure();
     for (auto kernel : getOperation().getOps<KernelOp>())
       if (!kernel.getSchedule() && failed(schedule(kernel)))
         return signalPassFailure();

@@ -21,6 +21,7 @@ std::optional<FrameLayout> FrameLayout::of(Operation *function) {
                      .numWords = fields.getAs<IntegerAttr>("words").getInt(),
                      .temporaryBytesSlot = fields.getAs<IntegerAttr>("temporary_bytes").getInt(),
                      .badIdsSlot = fields.getAs<IntegerAttr>("bad_ids").getInt(),
+                     .threadsSlot = fields.getAs<IntegerAttr>("threads").getInt(),
                      .argumentSlots = slots("arguments"),
                      .temporarySlots = slots("temporaries"),
                      .kernelSlots = slots("kernel_sizes"),
@@ -37,6 +38,7 @@ void FrameLayout::recordOn(Operation *function) const {
            {"words", b.getI64IntegerAttr(numWords)},
            {"temporary_bytes", b.getI64IntegerAttr(temporaryBytesSlot)},
            {"bad_ids", b.getI64IntegerAttr(badIdsSlot)},
+           {"threads", b.getI64IntegerAttr(threadsSlot)},
            {"arguments", b.getDenseI64ArrayAttr(argumentSlots)},
            {"temporaries", b.getDenseI64ArrayAttr(temporarySlots)},
            {"kernel_sizes", b.getDenseI64ArrayAttr(kernelSlots)},
@@ -109,6 +111,25 @@ Value emitBuffer(Emitter &b, MemRefType type, Value address, ArrayRef<Index> str
     descriptor.setSize(b, loc, axis, toI64(b, extent));
   }
   return UnrealizedConversionCastOp::create(b, type, Value(descriptor)).getResult(0);
+}
+
+LLVM::GlobalOp createTable(SymbolTable &symbols, Operation *neighbour, ArrayRef<int64_t> words) {
+  OpBuilder b(neighbour->getContext());
+  auto global = LLVM::GlobalOp::create(b, neighbour->getLoc(),
+                                       LLVM::LLVMArrayType::get(b.getI64Type(), words.size()),
+                                       /*isConstant=*/true, LLVM::Linkage::Private, "sluice.table",
+                                       b.getI64TensorAttr(words), /*alignment=*/8);
+  symbols.insert(global, neighbour->getIterator());
+  return global;
+}
+
+func::FuncOp createInternalFunction(SymbolTable &symbols, const Twine &name, FunctionType type) {
+  auto function = func::FuncOp::create(symbols.getOp()->getLoc(), name.str(), type);
+  function.setPrivate();
+  function->setAttr("llvm.linkage",
+                    LLVM::LinkageAttr::get(type.getContext(), LLVM::Linkage::Internal));
+  symbols.insert(function);
+  return function;
 }
 
 Indices extentsOf(Emitter &b, MemRefType type, ValueRange dynamicSizes) {

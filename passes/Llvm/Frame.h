@@ -4,6 +4,7 @@
 
 #include "Support/Emit.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 namespace sluice {
@@ -26,6 +27,8 @@ struct FrameLayout {
   int64_t temporaryBytesSlot = 0;
   /// -1 unless the entry counts the ids that it skips.
   int64_t badIdsSlot = -1;
+  /// -1 unless the plan asks for the number of threads.
+  int64_t threadsSlot = -1;
   llvm::SmallVector<int64_t> argumentSlots;
   llvm::SmallVector<int64_t> temporarySlots;
   /// Each holds the sizes that the runtime needs to launch a kernel.
@@ -63,6 +66,13 @@ mlir::Value emitByteOffset(Emitter &b, mlir::Value address, Index bytes);
 Indices extentsOf(Emitter &b, mlir::MemRefType type, mlir::ValueRange dynamicSizes);
 /// The bytes of a dense buffer, in whole cache lines.
 Index paddedBytes(llvm::ArrayRef<Index> extents, mlir::Type elementType);
+
+/// A constant array of words, in the module before `neighbour`.
+mlir::LLVM::GlobalOp createTable(mlir::SymbolTable &symbols, mlir::Operation *neighbour,
+                                 llvm::ArrayRef<int64_t> words);
+/// A function without a body, which only the module's own code can call.
+mlir::func::FuncOp createInternalFunction(mlir::SymbolTable &symbols, const llvm::Twine &name,
+                                          mlir::FunctionType type);
 
 /// The text of the checks that a module's functions report by number.
 constexpr llvm::StringLiteral checksAttrName = SluiceDialect::ChecksAttrHelper::getNameStr();

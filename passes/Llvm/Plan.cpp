@@ -20,6 +20,13 @@ PlanBuilder::PlanBuilder(func::FuncOp entry, SymbolTable &symbols)
     layout.badIdsSlot = layout.allocate(1);
   for (Value argument : body.getArguments())
     layout.argumentSlots.push_back(slots[argument] = layout.allocateFor(argument.getType()));
+  for (auto threads : llvm::make_early_inc_range(plan.getOps<ThreadsOp>())) {
+    if (layout.threadsSlot < 0)
+      layout.threadsSlot = layout.allocate(1);
+    b.setInsertionPoint(threads);
+    threads.replaceAllUsesWith(planFrame.loadScalar(layout.threadsSlot, b.getIndexType()));
+    threads.erase();
+  }
   placeOutputs();
   placeTemporaries();
 }
@@ -119,15 +126,9 @@ Value PlanBuilder::passToKernel(Value value, Emitter &inside, const Words &frame
 }
 
 Index PlanBuilder::lookUp(ArrayRef<int64_t> table, Index position) {
-  Attribute contents = b.getI64TensorAttr(table);
-  LLVM::GlobalOp &global = tables[contents];
-  if (!global) {
-    OpBuilder detached(b.getContext());
-    global = LLVM::GlobalOp::create(
-        detached, b.getLoc(), LLVM::LLVMArrayType::get(b.getI64Type(), table.size()),
-        /*isConstant=*/true, LLVM::Linkage::Private, "sluice.table", contents, /*alignment=*/8);
-    symbols.insert(global, plan->getIterator());
-  }
+  LLVM::GlobalOp &global = tables[b.getI64TensorAttr(table)];
+  if (!global)
+    global = createTable(symbols, plan, table);
   return Words(b, LLVM::AddressOfOp::create(b, global)).loadIndex(position);
 }
 

@@ -137,7 +137,22 @@ void findPackedTables(func::FuncOp function, Signature &signature) {
       signature.packedBits[name] = bits;
 }
 
-LogicalResult recordSignature(func::FuncOp function) {
+LogicalResult countWeights(func::FuncOp function, Signature &signature) {
+  for (unsigned number = 0; number < signature.numInputs; ++number) {
+    bool isWeight = function.getArgAttr(number, Signature::weightAttrName) != nullptr;
+    Type type = signature.types[number];
+    if (isWeight && (!isa<TensorType>(type) || isShapeOnly(type) || signature.isInOut(number)))
+      return function.emitError("the weight '")
+             << signature.names[number] << "' must be a dense tensor that is only read";
+    if (!isWeight && signature.numWeights > 0)
+      return function.emitError("the input '")
+             << signature.names[number] << "' must come before the weights";
+    signature.numWeights += isWeight ? 1 : 0;
+  }
+  return success();
+}
+
+LogicalResult recordSignature(func::FuncOp function, bool bindsWeights) {
   Signature signature;
   signature.numInputs = function.getNumArguments();
   llvm::append_range(signature.types, function.getArgumentTypes());
@@ -161,6 +176,8 @@ LogicalResult recordSignature(func::FuncOp function) {
       name += isInput ? "_" : "_out";
     signature.names.push_back(StringAttr::get(function.getContext(), name).getValue());
   }
+  if (bindsWeights && failed(countWeights(function, signature)))
+    return failure();
   findPackedTables(function, signature);
   signature.recordOn(function);
   function.removeArgAttrsAttr();
@@ -179,7 +196,7 @@ LogicalResult dropEncoding(BlockArgument argument) {
   return success();
 }
 
-LogicalResult checkEntry(func::FuncOp function) {
+LogicalResult checkEntry(func::FuncOp function, bool bindsWeights) {
   if (!function.getBody().hasOneBlock())
     return function.emitError("an entry must have exactly one block");
   if (function.getNumResults() == 0)
@@ -192,7 +209,7 @@ LogicalResult checkEntry(func::FuncOp function) {
           .wasInterrupted())
     return failure();
   wrapScalarResults(function);
-  if (failed(recordSignature(function)))
+  if (failed(recordSignature(function, bindsWeights)))
     return failure();
   function.setType(FunctionType::get(function.getContext(), function.front().getArgumentTypes(),
                                      function.getResultTypes()));
@@ -212,7 +229,7 @@ struct CheckGraphPass : impl::CheckGraphPassBase<CheckGraphPass> {
       }
       if (!function.isPublic())
         continue;
-      if (failed(checkEntry(function)))
+      if (failed(checkEntry(function, bindsWeights)))
         return signalPassFailure();
       setBadIds(function, skipBadIds ? BadIds::SkipAndCount : BadIds::Error);
     }

@@ -105,6 +105,8 @@ void registerMaskRows(mlir::DialectRegistry &registry);
 void registerMatrixRankRows(mlir::DialectRegistry &registry);
 void registerNormRows(mlir::DialectRegistry &registry);
 void registerPadRows(mlir::DialectRegistry &registry);
+void registerPairRows(mlir::DialectRegistry &registry);
+void registerProductRows(mlir::DialectRegistry &registry);
 void registerQuantizedRows(mlir::DialectRegistry &registry);
 void registerTableGradientRows(mlir::DialectRegistry &registry);
 void registerTotalRows(mlir::DialectRegistry &registry);

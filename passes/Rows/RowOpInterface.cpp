@@ -27,6 +27,8 @@ void registerRowModels(mlir::DialectRegistry &registry) {
   registerMatrixRankRows(registry);
   registerNormRows(registry);
   registerPadRows(registry);
+  registerPairRows(registry);
+  registerProductRows(registry);
   registerQuantizedRows(registry);
   registerTableGradientRows(registry);
   registerTotalRows(registry);

@@ -156,7 +156,7 @@ Buffer allocateScratchBlock(Emitter &b, ArrayRef<Index> extents, Type elementTyp
 }
 
 StoredRow allocateScratch(Emitter &b, Index width, Type elementType) {
-  return {allocateScratchBlock(b, width, elementType).row({}).buffer, {}, elementType};
+  return {allocateScratchBlock(b, width, elementType).value(), {}, elementType};
 }
 
 void writeSpan(Emitter &b, const StoredRow &target, Index start, Index length, const Row &values) {

@@ -34,6 +34,7 @@ class Buffer {
 public:
   Buffer(Emitter &b, mlir::Value memref) : b(&b), memref(memref) {}
 
+  mlir::Value value() const { return memref; }
   StoredRow row(llvm::ArrayRef<Index> position) const;
   Real loadReal(llvm::ArrayRef<Index> index) const { return {*b, load(index)}; }
   Index loadIndex(llvm::ArrayRef<Index> index) const { return integerToIndex(*b, load(index)); }

@@ -104,6 +104,11 @@ Indices denseStrides(ArrayRef<Index> extents) {
   return strides;
 }
 
+Indices emitStrides(Emitter &b, Value buffer) {
+  return toIndices(b,
+                   memref::ExtractStridedMetadataOp::create(b, buffer).getConstifiedMixedStrides());
+}
+
 Value emitSpanView(Emitter &b, Value buffer, ArrayRef<Index> position, Index start, Index length) {
   // Not static offsets: the verifier refuses one at the end of an axis, even for an empty span.
   SmallVector<OpFoldResult> offsets;

@@ -29,6 +29,7 @@ void emitWhen(Emitter &b, Condition condition, llvm::function_ref<void()> body);
 void guardWith(Emitter &b, Condition condition, mlir::Operation *op);
 
 Indices denseStrides(llvm::ArrayRef<Index> extents);
+Indices emitStrides(Emitter &b, mlir::Value buffer);
 /// `length` columns of one row of a buffer, as a buffer of rank 1.
 mlir::Value emitSpanView(Emitter &b, mlir::Value buffer, llvm::ArrayRef<Index> position,
                          Index start, Index length);

@@ -66,7 +66,7 @@ Value GraphBuilder::createEmpty(ArrayRef<Index> shape, Type elementType) {
 }
 
 Value GraphBuilder::createGeneric(ArrayRef<Index> shape, ArrayRef<Read> reads, Value sums,
-                                  Body body) {
+                                  int64_t summedAxes, Body body) {
   // The body comes first, since it decides the result's type and which reads are needed.
   auto block = std::make_unique<Block>();
   for (const Read &read : reads)
@@ -88,8 +88,7 @@ Value GraphBuilder::createGeneric(ArrayRef<Index> shape, ArrayRef<Read> reads, V
       op.erase();
 
   SmallVector<utils::IteratorType> loops(shape.size(), utils::IteratorType::parallel);
-  if (sums)
-    loops.push_back(utils::IteratorType::reduction);
+  loops.append(summedAxes, utils::IteratorType::reduction);
   Values inputs;
   SmallVector<AffineMap> maps;
   for (const Read &read : reads) {
@@ -110,15 +109,20 @@ Value GraphBuilder::createGeneric(ArrayRef<Index> shape, ArrayRef<Read> reads, V
 }
 
 Value GraphBuilder::map(ArrayRef<Index> shape, ArrayRef<Read> reads, Body body) {
-  return createGeneric(shape, reads, nullptr, body);
+  return createGeneric(shape, reads, nullptr, 0, body);
 }
 
 Value GraphBuilder::map(ArrayRef<Read> reads, Body body) {
   return map(shapeOf(reads.front().tensor), reads, body);
 }
 
-Value GraphBuilder::sumOfTerms(ArrayRef<Index> shape, ArrayRef<Read> reads, Type type, Body term) {
-  return createGeneric(shape, reads, filled(shape, type, 0), term);
+Value GraphBuilder::copy(ArrayRef<Index> shape, const Read &read) {
+  return map(shape, read, [](const Elements &at) { return at.value(0); });
+}
+
+Value GraphBuilder::sumOfTerms(ArrayRef<Index> shape, ArrayRef<Read> reads, Type type, Body term,
+                               int64_t summedAxes) {
+  return createGeneric(shape, reads, filled(shape, type, 0), summedAxes, term);
 }
 
 Value GraphBuilder::filled(ArrayRef<Index> shape, Type elementType, double value) {

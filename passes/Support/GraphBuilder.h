@@ -51,9 +51,11 @@ public:
   mlir::Value map(llvm::ArrayRef<Index> shape, llvm::ArrayRef<Read> reads, Body body);
   /// In the shape of the first read.
   mlir::Value map(llvm::ArrayRef<Read> reads, Body body);
-  /// A map with one more axis, whose terms are summed in order. A read must span that axis.
+  /// The same elements, as `read` arranges them.
+  mlir::Value copy(llvm::ArrayRef<Index> shape, const Read &read);
+  /// A map with more axes, whose terms are summed in order. A read must span each of those.
   mlir::Value sumOfTerms(llvm::ArrayRef<Index> shape, llvm::ArrayRef<Read> reads, mlir::Type type,
-                         Body term);
+                         Body term, int64_t summedAxes = 1);
   mlir::Value filled(llvm::ArrayRef<Index> shape, mlir::Type elementType, double value);
   /// Of floats.
   mlir::Value convert(mlir::Value tensor, mlir::Type elementType);
@@ -78,7 +80,7 @@ public:
 private:
   mlir::Value createEmpty(llvm::ArrayRef<Index> shape, mlir::Type elementType);
   mlir::Value createGeneric(llvm::ArrayRef<Index> shape, llvm::ArrayRef<Read> reads,
-                            mlir::Value sums, Body body);
+                            mlir::Value sums, int64_t summedAxes, Body body);
 };
 
 } // namespace sluice

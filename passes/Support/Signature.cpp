@@ -26,6 +26,9 @@ Signature Signature::of(Operation *function) {
   signature.numInputs = type.getNumInputs();
   if (auto positions = function->getAttrOfType<DenseI64ArrayAttr>(inOutAttrName))
     llvm::append_range(signature.inOut, positions.asArrayRef());
+  if (auto counts = function->getAttrOfType<DenseI64ArrayAttr>(weightAttrName);
+      counts && counts.size() == 2)
+    std::tie(signature.numWeights, signature.numPrepared) = std::pair(counts[0], counts[1]);
   if (auto tables = function->getAttrOfType<DictionaryAttr>(packedBitsAttrName))
     for (NamedAttribute table : tables)
       if (std::optional<int64_t> bits = getConstantIntValue(table.getValue()))
@@ -43,6 +46,10 @@ void Signature::recordOn(Operation *function) const {
     function->removeAttr(inOutAttrName);
   else
     function->setAttr(inOutAttrName, builder.getDenseI64ArrayAttr(inOut));
+  if (numWeights > 0)
+    function->setAttr(weightAttrName,
+                      builder.getDenseI64ArrayAttr(
+                          {static_cast<int64_t>(numWeights), static_cast<int64_t>(numPrepared)}));
   SmallVector<NamedAttribute> tables;
   for (auto [name, bits] : packedBits)
     tables.emplace_back(name, builder.getI64IntegerAttr(bits));
@@ -60,6 +67,10 @@ void Signature::erase(size_t position) {
     return;
   names.erase(names.begin() + position);
   types.erase(types.begin() + position);
+}
+
+bool isOpener(Operation *function) {
+  return function->getPrevNode() && Signature::of(function->getPrevNode()).numPrepared > 0;
 }
 
 bool isShapeOnly(Type type) {

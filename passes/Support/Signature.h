@@ -16,6 +16,10 @@ struct Signature {
   /// On an argument that the entry writes over.
   static constexpr llvm::StringLiteral inOutAttrName = SluiceDialect::InoutAttrHelper::getNameStr();
 
+  /// On an argument that is bound once, when the model is opened.
+  static constexpr llvm::StringLiteral weightAttrName =
+      SluiceDialect::WeightAttrHelper::getNameStr();
+
   /// Empty if none is recorded.
   static Signature of(mlir::Operation *function);
   void recordOn(mlir::Operation *function) const;
@@ -31,12 +35,19 @@ struct Signature {
   llvm::SmallVector<llvm::StringRef> names;
   llvm::SmallVector<mlir::Type> types;
   size_t numInputs = 0;
+  /// The last inputs are the weights, and then what is prepared from them. If anything is, the next
+  /// function of the module prepares it.
+  size_t numWeights = 0, numPrepared = 0;
+  size_t firstWeight() const { return numInputs - numWeights - numPrepared; }
   /// The rising positions of the inputs that are written over.
   llvm::SmallVector<int64_t> inOut;
   /// By name, the bits per code (8 or 4) of each input that is read as a packed table, and of each
   /// output that is one. A tensor that is used both ways gets 12.
   llvm::SmallDenseMap<llvm::StringRef, int64_t> packedBits;
 };
+
+/// True for the function that prepares the weights of the one before it.
+bool isOpener(mlir::Operation *function);
 
 /// True for a sparse tensor, of which a caller passes only the shape.
 bool isShapeOnly(mlir::Type type);

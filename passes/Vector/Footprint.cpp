@@ -26,6 +26,13 @@ Footprint::Footprint(Operation *op) {
         if (sweep.isDpsInit(&operand))
           writes.insert(rootOf(operand.get()));
       }
+    } else if (auto product = dyn_cast<MultiplyBlockOp>(nested)) {
+      addRead(product.getLhs());
+      addRead(product.getRhs());
+      writes.insert(rootOf(product.getSums()));
+    } else if (auto transposition = dyn_cast<TransposeBlockOp>(nested)) {
+      addRead(transposition.getSource());
+      writes.insert(rootOf(transposition.getPanels()));
     } else if (isa<memref::StoreOp, vector::StoreOp>(nested)) {
       writes.insert(rootOf(nested->getOperand(1)));
     } else if (isa<memref::LoadOp, vector::LoadOp, LoadNibbleOp>(nested)) {

@@ -80,6 +80,10 @@ private:
         arguments[number] = &bindTensor(tensors[source.tensor], argument);
         continue;
       }
+      if (source.model) {
+        arguments[number] = &source.model->argument;
+        continue;
+      }
       values.reserve(sources.size());
       auto rank = static_cast<int32_t>(argument.kind == SLUICE_SHAPE ? source.words.size() : 0);
       arguments[number] =
@@ -163,6 +167,8 @@ private:
   }
 
   bool isLong() const {
+    if (sluice_model_entry(&entry))
+      return true;
     size_t bytes = 0;
     for (const DLTensor *argument : arguments)
       bytes += byteSize(*argument);

@@ -4,6 +4,7 @@
 #include "Framework.h"
 
 #include "sluice/library.h"
+#include "sluice/model.h"
 
 #include <memory_resource>
 #include <vector>
@@ -25,9 +26,11 @@ using Operands = std::pmr::vector<Operand>;
 struct Kernel {
   Library library;
   const SluiceEntry *entry;
+  /// Set once a model's weights are open.
+  std::shared_ptr<SluiceModel> model = {};
 };
 
-/// The place of an input among a call's tensors, or else the bits of a scalar, or a shape.
+/// The place of an input among a call's tensors, or else the bits of a scalar, a shape or a model.
 struct Source {
   static Source ofTensor(size_t number) { return {number, {}}; }
   /// `value` is an int for a scalar, and a sequence of them for a shape.
@@ -35,6 +38,7 @@ struct Source {
 
   size_t tensor;
   std::vector<int64_t> words;
+  const SluiceModel *model = nullptr;
 };
 
 /// `name` is for the error, and may be null.

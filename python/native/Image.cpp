@@ -16,10 +16,16 @@ static std::string freshPath(int descriptor) {
   return path + std::to_string(descriptor);
 }
 
-Library loadImage(std::string_view image, const std::string &name) {
+int createMemoryFile() {
   int descriptor = memfd_create("sluice", MFD_CLOEXEC);
-  std::unique_ptr<FILE, int (*)(FILE *)> file(descriptor < 0 ? nullptr : fdopen(descriptor, "w"),
-                                              fclose);
+  if (descriptor < 0)
+    throw Error(std::string("cannot create a file in memory: ") + strerror(errno));
+  return descriptor;
+}
+
+Library loadImage(std::string_view image, const std::string &name) {
+  int descriptor = createMemoryFile();
+  std::unique_ptr<FILE, int (*)(FILE *)> file(fdopen(descriptor, "w"), fclose);
   if (!file || fwrite(image.data(), 1, image.size(), file.get()) != image.size() ||
       fflush(file.get()) != 0)
     throw Error("cannot load " + name + ": " + strerror(errno));

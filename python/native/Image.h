@@ -8,4 +8,7 @@ namespace sluice::python {
 /// be executed. Errors call it `name`.
 Library loadImage(std::string_view image, const std::string &name);
 
+/// The descriptor of an empty file that is in no folder.
+int createMemoryFile();
+
 } // namespace sluice::python

@@ -35,26 +35,56 @@ static std::vector<Kernel> load(const nb::bytes &image, const std::string &name)
   return kernels;
 }
 
+/// Leaves out a model's first argument.
+static std::span<const SluiceArgument> inputsOf(const Kernel &kernel) {
+  return std::span(kernel.entry->arguments, kernel.entry->num_inputs)
+      .subspan(sluice_model_entry(kernel.entry) ? 1 : 0);
+}
+
 static nb::list describeArguments(const Kernel &kernel) {
   nb::list all;
-  const SluiceEntry &entry = *kernel.entry;
+  std::span<const SluiceArgument> inputs = inputsOf(kernel);
   for (const SluiceArgument &each :
-       std::span(entry.arguments, entry.num_inputs + entry.num_outputs))
+       std::span(inputs.data(), inputs.size() + kernel.entry->num_outputs))
     all.append(nb::make_tuple(each.name, each.kind, each.dtype.code, each.dtype.bits,
                               tupleOf(each.shape, each.rank), each.is_inout != 0));
   return all;
 }
 
+static nb::object weightsFileOf(const Kernel &kernel) {
+  const SluiceModelEntry *own = sluice_model_entry(kernel.entry);
+  return own ? nb::object(nb::bytes(own->weights_file)) : nb::none();
+}
+
+static Kernel openModel(const Kernel &kernel, const nb::bytes &path) {
+  const SluiceModelEntry *own = sluice_model_entry(kernel.entry);
+  if (!own)
+    return kernel;
+  SluiceModel *model = nullptr;
+  SluiceContext &context = cpuContext();
+  const char *text = path.c_str();
+  SluiceStatus status = [&] {
+    WithoutGil others;
+    return own->open(&context, text, &model);
+  }();
+  orThrow(status, context);
+  return {kernel.library, kernel.entry, {model, own->close}};
+}
+
 static nb::object callKernel(const Kernel &kernel, const nb::tuple &inputs, nb::handle out) {
   const SluiceEntry &entry = *kernel.entry;
-  if (std::ssize(inputs) != entry.num_inputs)
-    throw Error(std::string(entry.name) + ": expects " + std::to_string(entry.num_inputs) +
+  if (inputs.size() != inputsOf(kernel).size())
+    throw Error(std::string(entry.name) + ": expects " + std::to_string(inputsOf(kernel).size()) +
                 " inputs, but got " + std::to_string(inputs.size()));
+  if (sluice_model_entry(&entry) && !kernel.model)
+    throw Error(std::string(entry.name) + ": its weights have not been opened");
   Arena arena;
   Operands tensors(&arena);
   std::pmr::vector<Source> sources(&arena);
   tensors.reserve(inputs.size());
-  sources.reserve(inputs.size());
+  sources.reserve(entry.num_inputs);
+  if (kernel.model)
+    sources.push_back({0, {}, kernel.model.get()});
   for (nb::handle input : inputs) {
     const SluiceArgument &argument = entry.arguments[sources.size()];
     bool isTensor = argument.kind == SLUICE_TENSOR;
@@ -86,7 +116,9 @@ NB_MODULE(_native, module) {
 
   nb::class_<Kernel>(module, "Kernel")
       .def_prop_ro("name", [](const Kernel &kernel) { return kernel.entry->name; })
-      .def_prop_ro("num_inputs", [](const Kernel &kernel) { return kernel.entry->num_inputs; })
+      .def_prop_ro("num_inputs", [](const Kernel &kernel) { return inputsOf(kernel).size(); })
+      .def_prop_ro("weights_file", weightsFileOf)
+      .def("open", openModel)
       .def_prop_ro("arguments", describeArguments)
       .def("run", callKernel, nb::arg("inputs"), nb::arg("out").none() = nb::none());
   nb::class_<Dispatcher>(module, "Dispatcher")
@@ -94,6 +126,7 @@ NB_MODULE(_native, module) {
       .def("run", &Dispatcher::run);
 
   module.def("load", load);
+  module.def("create_memory_file", createMemoryFile);
   module.def("inspect", inspect, nb::arg("value").none(), nb::arg("name"));
   module.def("identify_cpu", identifyCpu);
   module.def("set_thread_count", setThreadCount);

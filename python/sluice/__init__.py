@@ -1,4 +1,4 @@
-"""Fused kernels for the tensor ops that BLAS does not cover.
+"""A compiler for rankers and text encoders, and fused kernels for their ops.
 
 The functions take any DLPack tensors, and give the same kind back. `sluice.torch` and
 `sluice.paddle` add gradients and layers, `sluice.torchrec` swaps them into TorchRec's models, and
@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING
 
 from . import _functions, _table_functions
 from ._functions import *  # noqa: F403
-from ._library import Argument, Function, Library, compile, load
+from ._building import compile, load
+from ._library import Argument, Function, Library
+from ._models import Model
 from ._native import Error
 from ._runtime import get_num_threads, set_num_threads, synchronize, take_bad_id_count
 from ._table_functions import *  # noqa: F403
@@ -21,6 +23,7 @@ __all__ = [
     "Error",
     "Function",
     "Library",
+    "Model",
     "compile",
     "get_num_threads",
     "load",

@@ -40,13 +40,13 @@ def _toolchain() -> bytes:
     return build + repr((_native.identify_cpu(), os.confstr("CS_GNU_LIBC_VERSION"))).encode()
 
 
-def run_command(arguments: Sequence[str], source: bytes) -> bytes:
+def run_command(arguments: Sequence[str], source: bytes, descriptors: Sequence[int] = ()) -> bytes:
     # It takes as long to import as all the rest of a start from the cache.
     import subprocess
 
     command = [str(TOOLS / "sluice"), *arguments]
     try:
-        done = subprocess.run(command, input=source, capture_output=True)
+        done = subprocess.run(command, input=source, capture_output=True, pass_fds=descriptors)
     except (OSError, ValueError) as error:
         raise Error(f"cannot run the compiler: {error}") from None
     if done.returncode == 0:

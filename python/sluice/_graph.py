@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from itertools import count
 from typing import Any
@@ -14,6 +15,11 @@ from ._compiler import Kernels, compile_source
 from ._types import INDEX, DType, bits_of, fitting
 
 _MARK = b"\0ops"
+
+
+def graph_name(text: str) -> str:
+    """What the builder makes of a name."""
+    return re.sub(r"^(?![A-Za-z_])", "_", re.sub(r"[^A-Za-z0-9.]", "_", text))
 
 
 class Value:
@@ -79,6 +85,8 @@ class Graph:
         self.arguments: list[Value] = []
         self.number_bits: dict[Value, int] = {}
         self.skips_bad_ids = False
+        self.num_weights = 0
+        """They are the last arguments."""
         self._passes_numbers = passes_numbers
         self._nodes: list[Sequence[Any]] = []
         self._results: list[tuple[str, Value]] = []
@@ -122,17 +130,21 @@ class Graph:
         is_passed = self._passes_numbers and isinstance(extent, int)
         return self.number(name, extent, INDEX) if is_passed else extent
 
-    def op_list(self) -> str:
+    def op_list(self, name: str = "") -> str:
         nodes = list(self._nodes)
         # An argument's extents may have been fixed since it was added.
         for each in self.arguments:
             if isinstance(each, Given):
                 nodes[each.node] = "argument", each.name, each.dtype, each.shape, each.is_inout
-        return json.dumps(_to_json({"name": self.name, "nodes": nodes, "results": self._results}))
+        parts = {"nodes": nodes, "results": self._results, "weights": self.num_weights}
+        return json.dumps(_to_json({"name": name or self.name, **parts}))
+
+    def source(self, name: str = "") -> bytes:
+        return _MARK + self.op_list(name).encode()
 
     def compile(self, target: str, gradients: Sequence[Value] = ()) -> Kernels:
         """With `gradients`, which are arguments, it gives only the backward function."""
         flags = [f"--target={target}"] + ["--bad-ids=skip"] * self.skips_bad_ids
         if names := [each.name for each in gradients if isinstance(each, Given)]:
             flags += [f"--grad={','.join(names)}", f"--entry={self.name}_backward"]
-        return compile_source(_MARK + self.op_list().encode(), self.name, flags)
+        return compile_source(self.source(), self.name, flags)

@@ -1,13 +1,11 @@
-"""Whole graphs: `compile` and `load`."""
+"""Compiled graphs, as objects to call."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
-from ._compiler import BAD_ID_POLICIES, Kernels, compile_source, load_image
+from ._compiler import Kernels
 from ._native import Error, Kernel
-from ._types import BOOL, BY_CODE, BY_NAME, bits_of, fitting, one_of, whole
+from ._types import BOOL, BY_CODE, BY_NAME, bits_of, fitting, whole
 
 _KINDS: tuple[Literal["tensor", "scalar", "shape"], ...] = ("tensor", "scalar", "shape")
 BACKWARD_SUFFIX = "_backward"
@@ -129,65 +127,3 @@ class Library(Mapping[str, Function]):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.forward(*args, **kwargs)
-
-
-def _read(path: str | os.PathLike[str]) -> bytes:
-    try:
-        return Path(path).read_bytes()
-    except (OSError, TypeError, ValueError) as error:
-        raise Error(f"cannot read {path!s:.300}: {getattr(error, 'strerror', error)}") from None
-
-
-def _printable(path: str | os.PathLike[str]) -> str:
-    return os.fsencode(path).decode(errors="replace")
-
-
-def _listed(names: str | Sequence[str]) -> str:
-    return names if isinstance(names, str) else ",".join(map(str, names))
-
-
-def shape_flags(shapes: Mapping[str, str | Sequence[int | None]] | None) -> list[str]:
-    def spell(shape: str | Sequence[int | None]) -> str:
-        is_list = isinstance(shape, list | tuple)
-        return (
-            "x".join("?" if each is None else str(each) for each in shape)
-            if is_list
-            else str(shape)
-        )
-
-    return [f"--shape={argument}={spell(shape)}" for argument, shape in (shapes or {}).items()]
-
-
-def compile(
-    graph: str | bytes | os.PathLike[str],
-    *,
-    target: Literal["cpu", "cuda"] = "cpu",
-    arch: str | Sequence[str] = (),
-    entry: str | None = None,
-    shapes: Mapping[str, str | Sequence[int | None]] | None = None,
-    gradients: str | Sequence[str] = (),
-    bad_ids: Literal["error", "skip"] = "error",
-    plain: bool = False,
-) -> Library:
-    """Compiles a graph: a file, its text, or its bytecode. The options are those of the command.
-
-    `shapes` fixes `?` sizes, as in `{"table": (None, 128)}`. `gradients` names the arguments of a
-    backward function.
-    """
-    if isinstance(graph, bytes):
-        source, name = graph, "graph.mlirbc"
-    elif isinstance(graph, str) and ("func.func" in graph or "\n" in graph):
-        source, name = graph.encode(errors="replace"), "graph.mlir"
-    else:
-        source, name = _read(graph), _printable(Path(graph).name)
-    settings = {"target": target, "arch": _listed(arch), "entry": entry, "grad": _listed(gradients)}
-    flags = [f"--{flag}={value}" for flag, value in settings.items() if value]
-    flags += [f"--bad-ids={one_of('bad_ids', bad_ids, BAD_ID_POLICIES)}"]
-    flags += ["--plain"] if plain else []
-    flags += shape_flags(shapes)
-    return Library(compile_source(source, name, flags))
-
-
-def load(path: str | os.PathLike[str]) -> Library:
-    """Opens a shared library that `sluice compile` wrote. Like an import, this trusts the file."""
-    return Library(load_image(_read(path), _printable(path)))

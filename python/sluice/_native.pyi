@@ -20,6 +20,13 @@ class Kernel:
     def arguments(self) -> list[tuple[str, int, int, int, tuple[int, ...], bool]]:
         """Of the inputs, then of the outputs: name, kind, type code, bits, shape, and if in-out."""
 
+    @property
+    def weights_file(self) -> bytes | None:
+        """None unless it is a model's entry."""
+
+    def open(self, path: bytes) -> Kernel:
+        """The same entry, bound to the weights in this file if it is a model's."""
+
     def run(self, inputs: tuple[Any, ...], out: Any = None) -> Any:
         """A scalar is given as its bits, and a sparse tensor as its shape."""
 
@@ -32,6 +39,9 @@ class Dispatcher:
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
 
 def load(image: bytes, name: str) -> list[Kernel]: ...
+def create_memory_file() -> int:
+    """Some builds of Python lack `os.memfd_create`."""
+
 def inspect(value: object, name: str) -> tuple[int, int, tuple[int, ...], int] | None:
     """The type code, bits, shape and device type of a tensor; None for anything else."""
 

@@ -29,4 +29,7 @@ inline constexpr ElementType elementTypes[] = {{{kDLFloat, 16, 1}, "f16", "f2", 
                                                {{kDLUInt, 64, 1}, "ui64", "u8", "U64", 13},
                                                {{SLUICE_DL_BOOL, 8, 1}, "bool", "b1", "BOOL", 9}};
 
+/// Before a table's name, the field of a `.safetensors` file's metadata that has its bits.
+inline constexpr std::string_view bitsFieldPrefix = "sluice.bits.";
+
 } // namespace sluice

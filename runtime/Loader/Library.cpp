@@ -1,4 +1,5 @@
 #include "sluice/library.h"
+#include "sluice/model.h"
 
 #include <cerrno>
 #include <cstring>
@@ -42,9 +43,10 @@ Library Library::load(const std::string &path) {
   const auto *description = static_cast<const SluiceLibrary *>(dlsym(handle, "sluice_library"));
   if (!description)
     throw Error(path + " is not a library that Sluice compiled");
-  if (description->abi_version > SLUICE_ABI_VERSION)
+  if (description->abi_version > SLUICE_MODEL_ABI_VERSION)
     throw Error(path + " has ABI version " + std::to_string(description->abi_version) +
-                ", but this Sluice knows versions up to " + std::to_string(SLUICE_ABI_VERSION));
+                ", but this Sluice knows versions up to " +
+                std::to_string(SLUICE_MODEL_ABI_VERSION));
   return {*description, std::move(owner)};
 }
 

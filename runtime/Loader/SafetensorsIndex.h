@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sluice/abi.h"
+#include "Loader/ElementTypes.h"
 
 #include <map>
 #include <optional>
@@ -38,7 +38,9 @@ public:
   /// 8 or 4 for a table that the metadata calls packed, and otherwise 0.
   int packedBitsOf(const std::string &key) const;
   /// The field of the metadata that says so.
-  static std::string bitsFieldOf(const std::string &key) { return "sluice.bits." + key; }
+  static std::string bitsFieldOf(const std::string &key) {
+    return std::string(bitsFieldPrefix) + key;
+  }
 
   static std::optional<DLDataType> typeNamed(std::string_view name);
   static std::string nameOf(DLDataType dtype);

@@ -2,14 +2,17 @@
 
 import copy
 import io
+import operator
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
 torch = pytest.importorskip("torch")
 
+import torch.utils.checkpoint
 from torch.testing import assert_close
 
 import sluice.torch as st
@@ -149,6 +152,10 @@ def test_a_traced_module_reads_its_ids(optimizer):
 def test_no_step_is_taken_where_none_is_meant():
     module, batch = st.EmbeddingBagCollection(CONFIGS, "adagrad"), make_batch(4, 0)
     before = copy.deepcopy(module.state_dict())
+    torch.autograd.grad(module(*batch).sum(), list(module.parameters()))
+    module.embedding_bags.requires_grad_(False)
+    module(*batch).sum().backward()
+    module.embedding_bags.requires_grad_()
     module.eval()(*batch).sum().backward()
     for spoilt in (torch.inf, torch.nan):
         grad = torch.ones(4, 21)
@@ -171,8 +178,8 @@ def test_misuse_is_refused_before_a_step():
     module, batch = st.EmbeddingBagCollection(CONFIGS, "sgd"), make_batch(4, 0)
     before, scaler = copy.deepcopy(module.state_dict()), torch.amp.GradScaler("cpu")
     with pytest.raises(Error, match="a GradScaler's scale would multiply"):
-        scaler.scale(module(*batch).sum()).backward()
-    del scaler
+        (scaler.scale(module(*batch) + 1).mean() / 4).backward()
+    assert scaler.scale(torch.ones(1, requires_grad=True) * 2) == 2**17
     with pytest.raises(Error, match="'users' is also used outside its collection"):
         (module(*batch)[:, :8] @ module.embedding_bags["users"].weight.T).sum().backward()
     assert_close(module.state_dict(), before, rtol=0, atol=0)
@@ -218,3 +225,22 @@ def test_half_tables_keep_small_steps_and_resume_exactly(dtype):
     assert torch.equal(train(first, 100), train(second, 100))
     assert train(first, 0).float().mean().item() == pytest.approx(0.96, abs=2e-3)
     assert (train(nearest, 0) == 1).all()
+
+
+@pytest.mark.parametrize("use_reentrant", [False, True])
+def test_checkpointed_calls_make_one_step_on_the_old_rows(use_reentrant):
+    plain, found = st.EmbeddingBagCollection(CONFIGS, "adagrad", 0.5), []
+    again = partial(torch.utils.checkpoint.checkpoint, use_reentrant=use_reentrant)
+    for module, run in ((copy.deepcopy(plain), again), (plain, operator.call)):
+        y = x = torch.ones(4, 21, requires_grad=True)
+        for _ in range(2):
+            y = run(lambda x, module=module: x * module(*make_batch(4, 0)) + 1, y)
+        y.sum().backward()
+        found.append((x.grad, module.state_dict()))
+    assert_close(*found)
+
+
+def test_a_trained_module_exports():
+    module, (ids, offsets) = st.EmbeddingBagCollection(CONFIGS, "sgd").eval(), make_batch(3, 0)
+    exported = st.export(module, (ids, offsets))
+    assert_close(exported(ids // 2, offsets), module(ids // 2, offsets))

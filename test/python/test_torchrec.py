@@ -11,6 +11,8 @@ torchrec = pytest.importorskip("torchrec")
 from fbgemm_gpu import split_table_batched_embeddings_ops_inference as batched
 from fbgemm_gpu.split_embedding_configs import SparseType
 from torch import nn
+from torch.distributed import checkpoint
+from torch.distributed.checkpoint.state_dict import get_model_state_dict
 from torch.testing import assert_close
 from torchrec import KeyedJaggedTensor, PoolingType
 from torchrec.inference.modules import quantize_inference_model
@@ -49,7 +51,9 @@ def make_bags(configs=CONFIGS, width=None, **options):
 def make_sequences(**options):
     torch.manual_seed(0)
     tables = [
-        torchrec.EmbeddingConfig(each.num_embeddings, 8, f"of_{each.name}", feature_names=[*each.features])
+        torchrec.EmbeddingConfig(
+            each.num_embeddings, 8, f"of_{each.name}", feature_names=[*each.features]
+        )
         for each in CONFIGS
     ]
     return torchrec.EmbeddingCollection(tables, **options)
@@ -127,7 +131,7 @@ def test_a_swapped_ranker_exports(kind):
         return torch.randn(samples, 5), ids, offsets.diff()
 
     theirs, open_size = Served(make_ranker(kind)), {0: torch.export.Dim.DYNAMIC}
-    ours = swap(copy.deepcopy(theirs))
+    ours = swap(copy.deepcopy(theirs), sparse=True)
     exported = torch.export.export(ours, request(4, 0), dynamic_shapes=[open_size] * 3)
     assert "sluice.embedding_bag_collection" in str(exported.graph)
     other = request(7, 1)
@@ -185,7 +189,7 @@ def test_sequences(need_indices):
 @pytest.mark.parametrize(
     "make", [lambda: make_bags(width=8), make_sequences], ids=["bags", "sequences"]
 )
-def test_quantised_collections(make, dtype):
+def test_quantised_collections(make, dtype, tmp_path):
     def saved_bytes(model):
         # TorchRec wraps 4-bit rows in a class of its own.
         return {key: getattr(each, "elem", each) for key, each in model.state_dict().items()}
@@ -208,6 +212,25 @@ def test_quantised_collections(make, dtype):
     other = quantize(other)
     ours.load_state_dict(other.state_dict())
     assert_same_features(ours(keyed), other(keyed))
+    if dtype != torch.quint4x2:
+        checkpoint.save(theirs.state_dict(), checkpoint_id=tmp_path, no_dist=True)
+        checkpoint.load(get_model_state_dict(ours), checkpoint_id=tmp_path, no_dist=True)
+        for each in (copy.deepcopy(ours), ours):
+            assert_same_features(each(keyed), theirs(keyed))
+
+
+def test_what_the_kernel_cannot_do_is_left_to_torchrec():
+    theirs, keyed, calls = make_bags(), make_keyed(9, 0), []
+    ours = swap(copy.deepcopy(theirs))
+    for traced in (torchrec.fx.symbolic_trace(ours), torch.jit.script(ours)):
+        assert_close(traced(keyed).values(), theirs(keyed).values())
+    hook = ours.embedding_bags["of_users"].register_forward_hook(lambda *_: calls.append(1))
+    ours(keyed)
+    hook.remove()
+    for each in (ours, theirs):
+        each.embedding_bags["of_flags"].padding_idx = 1
+    assert_same_features(ours(keyed), theirs(keyed))
+    assert calls == [1]
 
 
 def test_the_rows_of_fbgemm():
@@ -243,6 +266,7 @@ def test_refusals():
     lacking = KeyedJaggedTensor(["users"], torch.tensor([1]), lengths=torch.tensor([1]))
     for module, keyed, message in [
         (st.EmbeddingBagCollection(CONFIGS), lacking, "lacks the feature 'item'"),
+        (swap(make_bags()), KeyedJaggedTensor(FEATURES, torch.arange(4), None, torch.ones(4).long()), "'of_flags' has 3 rows"),
         (swap(make_sequences()), lacking, "lacks the feature 'item'"),
         (swap(make_bags(SUMS, is_weighted=True)), make_keyed(2, 0), "has no weights"),
     ]:

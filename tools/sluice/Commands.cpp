@@ -5,6 +5,7 @@
 
 #include "Aot/Package.h"
 #include "Compile/Artifact.h"
+#include "Compile/Explanation.h"
 #include "Fail.h"
 #include "Gradient/GradientOpInterface.h"
 #include "Run/Timing.h"
@@ -12,6 +13,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
+#include "llvm/Support/Path.h"
 
 using namespace llvm;
 
@@ -21,7 +23,7 @@ namespace {
 /// `NAME=DIMS` for each input whose row width is `?`. Other sizes gain little from being fixed.
 std::vector<std::string> rowWidthsOf(const EntryInfo &entry, ArrayRef<Tensor> inputs) {
   std::vector<std::string> shapes;
-  for (auto [argument, tensor] : zip(entry.arguments, inputs)) {
+  for (auto [argument, tensor] : zip(entry.arguments, inputs.take_front(entry.numInputs))) {
     size_t rank = argument.shape.size();
     // An incoming gradient takes its width from its result.
     if (argument.kind != SLUICE_TENSOR ||
@@ -44,6 +46,8 @@ struct Job {
   std::vector<Tensor> inputs;
   /// The paths of all that was read.
   std::vector<std::string> files;
+  /// Of each kernel, if they are to be timed.
+  std::vector<GroupNote> notes = {};
 };
 
 Job prepareJob(const Request &request) {
@@ -52,6 +56,8 @@ Job prepareJob(const Request &request) {
   Source source = Source::read(request.file, options);
   Inputs flags(request.inputs, source);
   const Graph &file = source.file;
+  if (request.timesKernels && (source.isCompiled() || options.target != "cpu"))
+    fail("--kernels takes a graph or a model, on the CPU");
   if (source.isCompiled()) {
     if (!options.shapes.empty() || !options.archs.empty() || options.plain || options.vectorBits ||
         !options.schedule.empty() || !options.gradients.empty() ||
@@ -65,6 +71,10 @@ Job prepareJob(const Request &request) {
     if (request.namesTarget && options.target != built)
       fail(request.file + " is compiled for '" + built + "', not '" + options.target + "'");
     EntryInfo signature = EntryInfo::of(library.entry(options.entry));
+    if (SmallString<128> beside = sys::path::parent_path(request.file); signature.isModel()) {
+      sys::path::append(beside, signature.weightsFile);
+      flags.fallBackOn(std::string(beside));
+    }
     std::vector<Tensor> inputs = flags.bind(signature);
     return {library, library.entry(options.entry), signature, inputs, flags.files()};
   }
@@ -80,33 +90,63 @@ Job prepareJob(const Request &request) {
   append_range(options.shapes, rowWidthsOf(entries.front(), inputs));
   options.entry = entries.front().name;
   Library library = compile(file, options);
-  return {library, library.entry(options.entry), entries.front(), inputs, flags.files()};
+  return {library,
+          library.entry(options.entry),
+          entries.front(),
+          inputs,
+          flags.files(),
+          request.timesKernels ? noteKernels(file, options) : std::vector<GroupNote>()};
 }
 
-void printTiming(const SluiceEntry &entry, int threads, const Timing &timing, bool asJson) {
+struct GroupTime {
+  std::string ops;
+  double seconds = 0;
+};
+
+/// The kernels of a group count as one.
+std::vector<GroupTime> timeGroups(Invocation &invocation, ArrayRef<GroupNote> notes,
+                                  double seconds) {
+  std::vector<GroupTime> groups;
+  int64_t last = -1;
+  for (auto [note, own] : zip_equal(notes, measureKernels(invocation, seconds))) {
+    if (std::exchange(last, note.number) != note.number)
+      groups.push_back({note.ops});
+    groups.back().seconds += own;
+  }
+  return groups;
+}
+
+void printTiming(const SluiceEntry &entry, int threads, const Timing &timing,
+                 ArrayRef<GroupTime> groups, bool asJson) {
   StringRef name = entry.name;
   bool isCuda = entry.device_type == kDLCUDA;
   double median = timing.medianSeconds * 1e6, p99 = timing.p99Seconds * 1e6;
   double rate = static_cast<double>(timing.bytesMoved) / timing.medianSeconds / 1e9;
   double share = timing.copySeconds / timing.medianSeconds;
   if (asJson) {
-    outs() << json::Value(json::Object{{"entry", json::fixUTF8(name)},
-                                       {"target", isCuda ? "cuda" : "cpu"},
-                                       {"threads", threads},
-                                       {"samples", timing.samples},
-                                       {"median_us", median},
-                                       {"p99_us", p99},
-                                       {"bytes", timing.bytesMoved},
-                                       {"gb_per_s", rate},
-                                       {"copy_us", timing.copySeconds * 1e6},
-                                       {"share_of_copy", share}})
-           << "\n";
+    json::Object fields{{"entry", json::fixUTF8(name)},
+                        {"target", isCuda ? "cuda" : "cpu"},
+                        {"threads", threads},
+                        {"samples", timing.samples},
+                        {"median_us", median},
+                        {"p99_us", p99},
+                        {"bytes", timing.bytesMoved},
+                        {"gb_per_s", rate},
+                        {"copy_us", timing.copySeconds * 1e6},
+                        {"share_of_copy", share}};
+    if (!groups.empty())
+      fields["kernels"] = json::Array(map_range(groups, [](const GroupTime &each) -> json::Value {
+        return json::Object{{"ops", json::fixUTF8(each.ops)}, {"median_us", each.seconds * 1e6}};
+      }));
+    outs() << json::Value(std::move(fields)) << "\n";
     return;
   }
   outs() << formatv("{0}: median {1:F2} us, p99 {2:F2} us, {3:F1} GB/s, {4:P0} of a bare copy "
                     "({5}, samples: {6})\n",
                     name, median, p99, rate, share,
                     isCuda ? "on the GPU" : "threads: " + std::to_string(threads), timing.samples);
+  for (const GroupTime &each : groups)
+    outs() << formatv("{0,10:F2} us  {1}\n", each.seconds * 1e6, each.ops);
 }
 
 } // namespace
@@ -141,7 +181,11 @@ void benchCommand(const Request &request) {
   const SluiceEntry &entry = job.entry;
   int threads = request.options.threads ? request.options.threads : machineThreads();
   Invocation invocation(entry, job.inputs, threads);
-  printTiming(entry, threads, measure(invocation, threads, request.seconds), request.json);
+  Timing timing = measure(invocation, threads, request.seconds);
+  std::vector<GroupTime> groups;
+  if (request.timesKernels)
+    groups = timeGroups(invocation, job.notes, request.seconds / 2);
+  printTiming(entry, threads, timing, groups, request.json);
 }
 
 void compileCommand(const Request &request) {

@@ -19,6 +19,7 @@ struct Request {
   bool explains;
   double seconds;
   bool json;
+  bool timesKernels;
 };
 
 void checkCommand(const Request &request);

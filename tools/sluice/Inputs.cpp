@@ -99,6 +99,14 @@ Tensor Inputs::readSource(StringRef source, const ArgumentInfo &argument) {
   return archive.read(keys.size() == 1 ? keys.front() : argument.name);
 }
 
+void Inputs::fallBackOn(const std::string &path) {
+  if (!sys::fs::is_regular_file(path))
+    return;
+  const Archive &archive = open(MappedFile(path));
+  for (const std::string &key : archive.keys())
+    defaults.try_emplace(key, archive.read(key));
+}
+
 Tensor Inputs::read(const ArgumentInfo &argument) {
   if (auto source = sources.find(argument.name); source != sources.end())
     return readSource(source->second, argument);
@@ -122,14 +130,16 @@ Tensor Inputs::read(const ArgumentInfo &argument) {
 }
 
 std::vector<Tensor> Inputs::bind(const EntryInfo &entry) {
-  auto arguments = ArrayRef(entry.arguments).take_front(entry.numInputs);
+  std::vector<ArgumentInfo> arguments =
+      ArrayRef(entry.arguments).take_front(entry.numInputs).drop_front(entry.isModel() ? 1 : 0);
+  append_range(arguments, entry.weights);
   auto names =
       map_to_vector(arguments, [](const ArgumentInfo &each) { return StringRef(each.name); });
   for (StringRef name : sources.keys())
     if (!is_contained(names, name))
       fail(Twine(entry.name) + " has no input '" + name +
            "'; it has: " + join(ArrayRef(names).take_front(20), ", "));
-  std::vector<Tensor> tensors;
+  std::vector<Tensor> tensors(entry.isModel() ? 1 : 0);
   for (const ArgumentInfo &argument : arguments) {
     try {
       tensors.push_back(read(argument));

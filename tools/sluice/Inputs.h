@@ -16,7 +16,9 @@ public:
   /// A model's arguments also go by its own names, and its weights serve those that no flag does.
   Inputs(llvm::ArrayRef<std::string> flags, const Source &model);
 
-  /// One tensor for each input of `entry`.
+  /// The tensors of this file, if it exists, serve the arguments that no flag does.
+  void fallBackOn(const std::string &path);
+  /// One tensor for each input of `entry`, and then for each weight.
   std::vector<Tensor> bind(const EntryInfo &entry);
   /// The paths of all files that the flags name, and of their shards. They are known after `bind`.
   const std::vector<std::string> &files() const { return paths; }

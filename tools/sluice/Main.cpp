@@ -76,6 +76,8 @@ cl::list<std::string>
 cl::opt<double> seconds("seconds", cl::desc("How long to measure"), cl::init(1.0), ours,
                         cl::sub(bench));
 cl::opt<bool> json("json", cl::desc("Print one JSON object"), ours, cl::sub(bench));
+cl::opt<bool> timesKernels("kernels", cl::desc("Also show the time of each fused group"), ours,
+                           cl::sub(bench));
 cl::opt<std::string> directory("o", cl::desc("The folder to write to"), cl::value_desc("FOLDER"),
                                ours, cl::sub(compile));
 cl::opt<sluice::Stage>
@@ -90,6 +92,8 @@ cl::opt<bool>
              cl::desc("Print each fused group, its schedule and its traffic; needs no -o"), ours,
              cl::sub(compile));
 cl::opt<bool> forParent("for-parent", cl::ReallyHidden, ours, cl::sub(compile), cl::sub(check));
+cl::opt<std::string> parentsWeights("parents-weights", cl::ReallyHidden, ours, cl::sub(compile),
+                                    cl::sub(check));
 
 cl::opt<std::string> model(cl::Positional, cl::Required, cl::desc("<model.onnx>"), ours,
                            cl::sub(convert));
@@ -135,11 +139,16 @@ sluice::Request readRequest() {
           .stage = stage.getNumOccurrences() ? std::optional(stage.getValue()) : std::nullopt,
           .explains = explains,
           .seconds = seconds,
-          .json = json};
+          .json = json,
+          .timesKernels = timesKernels};
 }
 
 void dispatch() {
-  if (check && forParent)
+  if (check && forParent && !parentsWeights.empty())
+    sluice::importForParent(readRequest(), parentsWeights);
+  else if (compile && forParent && !parentsWeights.empty())
+    sluice::saveForParent(readRequest(), parentsWeights);
+  else if (check && forParent)
     sluice::describeForParent(readRequest());
   else if (check)
     sluice::checkCommand(readRequest());

@@ -5,6 +5,7 @@
 #include "Aot/Package.h"
 #include "Cpu/SlowParts.h"
 #include "Fail.h"
+#include "Files/Safetensors.h"
 #include "Graph/OpList.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -32,6 +33,35 @@ void compileForParent(const Request &request) {
   Source source{Graph::fromFile("-")};
   source.file.path = request.file;
   outs() << compileToSharedLibrary(source.graph(), request.options);
+}
+
+void importForParent(const Request &request, const std::string &weightsPath) {
+  endWithParent();
+  CompileOptions options = request.options;
+  Source source = Source::read(request.file, options);
+  std::vector<NamedTensor> tensors = source.weights.value_or(Weights()).tensors;
+  std::error_code error;
+  raw_fd_ostream file(weightsPath, error);
+  orFail(error, "write the weights");
+  file << Safetensors::header(tensors, {});
+  for (const NamedTensor &each : tensors)
+    file << each.tensor.bytes();
+  file.close();
+  error = file.error();
+  file.clear_error();
+  orFail(error, "write the weights");
+  outs() << source.file.source;
+}
+
+void saveForParent(const Request &request, const std::string &weightsPath) {
+  endWithParent();
+  Graph graph = Graph::fromFile("-");
+  graph.path = request.file;
+  Safetensors archive((MappedFile(weightsPath)));
+  Weights weights;
+  for (const std::string &key : archive.keys())
+    weights.tensors.push_back({key, archive.read(key)});
+  compileToDirectory(graph, weights, request.directory, request.options);
 }
 
 static json::Value describeOpList(mlir::MLIRContext &context, const json::Value &list) {

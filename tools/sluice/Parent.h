@@ -13,6 +13,12 @@ void compileForParent(const Request &request);
 /// `slow_part`. An ONNX model gets the fields of `OnnxImport`, and an empty one the `ops`.
 void describeForParent(const Request &request);
 
+/// Reads the ONNX model at `file` itself. Prints its graph, and writes its weights into the open
+/// file at `weightsPath`.
+void importForParent(const Request &request, const std::string &weightsPath);
+/// As `sluice compile -o`, for a model whose weights are at `weightsPath`.
+void saveForParent(const Request &request, const std::string &weightsPath);
+
 /// Spares the tests the start of a process for each of their thousands of compiles. A line of input
 /// is a command's arguments, as a JSON list. The answer is what that prints to standard error, and
 /// then a line with its wait status. Each command runs in a fork, so none affects the next.

@@ -10,7 +10,8 @@ namespace sluice {
 Source Source::read(const std::string &path, CompileOptions &options) {
   if (!isOnnxPath(path))
     return {Graph::fromFile(path)};
-  OnnxImport model = importOnnx(MappedFile(path), {.shapes = std::exchange(options.shapes, {})});
+  OnnxImport model = importOnnx(
+      MappedFile(path), {.shapes = std::exchange(options.shapes, {}), .marksWeights = true});
   model.requireWhole();
   Source source{std::move(model.graph), Weights{std::move(model.weights), std::move(model.files)}};
   for (auto [argument, name] : llvm::zip_equal(model.arguments, model.sources))

@@ -1,6 +1,7 @@
-// Elementwise ops, broadcasts, transposes, and sums and extrema.
+// Elementwise ops, broadcasts, transposes, products, and sums and extrema.
 #include "Gradient/Backward.h"
 #include "Gradient/Derivatives.h"
+#include "Products/Contraction.h"
 #include "Support/GraphShapes.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -182,8 +183,38 @@ private:
   SmallVector<Seed> seeds;
 };
 
+/// The gradient of each factor is a product too.
+void differentiateProduct(Backward &backward, const Contraction &product, Value grad) {
+  GraphBuilder &graph = backward.graph;
+  Indices extents = product.findLoops(graph);
+  Type type = accumulationType(elementTypeOf(grad));
+  auto term = [&](const Elements &at) {
+    Real first = at[0].to(type);
+    return first * at[1].to(type);
+  };
+  for (auto [own, other] : llvm::zip(product.factors, llvm::reverse(product.factors))) {
+    if (!backward.wants(own.tensor))
+      continue;
+    Axes loops = loopsOf(own);
+    Indices shape = extentsOf(loops, extents);
+    for (int64_t loop : llvm::seq(product.numLoops))
+      if (!llvm::is_contained(loops, loop))
+        loops.push_back(loop);
+    Read reads[] = {renumber({grad, product.initial.index}, loops), renumber(other, loops)};
+    int64_t summed = product.numLoops - std::ssize(shape);
+    backward.add(own.tensor, summed == 0 ? graph.map(shape, reads, term)
+                                         : graph.sumOfTerms(shape, reads, type, term, summed));
+  }
+  backward.add(product.initial.tensor, grad);
+}
+
 LogicalResult differentiateGeneric(Backward &backward, linalg::GenericOp op) {
-  return GenericRule(backward, op).run();
+  std::optional<Contraction> product = Contraction::of(op);
+  auto isWhole = [](const Read &read) { return loopsOf(read).size() == read.index.size(); };
+  if (!product || !llvm::all_of(product->factors, isWhole))
+    return GenericRule(backward, op).run();
+  differentiateProduct(backward, *product, backward.gradOf(op.getResult(0)));
+  return success();
 }
 
 } // namespace

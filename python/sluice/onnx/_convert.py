@@ -7,7 +7,7 @@ from pathlib import Path
 import onnx
 
 from .._compiler import run_command
-from .._library import shape_flags
+from .._building import shape_flags
 from ._model import ModelSource, require_path
 
 

@@ -3,6 +3,7 @@
 from . import _functions, optim
 from ._backend import backend, explain
 from ._collection import EmbeddingBagCollection
+from ._export import export
 from ._fbgemm import import_fbgemm_tables
 from ._functions import *  # noqa: F403
 from ._modules import (
@@ -36,6 +37,7 @@ __all__ = [
     "ZeroPad3d",
     "backend",
     "explain",
+    "export",
     "import_fbgemm_tables",
     "optim",
 ]

@@ -45,33 +45,41 @@ class _Pass:
     """The calls of one collection that one backward pass has gone through."""
 
     def __init__(self, module: Stepped, trained: Trained) -> None:
-        self.module, self.trained = module, trained
+        self.module, self.trained, self.is_over = module, trained, False
         self.calls: list[tuple[Batch, Tensor]] = []
 
     @torch.compiler.disable
     @torch.no_grad()
     def finish(self) -> None:
-        calls, self.calls = self.calls, []
-        with _locks[self.module]:
-            self.module.step(self.trained, calls)
+        calls, self.calls, self.is_over = self.calls, [], True
+        if calls:
+            with _locks.setdefault(self.module, threading.Lock()):
+                self.module.step(self.trained, calls)
 
 
 # Only autograd's callback keeps a pass alive, so one that fails leaves nothing behind.
 _passes: WeakValueDictionary[tuple[int, int, Trained], _Pass] = WeakValueDictionary()
-# Of the collections that have been in a backward pass. Two steps at once could lose one.
+# Two steps at once could lose one.
 _locks: WeakKeyDictionary[Stepped, threading.Lock] = WeakKeyDictionary()
 
 
-def _step_later(module: Stepped, trained: Trained, batch: Batch, grad: Tensor) -> None:
-    """One step for all calls, when the backward pass ends and nothing needs the old rows."""
-    if module not in _locks:
-        refuse_loss_scaling()
-        _locks.setdefault(module, threading.Lock())
-    key = torch._C._current_graph_task_id(), id(module), trained
-    if (own := _passes.get(key)) is None:
+def _running_pass(module: Stepped, trained: Trained) -> _Pass | None:
+    """It takes one step for all its calls when it ends, and nothing needs the old rows."""
+    task = torch._C._current_graph_task_id()
+    if task < 0:
+        return None
+    if (own := _passes.get(key := (task, id(module), trained))) is None:
         own = _passes[key] = _Pass(module, trained)
         torch.autograd.Variable._execution_engine.queue_callback(own.finish)
-    own.calls.append((batch, grad))
+    return own
+
+
+def _accumulates(node: Any) -> bool:
+    try:
+        return bool(torch._C._will_engine_execute_node(node))
+    except RuntimeError:
+        # It is `torch.autograd.grad`, which changes no parameter.
+        return False
 
 
 class _Step(torch.autograd.Function):
@@ -81,15 +89,19 @@ class _Step(torch.autograd.Function):
     def forward(
         ctx: Any, module: Stepped, trained: Trained, found: dict[int, Any], anchor: Tensor
     ) -> Tensor:
-        ctx.module, ctx.trained, ctx.found = module, trained, found
+        ctx.module, ctx.trained, ctx.found, ctx.steps_tables = module, trained, found, bool(trained)
+        # A reentrant checkpoint calls this within a backward pass, and then starts one of its own.
+        ctx.outer_pass = _running_pass(module, trained)
         return anchor.clone()
 
     @staticmethod
     @torch.compiler.disable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         call = ctx.found.pop(torch._C._current_graph_task_id())
-        if ctx.trained:
-            _step_later(ctx.module, ctx.trained, *call)
+        if ctx.trained and _accumulates(ctx.next_functions[0][0]):
+            outer = ctx.outer_pass if ctx.outer_pass and not ctx.outer_pass.is_over else None
+            own: Any = outer or _running_pass(ctx.module, ctx.trained)
+            own.calls.append(call)
         return None, None, None, grad
 
 
@@ -113,6 +125,7 @@ class _Pool(torch.autograd.Function):
 
 
 def pool_and_step(module: Stepped, trained: Trained, batch: Batch) -> Tensor:
+    refuse_loss_scaling()
     found: dict[int, Any] = {}
     token = _Step.apply(module, trained, found, module.anchor)
     pooled: Tensor = _Pool.apply(module, found, token, *batch)

@@ -156,8 +156,10 @@ class Collection(nn.Module):
         return pool_and_step(self, trained, batch)
 
     def pool(self, batch: Batch) -> Tensor:
-        # A tracer would refuse a constant that needs a gradient.
-        return pool_tables(batch, [x.weight.data for x in self._held_tables()], **self._settings())
+        # TorchScript's tracer would refuse a constant that needs a gradient.
+        weights = (each.weight for each in self._held_tables())
+        tables = [each.data if torch.jit.is_tracing() else each.detach() for each in weights]
+        return pool_tables(batch, tables, self._held, **self._settings())
 
     def weights_gradient(self, batch: Batch, grad: Tensor) -> Tensor:
         operands = batch.ids, [each.weight for each in self._held_tables()], batch.offsets
@@ -278,9 +280,10 @@ class EmbeddingBagCollection(Collection):
         inputs = ids, offsets, per_sample_weights
         batch, sources = read_batch(self.feature_names, self.is_weighted, *inputs)
         if self.optimizer is not None:
-            return self._finish(self._look_up_alone(batch), sources)
+            look_up = self.pool if torch.compiler.is_exporting() and not self.training else self._look_up_alone
+            return self._finish(look_up(batch), sources)
         return self._finish(
-            pool_parameters(batch, self._held_tables(), **self._settings()), sources
+            pool_parameters(batch, self._held_tables(), names=self._held, **self._settings()), sources
         )
 
     @torch.compiler.disable

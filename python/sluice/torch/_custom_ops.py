@@ -136,7 +136,10 @@ class CustomOp:
         return [tensors[number].new_empty(tensors[number].shape) for number in wanted]
 
     def _save(self, ctx: Any, inputs: Sequence[Any], output: Any) -> None:
-        tensors, invocation = tensors_of(inputs), Invocation(self._tracer, *self._for_function(inputs))
+        tensors, invocation = (
+            tensors_of(inputs),
+            Invocation(self._tracer, *self._for_function(inputs)),
+        )
         save_tensors(
             ctx, tensors, invocation.needs_values([x.is_floating_point() for x in tensors])
         )

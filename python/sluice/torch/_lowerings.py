@@ -6,7 +6,7 @@ A lowering takes what its result must be, then all of the op's arguments in the 
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch._ops import OpOverload
@@ -33,17 +33,19 @@ LOWERINGS: dict[OpOverload, Lowering] = {}
 """Of an op with several results, the lowering gives the first."""
 ROW_OPS: set[OpOverload] = set()
 """Sluice's own ops. Each is worth a region by itself."""
+PRODUCTS: set[OpOverload] = set()
+"""Matrix products, and what is made of them."""
 FACTORIES: set[OpOverload] = set()
 """These read no operand."""
 
 
-def _lowers(names: str, kind: set[OpOverload] | None = None) -> Callable[[Lowering], Lowering]:
+def lowers(names: str, kind: set[OpOverload] | None = None, table: dict[OpOverload, Lowering] = LOWERINGS) -> Callable[[Lowering], Lowering]:
     """Each of `names` is an op and its overload, unless that is the default one."""
 
     def register(lowering: Lowering) -> Lowering:
         for name in names.split():
             op = operator.attrgetter(name if "." in name else f"{name}.default")(aten)
-            LOWERINGS[op] = lowering
+            table[op] = lowering
             if kind is not None:
                 kind.add(op)
         return lowering
@@ -51,7 +53,7 @@ def _lowers(names: str, kind: set[OpOverload] | None = None) -> Callable[[Loweri
     return register
 
 
-def _write(name: str, *args: Any, **kwargs: Any) -> Value:
+def write(name: str, *args: Any, **kwargs: Any) -> Value:
     """Adds what the package's function of this name does."""
     result: Value = tracer_of(getattr(_functions, name)).write(*args, **kwargs)
     return result
@@ -62,8 +64,8 @@ def _add_custom_op(name: str) -> None:
 
     def lower(wanted: Wanted, *args: Any) -> Value:
         if name == "block_diag":
-            return _write(name, *args[0])
-        return _write(name, **named_arguments(op, args, {}))
+            return write(name, *args[0])
+        return write(name, **named_arguments(op, args, {}))
 
     LOWERINGS[op] = lower
     ROW_OPS.add(op)
@@ -73,7 +75,7 @@ def _add_namesake(names: str, count: int, kind: set[OpOverload] | None = ROW_OPS
     """For ops whose first `count` arguments are those of the function of their name."""
     for name in names.split():
         function = name.partition(".")[0]
-        _lowers(name, kind)(lambda _, *args, function=function: _write(function, *args[:count]))
+        lowers(name, kind)(lambda _, *args, function=function: write(function, *args[:count]))
 
 
 # The functions on many tables stay calls of their own.
@@ -97,15 +99,15 @@ def table_of(op: Node) -> Node | None:
     return op.args[_TABLES[op.target]] if op.target in _TABLES else None
 
 
-@_lowers("embedding", ROW_OPS)
+@lowers("embedding", ROW_OPS)
 def _embedding(
     wanted: Wanted, weight: Value, ids: Value, padding_idx: int, by_freq: bool, sparse: bool
 ) -> Value:
     padding = padding_idx if padding_idx >= 0 else None
-    return _write("embedding", ids, weight, padding, scale_grad_by_freq=by_freq, sparse=sparse)
+    return write("embedding", ids, weight, padding, scale_grad_by_freq=by_freq, sparse=sparse)
 
 
-@_lowers("embedding_bag.padding_idx", ROW_OPS)
+@lowers("embedding_bag.padding_idx", ROW_OPS)
 def _embedding_bag(
     wanted: Wanted,
     weight: Value,
@@ -118,7 +120,7 @@ def _embedding_bag(
     include_last_offset: bool,
     padding_idx: int | None,
 ) -> Value:
-    return _write(
+    return write(
         "embedding_bag",
         ids,
         weight,
@@ -132,54 +134,54 @@ def _embedding_bag(
     )
 
 
-@_lowers("instance_norm", ROW_OPS)
+@lowers("instance_norm", ROW_OPS)
 def _instance_norm(
     wanted: Wanted, input: Value, weight: Any, bias: Any, mean: Any, variance: Any, *rest: Any
 ) -> Value:
-    return _write("instance_norm", input, mean, variance, weight, bias, *rest[:3])
+    return write("instance_norm", input, mean, variance, weight, bias, *rest[:3])
 
 
-@_lowers("constant_pad_nd", ROW_OPS)
+@lowers("constant_pad_nd", ROW_OPS)
 def _constant_pad(wanted: Wanted, input: Value, amounts: Any, value: Any) -> Value:
-    return _write("pad", input, amounts, value=value)
+    return write("pad", input, amounts, value=value)
 
 
-@_lowers("block_diag", ROW_OPS)
+@lowers("block_diag", ROW_OPS)
 def _block_diag(wanted: Wanted, tensors: Sequence[Value]) -> Value:
-    return _write("block_diag", *tensors)
+    return write("block_diag", *tensors)
 
 
-@_lowers("linalg_vector_norm", ROW_OPS)
+@lowers("linalg_vector_norm", ROW_OPS)
 def _vector_norm(
     wanted: Wanted, x: Value, ord: float, dim: Any, keepdim: bool, dtype: Any
 ) -> Value:
-    return _write("vector_norm", x, ord, dim, keepdim, dtype=dtype)
+    return write("vector_norm", x, ord, dim, keepdim, dtype=dtype)
 
 
-def _converted(operand: Any, dtype: DType) -> Any:
+def converted(operand: Any, dtype: DType) -> Any:
     """Beside half tensors, one of rank 0 keeps the precision that they are computed in."""
     if not isinstance(operand, Given):
         return operand
     return operand.graph.add("convert", operand, dtype if operand.rank else dtype.accumulator)
 
 
-def _compute(wanted: Wanted, formula: str, *operands: Any) -> Value:
+def compute(wanted: Wanted, formula: str, *operands: Any) -> Value:
     """One of the builder's formulas, in the type of the result."""
-    return wanted.graph.add(formula, wanted.dtype, *(_converted(x, wanted.dtype) for x in operands))
+    return wanted.graph.add(formula, wanted.dtype, *(converted(x, wanted.dtype) for x in operands))
 
 
 def _add_formula(formula: str, names: str) -> None:
-    _lowers(names)(lambda wanted, *operands: _compute(wanted, formula, *operands))
+    lowers(names)(lambda wanted, *operands: compute(wanted, formula, *operands))
 
 
 def _add_logical(formula: str) -> None:
-    @_lowers(f"logical_{formula}")
+    @lowers(f"logical_{formula}")
     def lower(wanted: Wanted, *operands: Value) -> Value:
-        return _compute(wanted._replace(dtype=BOOL), formula, *operands)
+        return compute(wanted._replace(dtype=BOOL), formula, *operands)
 
 
 def _add_comparison(formula: str) -> None:
-    @_lowers(f"{formula}.Tensor {formula}.Scalar")
+    @lowers(f"{formula}.Tensor {formula}.Scalar")
     def lower(wanted: Wanted, input: Given, other: Any) -> Value:
         first, second = (example_of(x) if isinstance(x, Node) else x for x in wanted.node.args)
         graph, dtype = wanted.graph, dtype_named(torch.result_type(first, second))
@@ -207,32 +209,32 @@ _add_formula("min", "minimum")
 
 def _add_scaled(wanted: Wanted, formula: str, x: Any, y: Any, alpha: Any) -> Value:
     if alpha == 1:
-        return _compute(wanted, formula, x, y)
-    return _compute(wanted, f"{formula}_scaled", x, y, alpha)
+        return compute(wanted, formula, x, y)
+    return compute(wanted, f"{formula}_scaled", x, y, alpha)
 
 
-_lowers("add.Tensor add.Scalar")(lambda wanted, *terms: _add_scaled(wanted, "add", *terms))
-_lowers("sub.Tensor sub.Scalar")(lambda wanted, *terms: _add_scaled(wanted, "sub", *terms))
-_lowers("rsub.Tensor rsub.Scalar")(lambda wanted, x, y, k: _add_scaled(wanted, "sub", y, x, k))
+lowers("add.Tensor add.Scalar")(lambda wanted, *terms: _add_scaled(wanted, "add", *terms))
+lowers("sub.Tensor sub.Scalar")(lambda wanted, *terms: _add_scaled(wanted, "sub", *terms))
+lowers("rsub.Tensor rsub.Scalar")(lambda wanted, x, y, k: _add_scaled(wanted, "sub", y, x, k))
 
 
-@_lowers("gelu")
+@lowers("gelu")
 def _gelu(wanted: Wanted, input: Value, approximate: str) -> Value:
-    return _compute(wanted, "gelu_tanh" if approximate == "tanh" else "gelu", input)
+    return compute(wanted, "gelu_tanh" if approximate == "tanh" else "gelu", input)
 
 
-@_lowers("pow.Tensor_Scalar")
+@lowers("pow.Tensor_Scalar")
 def _pow(wanted: Wanted, input: Value, exponent: float) -> Value:
     if not isinstance(exponent, int | float) or exponent == 0:
         raise Error("only a constant exponent other than 0 is covered")
     if not wanted.dtype.is_float and exponent not in (1, 2, 3, 4):
         raise Error("it is a high power of integers")
-    return _compute(wanted, "pow", input, exponent)
+    return compute(wanted, "pow", input, exponent)
 
 
-@_lowers("clamp clamp_min")
+@lowers("clamp clamp_min")
 def _clamp(wanted: Wanted, input: Value, min: Any, max: Any = None) -> Value:
-    value: Value = _converted(input, wanted.dtype)
+    value: Value = converted(input, wanted.dtype)
     for formula, bound in (("at_least", min), ("at_most", max)):
         if isinstance(bound, float) and math.isnan(bound):
             raise Error("a bound is NaN")
@@ -240,50 +242,50 @@ def _clamp(wanted: Wanted, input: Value, min: Any, max: Any = None) -> Value:
     return value
 
 
-@_lowers("clamp_max")
+@lowers("clamp_max")
 def _clamp_max(wanted: Wanted, input: Value, max: Any) -> Value:
     return _clamp(wanted, input, None, max)
 
 
-@_lowers("where.self")
+@lowers("where.self")
 def _where(wanted: Wanted, condition: Value, *sides: Any) -> Value:
-    converted = (_converted(each, wanted.dtype) for each in sides)
-    return wanted.graph.add("where", wanted.dtype, condition, *converted)
+    choices = (converted(each, wanted.dtype) for each in sides)
+    return wanted.graph.add("where", wanted.dtype, condition, *choices)
 
 
-@_lowers("masked_fill.Scalar masked_fill.Tensor")
+@lowers("masked_fill.Scalar masked_fill.Tensor")
 def _masked_fill(wanted: Wanted, input: Value, mask: Value, value: Any) -> Value:
     return _where(wanted, mask, value, input)
 
 
-@_lowers("_to_copy alias clone")
+@lowers("_to_copy alias clone")
 def _convert(wanted: Wanted, input: Value, *options: Any) -> Value:
     return wanted.graph.add("convert", input, wanted.dtype)
 
 
-@_lowers("_reshape_alias _unsafe_view squeeze squeeze.dim squeeze.dims unsqueeze view")
+@lowers("_reshape_alias _unsafe_view squeeze squeeze.dim squeeze.dims unsqueeze view")
 def _reshape(wanted: Wanted, input: Value, *layout: Any) -> Value:
     return wanted.graph.add("reshape", input, wanted.shape)
 
 
-@_lowers("expand")
+@lowers("expand")
 def _expand(wanted: Wanted, input: Value, *layout: Any) -> Value:
     return wanted.graph.add("broadcast", input, wanted.shape)
 
 
-@_lowers("permute")
+@lowers("permute")
 def _permute(wanted: Wanted, input: Value, order: Sequence[int]) -> Value:
     return wanted.graph.add("transpose", input, order)
 
 
-@_lowers("transpose.int")
+@lowers("transpose.int")
 def _transpose(wanted: Wanted, input: Given, dim0: int, dim1: int) -> Value:
     order = list(range(input.rank))
     order[dim0], order[dim1] = order[dim1], order[dim0]
     return _permute(wanted, input, order)
 
 
-@_lowers("cat")
+@lowers("cat")
 def _cat(wanted: Wanted, tensors: Sequence[Given], dim: int) -> Value:
     # PyTorch skips an empty 1-D tensor, whatever the rank of the others.
     parts = [_convert(wanted, each) for each in tensors if each.shape != [0]]
@@ -294,25 +296,25 @@ def _filled(wanted: Wanted, number: Any) -> Value:
     return wanted.graph.add("full", wanted.dtype, wanted.shape, number)
 
 
-_lowers("scalar_tensor", FACTORIES)(lambda wanted, number, *_: _filled(wanted, number))
-_lowers("full full_like", FACTORIES)(lambda wanted, like, number, *_: _filled(wanted, number))
-_lowers("new_full", FACTORIES)(lambda wanted, like, size, number, *_: _filled(wanted, number))
-_lowers("ones ones_like new_ones", FACTORIES)(lambda wanted, *_: _filled(wanted, 1))
-_lowers("zeros zeros_like new_zeros", FACTORIES)(lambda wanted, *_: _filled(wanted, 0))
+lowers("scalar_tensor", FACTORIES)(lambda wanted, number, *_: _filled(wanted, number))
+lowers("full full_like", FACTORIES)(lambda wanted, like, number, *_: _filled(wanted, number))
+lowers("new_full", FACTORIES)(lambda wanted, like, size, number, *_: _filled(wanted, number))
+lowers("ones ones_like new_ones", FACTORIES)(lambda wanted, *_: _filled(wanted, 1))
+lowers("zeros zeros_like new_zeros", FACTORIES)(lambda wanted, *_: _filled(wanted, 0))
 
 
-@_lowers("arange.start_step", FACTORIES)
+@lowers("arange.start_step", FACTORIES)
 def _arange(wanted: Wanted, start: Any, end: Any, step: Any, *options: Any) -> Value:
     return wanted.graph.add("arange", wanted.dtype, wanted.shape[0], start, step)
 
 
-_lowers("arange", FACTORIES)(lambda wanted, end, *_: _arange(wanted, 0, end, 1))
-_lowers("arange.start", FACTORIES)(lambda wanted, start, end, *_: _arange(wanted, start, end, 1))
+lowers("arange", FACTORIES)(lambda wanted, end, *_: _arange(wanted, 0, end, 1))
+lowers("arange.start", FACTORIES)(lambda wanted, start, end, *_: _arange(wanted, start, end, 1))
 
 
 def _add_total(name: str, overload: str) -> None:
-    _lowers(name)(lambda wanted, input, dtype: _write(name, input, dtype=dtype))
-    _lowers(f"{name}.{overload}")(lambda _, *args: _write(name, *args[:3], dtype=args[3]))
+    lowers(name)(lambda wanted, input, dtype: write(name, input, dtype=dtype))
+    lowers(f"{name}.{overload}")(lambda _, *args: write(name, *args[:3], dtype=args[3]))
 
 
 _add_total("mean", "dim")
@@ -320,6 +322,62 @@ _add_total("prod", "dim_int")
 _add_total("sum", "dim_IntList")
 
 
-@_lowers("_softmax")
+@lowers("_softmax")
 def _softmax(wanted: Wanted, input: Value, dim: int, half_to_float: bool) -> Value:
-    return _write("softmax", input, dim, wanted.dtype.name)
+    return write("softmax", input, dim, wanted.dtype.name)
+
+
+def _swap_last_axes(matrix: Given) -> Value:
+    order = [*range(matrix.rank - 2), *reversed(range(matrix.rank)[-2:])]
+    return matrix.graph.add("transpose", matrix, order)
+
+
+@lowers("t")
+def _t(wanted: Wanted, input: Given) -> Value:
+    return _swap_last_axes(input)
+
+
+@lowers("bmm dot matmul mm mv", PRODUCTS)
+def _matmul(wanted: Wanted, input: Value, other: Value) -> Value:
+    return wanted.graph.add("matmul", input, other)
+
+
+@lowers("addmm baddbmm", PRODUCTS)
+def _addmm(wanted: Wanted, input: Value | None, first: Value, second: Value, beta: Any, alpha: Any) -> Value:
+    graph, wide = wanted.graph, wanted.dtype.accumulator
+    total = graph.add("matmul", *(graph.add("convert", each, wide) for each in (first, second)))
+    total = total if alpha == 1 else graph.add("mul", wide, total, alpha)
+    if input is None or beta == 0:
+        return graph.add("convert", total, wanted.dtype)
+    terms = total, graph.add("convert", input, wide)
+    return graph.add("add", wanted.dtype, *terms) if beta == 1 else graph.add("add_scaled", wanted.dtype, *terms, beta)
+
+
+@lowers("linear", PRODUCTS)
+def _linear(wanted: Wanted, input: Value, weight: Given, bias: Any) -> Value:
+    return _addmm(wanted, bias, input, _swap_last_axes(weight), 1, 1)
+
+
+@lowers("scaled_dot_product_attention", PRODUCTS)
+def _attention(
+    wanted: Wanted, query: Given, key: Given, value: Given, mask: Given | None, dropout: float, is_causal: bool, scale: float | None, shares_heads: bool
+) -> Value:
+    graph, wide, depth = wanted.graph, wanted.dtype.accumulator, query.shape[-1]
+    if dropout or (shares_heads and query.shape[-3] != key.shape[-3]):
+        raise Error("attention with dropout, or with shared heads, is not covered")
+    if scale is None and not (isinstance(depth, int) and depth):
+        raise Error("the width of its heads is not fixed")
+    factor = 1 / math.sqrt(cast(int, depth)) if scale is None else scale
+    scores = _addmm(wanted._replace(dtype=wide), None, query, _swap_last_axes(key), 0, factor)
+    if is_causal:
+        lower = graph.add("full", BOOL, [query.shape[-2], key.shape[-2]], True)
+        mask = Given(write("tril", Given(lower, "", BOOL, [None, None])), "", BOOL, [None, None])
+    if mask is not None and mask.dtype == BOOL:
+        scores = graph.add("where", wide, mask, scores, -math.inf)
+    elif mask is not None:
+        scores = graph.add("add", wide, scores, graph.add("convert", mask, wide))
+    given = Given(scores, "", wide, [None] * len(wanted.shape))
+    # A row that attends to nothing gives zeros.
+    is_empty = graph.add("eq", BOOL, write("amax", given, -1, True), -math.inf)
+    weights = graph.add("where", wide, is_empty, 0.0, write("softmax", given, -1))
+    return _addmm(wanted, None, weights, value, 0, 1)

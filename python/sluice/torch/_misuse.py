@@ -1,8 +1,6 @@
 """Ways to train in which a step inside the backward pass would do harm."""
 
-import gc
-import sys
-import traceback
+import functools
 from typing import Any
 
 import torch
@@ -32,22 +30,29 @@ def _world_size() -> int:
     return int(torch.distributed.get_world_size())
 
 
-def _running_losses() -> list[Any]:
-    """Only the call of `backward` knows them, and on a GPU another thread has made it."""
-    frames = (x for top in sys._current_frames().values() for x, _ in traceback.walk_stack(top))
-    calls = (each for each in frames if each.f_code is torch.autograd.backward.__code__)
-    return [loss for each in calls for loss in tree_leaves(each.f_locals["tensors"])]
+def _steps_tables(losses: Any) -> bool:
+    waiting, seen = [getattr(each, "grad_fn", None) for each in tree_leaves(losses)], {None}
+    while waiting:
+        if (node := waiting.pop()) not in seen:
+            if getattr(node, "steps_tables", False):
+                return True
+            seen.add(node)
+            waiting += [each for each, _ in node.next_functions]
+    return False
 
 
+@functools.cache
 def refuse_loss_scaling() -> None:
-    """For a backward pass. A `GradScaler` leaves no trace in it but a product at its root."""
-    roots = (getattr(each, "grad_fn", None) for each in _running_losses())
-    if not any(each is not None and each.name() == "MulBackward0" for each in roots):
-        return
-    gc.collect()
-    scalers = (each for each in gc.get_objects() if issubclass(type(each), torch.amp.GradScaler))
-    if any(getattr(each, "_scale", None) is not None and each.get_scale() != 1 for each in scalers):
-        raise Error(f"a GradScaler's scale would multiply the step of the tables. {_ADVICE}")
+    """From now on. A `GradScaler` has no hook, and leaves no trace in a backward pass."""
+    scale = torch.amp.GradScaler.scale
+
+    @functools.wraps(scale)
+    def scale_unless_stepping(scaler: Any, outputs: Any) -> Any:
+        if scaler.is_enabled() and _steps_tables(outputs) and scaler.get_scale() != 1:
+            raise Error(f"a GradScaler's scale would multiply the step of the tables. {_ADVICE}")
+        return scale(scaler, outputs)
+
+    torch.amp.GradScaler.scale = scale_unless_stepping
 
 
 def refuse_other_gradient(table: Any) -> None:

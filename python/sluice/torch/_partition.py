@@ -13,7 +13,7 @@ from torch.fx import GraphModule, Node
 
 from .._compiler import Verdict, judge
 from .._native import Error
-from ._lowerings import LOWERINGS, ROW_OPS
+from ._lowerings import LOWERINGS, PRODUCTS, ROW_OPS
 from ._region import Region
 from ._report import Left, Report, Taken
 from ._saving import Saving
@@ -139,6 +139,8 @@ class Partition:
             return f"PyTorch is faster at {slow_part}"
         if self._is_view(node):
             return None
+        if any(op.target in PRODUCTS for op in self._steps[node].ops):
+            return "PyTorch is faster at this product"
         if not example.is_contiguous():
             return "its result is not contiguous"
         sizes = _hints(example.shape)

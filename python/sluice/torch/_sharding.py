@@ -11,6 +11,7 @@ from ._assembly import Assemble, Assembly
 from ._backward_step import Trained
 from ._batches import Batch, read_batch
 from ._collection import Collection
+from ._misuse import refuse_loss_scaling
 from ._precision import wide_type
 from ._processes import Processes
 from ._routing import Router
@@ -136,4 +137,8 @@ class ShardedEmbeddingBagCollection(Collection):
         routed = self._router.route(read, self.bad_ids == "skip", self.anchor.device)
         own = self._pool_own(routed.local, dtype)
         pooled = Assemble.apply(own, self._assembly, routed.samples, self.anchor)
+        if pooled.grad_fn is not None:
+            # A process without tables must refuse a scaled loss as the others do.
+            refuse_loss_scaling()
+            pooled.grad_fn.steps_tables = self.training and self.anchor.requires_grad
         return self._finish(self._finish_means(pooled, routed.members), sources)

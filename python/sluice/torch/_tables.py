@@ -179,3 +179,8 @@ class NamedTables(nn.Module):
 
     def __getitem__(self, name: str) -> Any:
         return self._modules[name]
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        for table in self.children():
+            table.requires_grad_(requires_grad)
+        return self

@@ -2,19 +2,19 @@
 
 import functools
 import operator
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch.fx import Node
 from torch.fx.node import map_aggregate
-from torch.utils._sympy.functions import FloorDiv
+from torch.utils._sympy.functions import FloorDiv, Max, Min, Mod, PythonMod
 
 from .._graph import Extent, Given, Graph
 from .._native import Error
 from .._tracing import items_of
 from .._types import INDEX, dtype_named
-from ._lowerings import FACTORIES, LOWERINGS, Wanted
+from ._lowerings import FACTORIES, LOWERINGS, Lowering, Wanted
 from ._steps import example_of, named_arguments
 
 _PUBLIC_NAMES = {"self": "input", "indices": "input"}
@@ -38,6 +38,8 @@ def _first_result(node: Node) -> torch.Tensor:
 class Translation:
     """Raises `Error` with the reason if an op is not covered."""
 
+    lowerings: Mapping[Any, Lowering] = LOWERINGS
+
     def __init__(self, ops: Sequence[Node], symbols: Container[Any]) -> None:
         """`symbols` are the open extents that the caller can pass as numbers."""
         self.graph = Graph("region")
@@ -57,7 +59,7 @@ class Translation:
         return self._values[node]
 
     def _lower(self, node: Node) -> Given:
-        if node.target not in LOWERINGS:
+        if node.target not in self.lowerings:
             raise Error("Sluice has no such op")
         given, example = named_arguments(node.target, node.args, node.kwargs), _first_result(node)
         if given.get("pin_memory"):
@@ -79,7 +81,7 @@ class Translation:
         wanted = Wanted(self.graph, dtype_named(example.dtype), shape, node)
         arguments = map_aggregate(tuple(given.values()), to_operand)
         try:
-            value = LOWERINGS[node.target](wanted, *arguments)
+            value = self.lowerings[node.target](wanted, *arguments)
         except (AttributeError, IndexError, TypeError):
             raise Error("these arguments are not covered") from None
         return Given(self.graph.add("expect", value, wanted.dtype, shape), "", wanted.dtype, shape)
@@ -130,6 +132,10 @@ class Translation:
             )
         if isinstance(symbol, FloorDiv):
             return self._combine("divide_extents", symbol.args)
+        if isinstance(symbol, Min | Max):
+            return self._combine("smaller_extent" if isinstance(symbol, Min) else "larger_extent", symbol.args)
+        if isinstance(symbol, Mod | PythonMod):
+            return self._extent(symbol.args[0] - FloorDiv(*symbol.args) * symbol.args[1])
         raise Error(f"the extent {symbol} is not covered")
 
     def _combine(self, kind: str, parts: Sequence[Any]) -> Extent:

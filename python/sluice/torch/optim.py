@@ -22,6 +22,8 @@ __all__ = ["SGD", "Adagrad", "Adam", "RowwiseAdagrad"]
 
 Group = dict[str, Any]
 
+_PYTORCHS_OPTIONS = ("amsgrad", "lr_decay", "maximize", "momentum", "nesterov", "weight_decay")
+
 
 def _as_matrix(tensor: Tensor) -> Tensor:
     """It is a view if the layout allows that."""
@@ -51,13 +53,21 @@ class _RowOptimizer(torch.optim.Optimizer):
         super().__init__(params, {"lr": lr, "stochastic_rounding": stochastic_rounding, **settings})
 
     def add_param_group(self, param_group: Group) -> None:
-        self._settings(self.defaults | param_group, 1)
+        self._check_group(param_group)
         super().add_param_group(param_group)
 
+    def _check_group(self, group: Group) -> None:
+        for name in _PYTORCHS_OPTIONS:
+            if group.get(name) and name not in self.defaults:
+                raise Error(f"sluice.torch.optim.{type(self).__name__} has no '{name}'")
+        self._settings(self.defaults | group, 1)
+
+    def _state_shape(self, param: Tensor) -> torch.Size:
+        return param.shape[:1] if self._kernel == "rowwise_adagrad" else param.shape
+
     def _new_state(self, param: Tensor, group: Group) -> Tensor:
-        shape = param.shape[:1] if self._kernel == "rowwise_adagrad" else param.shape
         start = group.get("initial_accumulator_value", 0)
-        return param.new_full(shape, start, dtype=wide_type(param.dtype))
+        return param.new_full(self._state_shape(param), start, dtype=wide_type(param.dtype))
 
     def _settings(self, group: Group, step: int) -> tuple[float, dict[str, Any]]:
         """The rate of this step, and the other arguments of `update_tables`."""
@@ -98,17 +108,23 @@ class _RowOptimizer(torch.optim.Optimizer):
         state["step"] = step
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        for group in state_dict["param_groups"]:
+            self._check_group(group)
+        keys = chain.from_iterable(group["params"] for group in state_dict["param_groups"])
+        params = chain.from_iterable(group["params"] for group in self.param_groups)
+        found = ((x, state_dict["state"].get(key)) for key, x in zip(keys, params, strict=False))
+        states = [(x, name, own.get(name)) for x, own in found if own for name in self._state_names]
+        for param, name, saved in states:
+            if saved is None or saved.shape != self._state_shape(param):
+                shape = tuple(self._state_shape(param))
+                raise Error(f"the checkpoint is another optimiser's: it has no '{name}' of shape {shape}")
         super().load_state_dict(state_dict)
         for group in self.param_groups:
             # A checkpoint of PyTorch's own optimiser lacks our options.
             group |= self.defaults | group
-        keys = chain.from_iterable(group["params"] for group in state_dict["param_groups"])
-        params = chain.from_iterable(group["params"] for group in self.param_groups)
         # PyTorch has rounded the states to the type of their parameters.
-        for key, param in zip(keys, params, strict=True):
-            for name in self._state_names if state_dict["state"].get(key) else ():
-                saved = state_dict["state"][key][name]
-                self.state[param][name] = saved.to(param.device, wide_type(param.dtype), copy=True)
+        for param, name, saved in states:
+            self.state[param][name] = saved.to(param.device, wide_type(param.dtype), copy=True)
 
 
 class SGD(_RowOptimizer):

@@ -1,11 +1,13 @@
 """TorchRec's quantised collections, with their rows in our layout.
 
 FBGEMM's rows are not kept, which would double the memory. To save or load a `state_dict`, TorchRec's
-own module is made again for a moment.
+own module is made again, for as long as those tensors are in use.
 """
 
 import abc
+from types import SimpleNamespace
 from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor, nn
@@ -32,14 +34,53 @@ def import_tables(module: Any) -> Tables:
 
 
 def swap(module: Any, tables: Tables) -> None:
+    keys = list(module.state_dict())
     module.__class__ = KINDS[type(module)]
     module._emb_modules, module._table_name_to_quantized_weights = [], None
     module._modules.clear()
+    # `get_model_state_dict` follows each key through the attributes.
+    for key in keys:
+        place = module
+        for name in key.split("."):
+            place = vars(place).setdefault(name, SimpleNamespace())
     module.take(tables)
+
+
+class _Loan:
+    """The tensors of a `state_dict`, which a checkpoint may be loaded into in place."""
+
+    def __init__(self, original: nn.Module) -> None:
+        self.original, self._versions = original, self._find_versions(original)
+        self.lent: WeakValueDictionary[int, Tensor] = WeakValueDictionary()
+
+    @staticmethod
+    def _find_versions(original: nn.Module) -> list[int]:
+        return [getattr(each, "elem", each)._version for each in original.buffers()]
+
+    def take_change(self) -> bool:
+        before, self._versions = self._versions, self._find_versions(self.original)
+        return before != self._versions
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy of the module has lent nothing."""
+        return type(None), ()
 
 
 class _Packed(abc.ABC, nn.Module):
     """Its bases are those of TorchRec's classes, or `__class__` could not be changed."""
+
+    _loan: _Loan | None = None
+
+    def _settle_loan(self) -> None:
+        if self._loan is not None:
+            if self._loan.take_change():
+                self.take(import_tables(self._loan.original))
+            if not self._loan.lent:
+                self._loan = None
+
+    def __getstate__(self) -> Any:
+        self._settle_loan()
+        return super().__getstate__()
 
     def take(self, tables: Tables) -> None:
         self._bits = {name: bits for name, (_, bits) in tables.items()}
@@ -55,7 +96,12 @@ class _Packed(abc.ABC, nn.Module):
     @abc.abstractmethod
     def _make_original(self, **options: Any) -> nn.Module: ...
 
+    # A tensor that is made in inference mode does not count its changes.
+    @torch.inference_mode(False)
     def _original(self) -> nn.Module:
+        self._settle_loan()
+        if self._loan is not None:
+            return self._loan.original
         rows = {name: fbgemm_rows(self._table(name), bits) for name, bits in self._bits.items()}
         return self._make_original(
             device=next(self.buffers()).device,
@@ -69,7 +115,10 @@ class _Packed(abc.ABC, nn.Module):
         )
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        self._original().state_dict(destination=destination, prefix=prefix)
+        original = self._original()
+        self._loan = self._loan or _Loan(original)
+        for key, tensor in original.state_dict(prefix=prefix).items():
+            destination[key] = self._loan.lent[id(tensor)] = tensor
 
     def _load_from_state_dict(
         self,
@@ -95,6 +144,8 @@ class EmbeddingBagCollection(_Packed, theirs.EmbeddingBagCollection):
         return theirs.EmbeddingBagCollection(configs, self.is_weighted(), **options)
 
     def forward(self, features: Any) -> Any:
+        self._settle_loan()
+
         def pool(batch: Any, **settings: Any) -> Tensor:
             tables, bits = [self._table(name) for name in self._bits], list(self._bits.values())
             return pool_tables(batch, tables, bits=bits, **settings).to(self.output_dtype())
@@ -110,6 +161,8 @@ class EmbeddingCollection(_Packed, theirs.EmbeddingCollection):
         return theirs.EmbeddingCollection(configs, need_indices=self.need_indices(), **options)
 
     def forward(self, features: Any) -> dict[str, Any]:
+        self._settle_loan()
+
         def look_up(number: int, ids: Tensor) -> Tensor:
             name = self.embedding_configs()[number].name
             rows: Tensor = embedding(ids, self._table(name), bits=self._bits[name] or None)

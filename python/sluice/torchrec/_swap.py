@@ -22,6 +22,13 @@ def swap(model: Model, *, sparse: bool | None = None) -> Model:
     Parameters, hooks and the `state_dict` stay as they are. `sparse` chooses the tables' gradients.
     Quantised collections are swapped too. A subclass is left alone, since it has its own `forward`.
     """
+    swap_collections(model, sparse)
+    if not any(isinstance(each, _OURS) for each in model.modules()):
+        warnings.warn("the model has none of TorchRec's collections to swap", stacklevel=2)
+    return model
+
+
+def swap_collections(model: nn.Module, sparse: bool | None) -> None:
     modules = list(model.modules())
     if any(isinstance(each, DistributedModelParallel) for each in modules):
         raise Error("a model that DistributedModelParallel has sharded cannot be swapped")
@@ -35,9 +42,6 @@ def swap(model: Model, *, sparse: bool | None = None) -> Model:
         if sparse is not None and type(module) in _trainable.KINDS.values():
             for table in module.tables():
                 table.sparse = sparse
-    if not any(isinstance(each, _OURS) for each in modules):
-        warnings.warn("the model has none of TorchRec's collections to swap", stacklevel=2)
-    return model
 
 
 def _refuse_model_parallel(parent: nn.Module, name: str, child: Any) -> None:

@@ -1,8 +1,10 @@
 """TorchRec's float collections. Only their `forward` differs."""
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
 import torchrec
 from torch import Tensor, nn
 from torchrec.sparse.tensor_dict import maybe_td_to_kjt
@@ -39,15 +41,39 @@ def pool_features(
     widths = [configs[number].embedding_dim for number in numbers]
     batch, sources = read_batch(features, module.is_weighted(), maybe_td_to_kjt(keyed))
     modes = [configs[number].pooling.value.lower() for number in numbers]
-    pooled = repeat_samples(pool(batch, mode=modes, feature_tables=numbers), widths, sources)
+    pooled = pool(batch, names=[each.name for each in configs], mode=modes, feature_tables=numbers)
+    pooled = repeat_samples(pooled, widths, sources)
     return torchrec.KeyedTensor(module._embedding_names, widths, pooled)
 
 
+def _needs_own_forward(table: Any) -> bool:
+    """The user has changed the table's module since TorchRec made it."""
+    has_hooks = table._forward_hooks or table._forward_pre_hooks or table._backward_hooks or table._backward_pre_hooks
+    has_options = table.padding_idx is not None or table.max_norm is not None or table.scale_grad_by_freq
+    return bool(has_hooks or has_options) or type(table) not in (nn.Embedding, nn.EmbeddingBag)
+
+
+def _keeps_torchrecs_forward(module: Any, features: Any) -> bool:
+    return isinstance(features, torch.fx.Proxy) or any(map(_needs_own_forward, module.tables()))
+
+
+def _as_torchrecs(module: nn.Module) -> nn.Module:
+    """TorchScript cannot compile our `forward`."""
+    original = copy.copy(module)
+    original.__class__ = type(module).__base__
+    return original
+
+
 class EmbeddingBagCollection(torchrec.EmbeddingBagCollection):
+    __prepare_scriptable__ = _as_torchrecs
+
     def tables(self) -> list[nn.EmbeddingBag]:
         return list(self.embedding_bags.values())
 
     def forward(self, features: Any) -> Any:
+        if _keeps_torchrecs_forward(self, features):
+            return super().forward(features)
+
         def pool(batch: Any, **settings: Any) -> Tensor:
             return pool_parameters(batch, self.tables(), **settings).float()
 
@@ -55,15 +81,19 @@ class EmbeddingBagCollection(torchrec.EmbeddingBagCollection):
 
 
 class EmbeddingCollection(torchrec.EmbeddingCollection):
+    __prepare_scriptable__ = _as_torchrecs
+
     def tables(self) -> list[nn.Embedding]:
         return list(self.embeddings.values())
 
-    def forward(self, features: Any) -> dict[str, Any]:
+    def forward(self, features: Any) -> Any:
+        if _keeps_torchrecs_forward(self, features):
+            return super().forward(features)
         tables = self.tables()
 
         def look_up(number: int, ids: Tensor) -> Tensor:
             table = tables[number]
-            return embedding(ids, table.weight, table.padding_idx, sparse=table.sparse).float()
+            return embedding(ids, table.weight, sparse=table.sparse and not torch.compiler.is_exporting()).float()
 
         return look_up_sequences(self, features, look_up)
 

@@ -1,0 +1,103 @@
+"""Whole graphs and models: `compile` and `load`."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+from ._compiler import BAD_ID_POLICIES, compile_source, load_image, run_command
+from ._graph import graph_name
+from ._library import Library
+from ._models import FilePath, Model, Recipe, Weights, listed
+from ._native import Error
+from ._types import one_of
+
+
+def _read(path: FilePath) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except (OSError, TypeError, ValueError) as error:
+        raise Error(f"cannot read {path!s:.300}: {getattr(error, 'strerror', error)}") from None
+
+
+def _printable(path: FilePath) -> str:
+    return os.fsencode(path).decode(errors="replace")
+
+
+def shape_flags(shapes: Mapping[str, str | Sequence[int | None]] | None) -> list[str]:
+    def spell(shape: str | Sequence[int | None]) -> str:
+        is_list = isinstance(shape, list | tuple)
+        return (
+            "x".join("?" if each is None else str(each) for each in shape)
+            if is_list
+            else str(shape)
+        )
+
+    return [f"--shape={argument}={spell(shape)}" for argument, shape in (shapes or {}).items()]
+
+
+def compile(
+    graph: bytes | FilePath,
+    *,
+    target: Literal["cpu", "cuda"] = "cpu",
+    arch: str | Sequence[str] = (),
+    entry: str | None = None,
+    shapes: Mapping[str, str | Sequence[int | None]] | None = None,
+    gradients: str | Sequence[str] = (),
+    bad_ids: Literal["error", "skip"] = "error",
+    plain: bool = False,
+    weights_file: FilePath | None = None,
+) -> Library:
+    """Compiles an ONNX model, or a graph: a file, its text, or its bytecode.
+
+    The options are those of the command. `shapes` fixes `?` sizes, as in `{"table": (None, 128)}`.
+    `gradients` names the arguments of a backward function. If there are weights, the result is a
+    `Model`. They come from `weights_file`, or else from the ONNX model.
+    """
+    weights, flags = None, shape_flags(shapes)
+    if isinstance(graph, bytes):
+        source, name = graph, "graph.mlirbc"
+    elif isinstance(graph, str) and ("func.func" in graph or "\n" in graph):
+        source, name = graph.encode(errors="replace"), "graph.mlir"
+    elif not _names_onnx(graph):
+        source, name = _read(graph), _printable(Path(graph).name)
+    elif target != "cpu" or gradients:
+        raise Error("for a GPU or for gradients, convert the model, and pass its weights yourself")
+    else:
+        weights, name = Weights.in_memory(), _printable(Path(graph).name)
+        command = ["check", *flags, *weights.flags, "--", os.fspath(graph)]
+        source, flags = run_command(command, b"", [weights.descriptor]), []
+
+    settings = {"target": target, "arch": listed(arch), "entry": entry, "grad": listed(gradients)}
+    flags += [f"--{flag}={value}" for flag, value in settings.items() if value]
+    flags += [f"--bad-ids={one_of('bad_ids', bad_ids, BAD_ID_POLICIES)}"]
+    flags += ["--plain"] if plain else []
+    kernels = compile_source(source, name, flags)
+    recipe = Recipe((lambda own: _rename(source, own)) if weights else lambda _: source, flags)
+    if weights := weights if weights_file is None else Weights(weights_file):
+        return Model(kernels, weights, recipe)
+    if any(each.weights_file for each in kernels.values()):
+        raise Error(f"{name} has weights, so it needs a 'weights_file'")
+    return Library(kernels)
+
+
+def _names_onnx(path: object) -> bool:
+    return isinstance(path, str | os.PathLike) and os.fsdecode(path).lower().endswith(".onnx")
+
+
+def _rename(source: bytes, name: str) -> bytes:
+    """The importer writes one function, in MLIR's generic form."""
+    return re.sub(rb'sym_name = "[^"]*"', f'sym_name = "{graph_name(name)}"'.encode(), source, count=1)
+
+
+def load(path: FilePath, *, weights_file: FilePath | None = None) -> Library:
+    """Opens a shared library that `sluice compile` wrote. Like an import, this trusts the file.
+
+    If it has weights, the result is a `Model`. By default they are in the file beside the library.
+    """
+    kernels = load_image(_read(path), _printable(path))
+    own = next((each.weights_file for each in kernels.values() if each.weights_file), None)
+    if weights_file is None and own:
+        weights_file = Path(path).with_name(os.fsdecode(own))
+    return Library(kernels) if weights_file is None else Model(kernels, Weights(weights_file), None)

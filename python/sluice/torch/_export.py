@@ -1,0 +1,172 @@
+"""`sluice.torch.export`: a module as one compiled call."""
+
+import copy
+import inspect
+import sys
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only
+
+from .._compiler import BAD_ID_POLICIES, compile_source
+from .._models import Model, Recipe, Stored, Weights
+from .._native import Error
+from .._types import dtype_named, one_of
+from ._collection import Collection
+
+
+def _is_keyed(given: Any) -> bool:
+    return hasattr(given, "stride_per_key")
+
+
+class _Keyed(NamedTuple):
+    """A `KeyedJaggedTensor` among the inputs. The model takes its tensors, with offsets."""
+
+    kind: type
+    keys: list[str]
+    is_weighted: bool
+
+    def take_apart(self, given: Any) -> dict[str, Tensor]:
+        if given.keys() != self.keys:
+            if missing := [each for each in self.keys if each not in given.keys()]:  # noqa: SIM118
+                raise Error(f"the input lacks the feature '{missing[0]}'")
+            given = given.permute([given.keys().index(each) for each in self.keys])
+        if given.variable_stride_per_key():
+            raise Error("an exported model takes no batch whose features differ in their samples")
+        weights = {"weights": given.weights()} if self.is_weighted else {}
+        return {"values": given.values(), "offsets": given.offsets(), **weights}
+
+
+class _Inputs:
+    """How the arguments of the module's `forward` become the model's flat inputs."""
+
+    def __init__(self, module: nn.Module, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        parameters = inspect.signature(module.forward).parameters.values()
+        self._names = [x.name for x in parameters if x.kind == x.POSITIONAL_OR_KEYWORD]
+        given = self._by_name(args, kwargs)
+        self._keyed = {
+            name: _Keyed(type(x), list(x.keys()), x.weights_or_none() is not None)
+            for name, x in given.items()
+            if _is_keyed(x)
+        }
+        self.example = self._take_apart(given)
+        self._leaves, self._structure = tree_flatten(self.example)
+        self._leaves = [Tensor if isinstance(each, Tensor) else each for each in self._leaves]
+        self.are_flat = all(isinstance(each, Tensor) for each in given.values())
+
+    def _by_name(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[Any, Any]:
+        return dict(zip(chain(self._names, range(len(args))), args, strict=False)) | dict(kwargs)
+
+    def _take_apart(self, given: dict[Any, Any]) -> dict[Any, Any]:
+        return given | {name: x.take_apart(given[name]) for name, x in self._keyed.items()}
+
+    def put_together(self, module: nn.Module, args: Any, kwargs: Any) -> tuple[Any, Any]:
+        """A hook for the module, while it is traced."""
+        given = self._by_name(args, kwargs)
+        given |= {name: x.kind(x.keys, **given[name]) for name, x in self._keyed.items()}
+        return tuple(given.values())[: len(args)], {name: given[name] for name in kwargs}
+
+    def flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+        try:
+            leaves = self._structure.flatten_up_to(self._take_apart(self._by_name(args, kwargs)))
+        except (AttributeError, KeyError, ValueError):
+            names = ", ".join(map(str, self.example))
+            raise Error(f"expects the inputs {names}, in the form of the examples") from None
+        for leaf, own in zip(leaves, self._leaves, strict=True):
+            if own is not Tensor and (isinstance(leaf, Tensor) or leaf != own):
+                raise Error(f"the model was exported for the argument {own!r:.60}, not {leaf!r:.60}")
+        return [leaf for leaf, own in zip(leaves, self._leaves, strict=True) if own is Tensor]
+
+
+class _NestedModel(Model):
+    """Takes lists, dictionaries and TorchRec's batches where the module did."""
+
+    arguments: _Inputs
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.forward(*self.arguments.flatten(args, kwargs))
+
+
+def _prepare(module: nn.Module) -> nn.Module:
+    """A copy that shares the module's tensors, with TorchRec's collections swapped."""
+    tensors = chain(module.parameters(), module.buffers())
+    own = copy.deepcopy(module, {id(each): each for each in tensors})
+    for each in own.modules():
+        if isinstance(each, Collection):
+            # `torch.export` wants every parameter to be saved.
+            each._non_persistent_buffers_set.clear()
+    if "torchrec" in sys.modules:
+        from ..torchrec._swap import swap_collections
+
+        swap_collections(own, None)
+    return own
+
+
+def _open_axes(example: Any) -> Any:
+    """An extent of 1 is likely to be broadcast, unless the whole example is one sample."""
+    shapes = torch.export.ShapesCollection()
+    tensors = [each for each in tree_leaves(example) if isinstance(each, Tensor) and each.dim()]
+    is_one_sample = all(len(each) == 1 for each in tensors)
+    for tensor in tensors:
+        axes = [k for k, n in enumerate(tensor.shape[:2]) if n != 1 or (k == 0 and is_one_sample)]
+        shapes[tensor] = dict.fromkeys(axes, torch.export.Dim.AUTO)
+    return shapes
+
+
+def _stored(tensor: Tensor) -> Stored:
+    data = tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data
+    kind = {"i1": "BOOL"}.get(name := dtype_named(tensor.dtype).text, name.upper().replace("UI", "U"))
+    return Stored(kind, list(tensor.shape), data)
+
+
+def export(
+    module: nn.Module,
+    args: Sequence[Any] | Tensor = (),
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    dynamic_shapes: Any = None,
+    strict: bool = False,
+    bad_ids: str = "error",
+) -> Model:
+    """Compiles a module for the CPU, with a copy of its weights. The arguments are `torch.export`'s.
+
+    Without `dynamic_shapes`, the first two axes of each input stay open if the module allows
+    that. But an extent of 1 is fixed, unless it is the first of every input.
+    """
+    # They import SymPy, which users of the functions alone need not wait for.
+    from torch.fx.experimental import _config as shapes_config
+
+    from ._model_ops import decompositions
+    from ._model_translation import ModelTranslation
+
+    if not isinstance(module, nn.Module):
+        raise Error(f"expects a torch.nn.Module, but got a {type(module).__name__}")
+    skips = one_of("bad_ids", bad_ids, BAD_ID_POLICIES) == "skip"
+    args = (args,) if isinstance(args, Tensor) else tuple(args)
+    module = _prepare(getattr(module, "_orig_mod", module))
+    inputs = _Inputs(module, args, kwargs or {})
+    module.register_forward_pre_hook(inputs.put_together, with_kwargs=True, prepend=True)
+    # One tensor that is given twice would be traced as one input.
+    example = list(tree_map_only(Tensor, torch.clone, inputs.example).items())
+    # An example of one sample would otherwise fix the batch at that.
+    with torch.no_grad(), shapes_config.patch(backed_size_oblivious=True):
+        program = torch.export.export(
+            module,
+            tuple(each for _, each in example[: len(args)]),
+            dict(example[len(args) :]),
+            dynamic_shapes=_open_axes(example) if dynamic_shapes is None else dynamic_shapes,
+            strict=strict,
+        ).run_decompositions(decompositions())
+    translation = ModelTranslation(program)
+    graph = translation.graph
+    flags = ["--bad-ids=skip"] if skips or graph.skips_bad_ids else []
+    kernels = compile_source(graph.source("model"), "model", flags)
+    weights = Weights.in_memory({name: _stored(x) for name, x in translation.weights.items()})
+    if inputs.are_flat:
+        return Model(kernels, weights, Recipe(graph.source, flags))
+    model = _NestedModel(kernels, weights, Recipe(graph.source, flags))
+    model.arguments = inputs
+    return model
