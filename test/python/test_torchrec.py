@@ -138,6 +138,18 @@ def test_a_swapped_ranker_exports(kind):
     assert_close(exported.module()(*other), theirs(*other))
 
 
+@pytest.mark.parametrize("dtype", [None, torch.int8, torch.quint4x2, torch.float16], ids=str)
+@pytest.mark.parametrize("kind", [DLRM, DLRM_DCN])
+def test_a_ranker_compiles_whole(kind, dtype):
+    ranker = make_ranker(kind).eval().requires_grad_(False)
+    ranker = ranker if dtype is None else quantize_inference_model(ranker, quantization_dtype=dtype)
+    model = st.export(ranker, make_request(4, 0))
+    assert not any(type(each).__module__.startswith("sluice") for each in ranker.modules())
+    for samples in (1, 9):
+        dense, keyed = make_request(samples, samples)
+        assert_close(model(dense, keyed.permute([1, 0, 3, 2])), ranker(dense, keyed))
+
+
 def with_inverse_indices(is_weighted):
     """The features have 2, 3, 1 and 2 distinct samples, of 4."""
     return KeyedJaggedTensor(

@@ -16,6 +16,7 @@ from .._models import Model, Recipe, Stored, Weights
 from .._native import Error
 from .._types import dtype_named, one_of
 from ._collection import Collection
+from ._functions import embedding_bag
 
 
 def _is_keyed(given: Any) -> bool:
@@ -90,6 +91,14 @@ class _NestedModel(Model):
         return self.forward(*self.arguments.flatten(args, kwargs))
 
 
+class _OwnBags(torch.overrides.TorchFunctionMode):
+    """PyTorch's function would flatten a matrix of ids, and hide that each row is a sample's."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        own = embedding_bag if function is nn.functional.embedding_bag else function
+        return own(*args, **(kwargs or {}))
+
+
 def _prepare(module: nn.Module) -> nn.Module:
     """A copy that shares the module's tensors, with TorchRec's collections swapped."""
     tensors = chain(module.parameters(), module.buffers())
@@ -152,7 +161,7 @@ def export(
     # One tensor that is given twice would be traced as one input.
     example = list(tree_map_only(Tensor, torch.clone, inputs.example).items())
     # An example of one sample would otherwise fix the batch at that.
-    with torch.no_grad(), shapes_config.patch(backed_size_oblivious=True):
+    with torch.no_grad(), _OwnBags(), shapes_config.patch(backed_size_oblivious=True):
         program = torch.export.export(
             module,
             tuple(each for _, each in example[: len(args)]),
@@ -160,7 +169,7 @@ def export(
             dynamic_shapes=_open_axes(example) if dynamic_shapes is None else dynamic_shapes,
             strict=strict,
         ).run_decompositions(decompositions())
-    translation = ModelTranslation(program)
+    translation = ModelTranslation(program, module.training)
     graph = translation.graph
     flags = ["--bad-ids=skip"] if skips or graph.skips_bad_ids else []
     kernels = compile_source(graph.source("model"), "model", flags)

@@ -29,7 +29,7 @@ def _collection(wanted: Wanted, *args: Any) -> Value:
 
 MODEL_LOWERINGS[torch.ops.sluice.embedding_bag_collection.default] = _collection
 _lowers("detach lift_fresh_copy")(lambda _, input: input)
-for _name in "acos asin atan ceil cosh floor sinh tan".split():
+for _name in "acos asin atan ceil cosh expm1 floor log2 log10 sinh tan".split():
     _lowers(_name)(lambda wanted, input, name=_name: compute(wanted, name, input))
 _lowers("round")(lambda wanted, input: compute(wanted, "roundeven", input))
 _lowers("pow.Tensor_Tensor pow.Scalar")(lambda wanted, *operands: compute(wanted, "pow", *operands))

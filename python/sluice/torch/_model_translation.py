@@ -17,6 +17,7 @@ from torch.utils._sympy.functions import Max
 from .._graph import Given, graph_name
 from .._native import Error
 from .._types import dtype_named
+from ._conditions import find_conditions, is_pytorchs
 from ._model_ops import MODEL_LOWERINGS
 from ._steps import aten, example_of
 from ._translation import Translation, symbol_of
@@ -51,7 +52,7 @@ def _place_of(node: Node) -> str:
 def _line_of(node: Node) -> str:
     """The last that is not PyTorch's own."""
     frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
-    own = [each for each in frames if not Path(each[0]).is_relative_to(Path(torch.__file__).parent)]
+    own = [each for each in frames if not is_pytorchs(each[0])]
     return f" ({Path(own[-1][0]).name}:{own[-1][1]})" if own else ""
 
 
@@ -60,7 +61,7 @@ class ModelTranslation(Translation):
 
     lowerings = MODEL_LOWERINGS
 
-    def __init__(self, program: ExportedProgram) -> None:
+    def __init__(self, program: ExportedProgram, is_training: bool) -> None:
         super().__init__([], ())
         self.weights: dict[str, Tensor] = {}
         self._program = program
@@ -74,12 +75,16 @@ class ModelTranslation(Translation):
         self._problems: dict[str, None] = {}
         self._lost: set[Node] = set()
         self._read_signature()
-        self._require_conditions()
+        for condition in find_conditions(program):
+            if condition.free_symbols and condition.free_symbols <= self._sizes.keys():
+                self._require(condition)
         for node in program.graph.nodes:
             if node.op == "call_function" and node.target not in _CHECKS:
                 self._translate(node)
         if lines := list(self._problems):
             count = "one thing" if len(lines) == 1 else f"{len(lines)} things"
+            if is_training:
+                lines.append("The module is in training mode. If it is not meant to be, call eval().")
             raise Error("\n  ".join([f"Sluice cannot translate {count} in the model:", *lines[:_MAX_PROBLEMS]]))
         self._add_results()
         self.graph.num_weights = len(self.weights)
@@ -112,19 +117,6 @@ class ModelTranslation(Translation):
                 self._descriptions[symbol] = f"{given.name}.shape[{axis}]"
         for node, given in self._values.items():
             self._values[node] = Given(given, given.name, given.dtype, map(self._extent, example_of(node).shape))
-
-    def _require_conditions(self) -> None:
-        """The trace took the branches that its examples' sizes led to. As in PyTorch, one that only
-        tells 0 or 1 from larger sizes is taken to make no difference."""
-        conditions = []
-        for symbol, bounds in self._program.range_constraints.items():
-            conditions += [symbol >= bounds.lower] if bounds.lower > 2 else []
-            conditions += [symbol <= bounds.upper] if bounds.upper < 2**53 else []
-        asserts = self._program.graph.find_nodes(op="call_function", target=aten._assert_scalar.default)
-        conditions += [example_of(each.args[0]).node.expr for each in asserts if isinstance(each.args[0], Node) and isinstance(example_of(each.args[0]), torch.SymBool)]
-        for each in dict.fromkeys(conditions):
-            if each.free_symbols and each.free_symbols <= self._sizes.keys():
-                self._require(each)
 
     def _require(self, condition: Any) -> None:
         named = condition.subs({x: sympy.Symbol(name) for x, name in self._descriptions.items()})

@@ -39,10 +39,18 @@ def pool_features(
     numbers = [number for number, each in enumerate(configs) for _ in each.feature_names]
     features = [name for each in configs for name in each.feature_names]
     widths = [configs[number].embedding_dim for number in numbers]
-    batch, sources = read_batch(features, module.is_weighted(), maybe_td_to_kjt(keyed))
-    modes = [configs[number].pooling.value.lower() for number in numbers]
-    pooled = pool(batch, names=[each.name for each in configs], mode=modes, feature_tables=numbers)
-    pooled = repeat_samples(pooled, widths, sources)
+    keyed, order = maybe_td_to_kjt(keyed), list(range(len(features)))
+    if torch.compiler.is_exporting() and sorted(keyed.keys()) == sorted(features):
+        # To put the ids in order would take ops whose sizes depend on data. The results are moved instead.
+        order = [features.index(name) for name in keyed.keys()]  # noqa: SIM118
+    batch, sources = read_batch([features[k] for k in order], module.is_weighted(), keyed)
+    tables, own_widths = [numbers[k] for k in order], [widths[k] for k in order]
+    modes = [configs[number].pooling.value.lower() for number in tables]
+    pooled = pool(batch, names=[each.name for each in configs], mode=modes, feature_tables=tables)
+    pooled = repeat_samples(pooled, own_widths, sources)
+    if order != sorted(order):
+        parts = dict(zip(order, pooled.split(own_widths, 1), strict=True))
+        pooled = torch.cat([parts[k] for k in sorted(order)], 1)
     return torchrec.KeyedTensor(module._embedding_names, widths, pooled)
 
 
