@@ -16,6 +16,7 @@ sluice_add_library(sluice_passes
   Prepare/CheckShapes.cpp
   Prepare/Decompose.cpp
   Prepare/DefineArithmetic.cpp
+  Prepare/Destinations.cpp
   Prepare/FindNorms.cpp
   Prepare/FindSoftmax.cpp
   Prepare/Formula.cpp

@@ -1,6 +1,7 @@
 #include "Compose/Decompositions.h"
 #include "Compose/HalfTotals.h"
 #include "Passes.h"
+#include "Prepare/Destinations.h"
 #include "Rows/RowOpInterface.h"
 #include "Support/GraphShapes.h"
 
@@ -14,23 +15,6 @@ namespace sluice {
 #include "Passes.h.inc"
 
 namespace {
-
-void dropUnreadDestinations(Emitter &b, GraphShapes &shapes, linalg::GenericOp op) {
-  b.setInsertionPoint(op);
-  b.setLoc(op.getLoc());
-  for (OpOperand &destination : op.getDpsInitsMutable()) {
-    // A reduction over nothing gives its initial value, whether or not the body reads it.
-    if (op.payloadUsesValueFromOperand(&destination) ||
-        !op.getMatchingIndexingMap(&destination).isPermutation())
-      continue;
-    auto type = cast<RankedTensorType>(destination.get().getType());
-    Values sizes;
-    for (auto [extent, written] : llvm::zip(shapes.shapeOf(destination.get()), type.getShape()))
-      if (ShapedType::isDynamic(written))
-        sizes.push_back(extent.toValue(b));
-    destination.set(tensor::EmptyOp::create(b, type, sizes));
-  }
-}
 
 /// A cast before an operand that is read by address would cost a copy.
 void readThroughCasts(RowOpInterface op) {
@@ -57,7 +41,7 @@ struct DecomposePass : impl::DecomposePassBase<DecomposePass> {
     if (failed(shapes.resolve(function)))
       return signalPassFailure();
     for (auto generic : function.getOps<linalg::GenericOp>())
-      dropUnreadDestinations(b, shapes, generic);
+      dropUnreadDestinations(b, generic, [&](Value tensor) { return shapes.shapeOf(tensor); });
     llvm::for_each(function.getOps<RowOpInterface>(), readThroughCasts);
     IRRewriter rewriter(&getContext());
     (void)runRegionDCE(rewriter, function.getBody());

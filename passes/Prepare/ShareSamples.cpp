@@ -1,4 +1,5 @@
 #include "Passes.h"
+#include "Prepare/Destinations.h"
 #include "Support/GraphBuilder.h"
 #include "Support/GraphShapes.h"
 #include "Support/Signature.h"
@@ -80,6 +81,9 @@ public:
 
   /// Returns false if it has changed nothing.
   bool run() {
+    for (auto generic : function.getOps<linalg::GenericOp>())
+      if (!generic.getOutputs().front().getDefiningOp<tensor::EmptyOp>())
+        dropUnreadDestinations(b, generic, [&](Value tensor) { return graph.shapeOf(tensor); });
     SmallVector<std::pair<Operation *, Operands>> alike;
     SmallVector<ProductOp> products;
     for (Operation &op : function.getOps()) {

@@ -124,6 +124,13 @@ private:
     return prepared;
   }
 
+  /// After the weight, if that is what it is made from.
+  StringRef nameOf(Value prepared) const {
+    auto weight = dyn_cast<BlockArgument>(prepared.getDefiningOp()->getOperand(0));
+    StringRef source = weight ? signature.names[weight.getArgNumber()] : "weights";
+    return StringAttr::get(prepared.getContext(), "prepared " + source);
+  }
+
   func::FuncOp createOpener(ValueRange prepared) {
     Emitter b(entry.getLoc(), entry.getContext());
     Signature own;
@@ -131,7 +138,8 @@ private:
     own.names.assign(ArrayRef(signature.names).slice(signature.firstWeight(), weights.size()));
     llvm::append_range(own.types,
                        llvm::concat<Type>(ValueRange(weights).getTypes(), prepared.getTypes()));
-    own.names.resize(own.types.size(), "prepared");
+    for (Value each : prepared)
+      own.names.push_back(nameOf(each));
     auto opener = func::FuncOp::create(
         b, (entry.getName() + ".open").str(),
         b.getFunctionType(ValueRange(weights).getTypes(), prepared.getTypes()));
@@ -151,8 +159,7 @@ private:
 
   void passAsArguments(ValueRange prepared) {
     for (Value value : prepared) {
-      StringRef name = sourceNameOf(value).value_or("prepared");
-      signature.names.insert(signature.names.begin() + signature.numInputs, name);
+      signature.names.insert(signature.names.begin() + signature.numInputs, nameOf(value));
       signature.types.insert(signature.types.begin() + signature.numInputs++, value.getType());
       value.replaceAllUsesWith(entry.front().addArgument(value.getType(), value.getLoc()));
     }

@@ -1,6 +1,8 @@
 #include "Rows/Lookup.h"
 #include "Rows/Moments.h"
 
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
 using namespace mlir;
 
 namespace sluice {
@@ -29,7 +31,14 @@ void Lookup::countSkipped(function_ref<Index()> count) const {
   emitWhen(b, skipped > 0, [&] { CountBadIdsOp::create(b, skipped.toValue(b)); });
 }
 
-bool Lookup::isWorthPrefetching() const { return table.isWorthPrefetching() && rows.bufferOf(ids); }
+/// An id that is read ahead must be cheap to find, and must not fail a check.
+bool Lookup::isWorthPrefetching() const {
+  Value source = ids;
+  while (!rows.bufferOf(source) &&
+         isa<tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp, tensor::ExtractSliceOp>(source.getDefiningOp()))
+    source = source.getDefiningOp()->getOperand(0);
+  return table.isWorthPrefetching() && rows.bufferOf(source);
+}
 
 std::optional<Index> Lookup::readUpcomingId(ArrayRef<Index> index) const {
   if (index.empty() || !isWorthPrefetching())

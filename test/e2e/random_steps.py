@@ -107,6 +107,23 @@ def reduce(graph, name, x):
         graph.emit(text, y, scale * (x.shape[axis] + 1))
 
 
+@arithmetic
+def product(graph, name, x):
+    """By one matrix, or by one for each position along the first axis."""
+    width, is_batched = graph.pick([1, 2, 16, 21, 70]), x.ndim > 2 and graph.chance(2)
+    if not x.ndim or not graph.has_room_for(width * max(np.prod(x.shape[:-1]), x.shape[-1])):
+        return
+    rows = "abcdef"[: x.ndim - 1]
+    right, sizes = "a" * is_batched + graph.pick(["kn", "nk"]), dict(zip(rows + "kn", (*x.shape, width), strict=True))
+    matrix, start = graph.like([sizes[axis] for axis in right]), graph.like((*x.shape[:-1], width))
+    maps = (f"affine_map<({', '.join(sizes)}) -> ({', '.join(axes)})>" for axes in (rows + "k", right, rows + "n"))
+    operands = f"ins(%{name}, %{matrix} : {graph.types(name, matrix)}) outs(%{start} : {{}})"
+    factor, before = wide(graph.values[matrix]), wide(graph.values[start])
+    y = np.einsum(f"{rows}k,{right}->{rows}n", wide(x), factor) + before
+    scale = largest(x) * largest(factor) * x.shape[-1] + largest(before)
+    graph.emit(f"linalg.contract indexing_maps = [{', '.join(maps)}] {operands} -> {{}}", y, scale)
+
+
 @move
 def pad(graph, name, x):
     mode = graph.pick(["constant", "reflect", "replicate", "circular"])
@@ -387,6 +404,24 @@ def update(graph, name, x):
     text += f" %{rate} : ({graph.types(table, ids, offsets, name)}, {kind}) -> {{}}"
     graph.emit_result(text, graph.rounded(y, largest(x) * 2 * len(x) + 4))
     graph.updated = list(graph.results)[-1]
+
+
+@arithmetic
+def table_gradients(graph, name, x):
+    """Every row of the table is looked up, so that all of the result is written."""
+    if not is_table(x) or graph.dtype not in (f32, f64) or graph.has_gradient:
+        return
+    zeros = np.zeros((min(len(x), 7), x.shape[1]), x.dtype)
+    table, ids = graph.argument(zeros), graph.argument(graph.generator().permutation(2 * len(x)) % len(zeros))
+    offsets, stem = graph.argument(offsets_into(graph, 2 * len(x), len(x))), graph.next_name()
+    used = reference.lookups(["sum"], [zeros], graph.inputs[ids], graph.inputs[offsets])
+    (y,) = reference.update_tables("sgd", [zeros], [], used, x, -1)
+    graph.values[stem] = graph.rounded(y, largest(x) * 2 * len(x))
+    results = f"{graph.type(np.arange(len(zeros)))}, {graph.type(stem)}, tensor<2xi64>"
+    graph.lines.append(
+        f"%{stem}_rows, %{stem}, %{stem}_bounds = sluice.table_gradients sum %{table}[%{ids}] offsets"
+        f" %{offsets} grad %{name} : ({graph.types(table, ids, offsets, name)}) -> ({results})"
+    )
 
 
 @arithmetic

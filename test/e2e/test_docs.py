@@ -60,7 +60,8 @@ def run_examples(folder, language, setting, command, **variables):
     manual = "".join(page.read_text() for page in PAGES)
     blocks = re.findall(rf"```{language}\n(.*?)```", manual, re.S)
     assert blocks
-    for block in blocks:
+    # `test_manual.py` runs the whole programs.
+    for block in (each for each in blocks if "int main" not in each):
         ending = "return status;" * ("status =" in block)
         (folder / f"main.{language}").write_text(f"{setting}{block}{ending}}}\n")
         subprocess.run([command[0], f"main.{language}", *command[1:]], cwd=folder, check=True)

@@ -24,16 +24,6 @@ def test_row_offset_past_2_to_the_32(native):
     assert_same_bits(y[0], x[0])
 
 
-def test_the_real_model_agrees_with_pytorch():
-    python = os.environ.get("SLUICE_PEERS_PYTHON")
-    if not python:
-        pytest.skip("PyTorch is missing: set SLUICE_PEERS_PYTHON, or use ./dev test --full")
-    command = [python, ROOT / "examples/minilm.py", "--sluice", SLUICE]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    assert result.stdout.count("agrees with PyTorch") == 2
-
-
 def test_the_runtime_builds_with_gcc_and_no_llvm(tmp_path):
     settings = ["-DSLUICE_RUNTIME_ONLY=ON", "-DCMAKE_CXX_COMPILER=g++"]
     subprocess.run(["cmake", "-G", "Ninja", "-S", ROOT, "-B", tmp_path, *settings], check=True)

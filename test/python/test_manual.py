@@ -25,14 +25,23 @@ def pages_with(language):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.stem)
 
 
-@pages_with("python")
-def test_page(python, monkeypatch, page):
+@pytest.fixture(autouse=True)
+def as_in_a_checkout(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("examples").symlink_to(ROOT / "examples")
+
+
+def run_python_of(page, python):
     script = "\n".join(blocks(page, "python"))
     for peer in re.findall(r"^import (onnx|paddle|torch)\b", script, re.M):
         if not importlib.util.find_spec(peer):
             pytest.skip(f"{peer} is missing")
-    monkeypatch.chdir(ROOT)
-    output = python(script)
+    return python(script)
+
+
+@pages_with("python")
+def test_page(python, page):
+    output = run_python_of(page, python)
     assert all(shown in output for shown in blocks(page, "text"))
 
 
@@ -54,14 +63,16 @@ def write_sample_files():
 
 
 @pages_with("sh")
-def test_commands(tmp_path, monkeypatch, page):
+def test_commands(python, page):
     build = Path(os.environ["PYTHONPATH"]).parent
     if "--target cuda --input" in page.read_text() and not (build / "test/simulator").is_dir():
         pytest.skip("the CUDA toolkit was missing at build time; ./dev test installs it")
-    monkeypatch.chdir(tmp_path)
-    Path("examples").symlink_to(ROOT / "examples")
     Path("build").symlink_to(build)
     write_sample_files()
+    # A whole program calls what the page's Python has saved.
+    for program in (each for each in blocks(page, "c") if "int main" in each):
+        Path("main.c").write_text(program)
+        run_python_of(page, python)
     for graph in blocks(page, "mlir"):
         Path(re.search(r"@(\w+)", graph)[1] + ".mlir").write_text(graph)
     lines = [

@@ -1,6 +1,8 @@
 """Pretrained models, from Hugging Face."""
 
 import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,15 +11,17 @@ torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
 import sluice.torch
+from served import build_program, serve_once
 from sluice._commands import TOOLS
 
 pytestmark = pytest.mark.full
+ENCODER, RERANKER = "sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2"
 TEXTS = ["A sluice is a channel for water, with a gate at its head.", "It fuses ops.", "Good day"]
 
 
 @pytest.mark.parametrize(
     ("name", "norms"),
-    [("sentence-transformers/all-MiniLM-L6-v2", 13), ("distilbert/distilgpt2", 13)],
+    [(ENCODER, 13), ("distilbert/distilgpt2", 13)],
 )
 def test_outputs_and_gradients_through_the_backend(name, norms):
     torch.compiler.reset()
@@ -38,17 +42,41 @@ def test_outputs_and_gradients_through_the_backend(name, norms):
         assert sum("layer_norm" in region.ops for region in report.taken) == norms
 
 
-def test_an_exported_model_compiles_whole(tmp_path):
-    runtime = pytest.importorskip("onnxruntime")
+def serve_from_c(folder, inputs, expected):
+    served = serve_once(build_program(folder), [each.numpy() for each in inputs], expected.shape)
+    np.testing.assert_allclose(served.result, expected, rtol=0, atol=1e-4)
+    weights = (folder / "model.weights.safetensors").stat().st_size
+    assert served.peak_bytes < weights + served.workspace_bytes + 10e6
+    assert (folder / "libmodel.so").stat().st_size < 500e3
+
+
+def tokenize(name, *texts):
+    batch = transformers.AutoTokenizer.from_pretrained(name)(*texts, padding=True, return_tensors="pt")
+    return {key: batch[key] for key in ("input_ids", "attention_mask", "token_type_ids")}
+
+
+def test_an_onnx_file_compiles_whole(tmp_path):
     from huggingface_hub import hf_hub_download
-    from safetensors.numpy import load_file
 
     path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     subprocess.run([TOOLS / "sluice", "compile", path, "-o", tmp_path], check=True)
-    library, session = sluice.load(tmp_path / "libmodel.so"), runtime.InferenceSession(path)
-    weights = load_file(tmp_path / "model.weights.safetensors")
-    tokenizer = transformers.AutoTokenizer.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
-    for texts in ([""], TEXTS[:1], TEXTS, [TEXTS[0] * 7, *TEXTS] * 2):
-        inputs = dict(tokenizer(texts, padding=True, return_tensors="np"))
-        (expected,) = session.run(None, inputs)
-        np.testing.assert_allclose(library(**inputs, **weights), expected, rtol=0, atol=1e-4)
+    model, module = sluice.load(tmp_path / "libmodel.so"), transformers.AutoModel.from_pretrained(ENCODER)
+    for texts in ([""], [TEXTS[0] * 7, *TEXTS] * 2, TEXTS):
+        inputs = tokenize(ENCODER, texts)
+        expected = module(**inputs).last_hidden_state.detach()
+        torch.testing.assert_close(model(**inputs), expected, rtol=0, atol=1e-4)
+    serve_from_c(tmp_path, inputs.values(), expected)
+
+
+def test_a_cross_encoder_runs_from_c(tmp_path):
+    module = transformers.AutoModelForSequenceClassification.from_pretrained(RERANKER)
+    sluice.torch.export(module, kwargs=tokenize(RERANKER, TEXTS[:2], TEXTS[1:])).save(tmp_path)
+    inputs = tokenize(RERANKER, ["What is a sluice?"] * 3, TEXTS)
+    serve_from_c(tmp_path, inputs.values(), module(**inputs).logits.detach())
+
+
+def test_the_example_agrees_with_onnx_runtime():
+    pytest.importorskip("onnxruntime")
+    printed = subprocess.check_output([sys.executable, Path(__file__).parents[2] / "examples/minilm.py"], text=True)
+    assert "agrees with ONNX Runtime" in printed
+    assert "Sunday morning.\n    is nearest to: The loaf" in printed

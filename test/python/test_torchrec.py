@@ -19,6 +19,7 @@ from torchrec.inference.modules import quantize_inference_model
 from torchrec.models.dlrm import DLRM, DLRM_DCN
 
 import sluice.torch as st
+from served import build_program, serve_once
 from feature_batches import CONFIGS, SUMS, make_batch
 from sluice import Error
 from sluice.torchrec import swap
@@ -148,6 +149,14 @@ def test_a_ranker_compiles_whole(kind, dtype):
     for samples in (1, 9):
         dense, keyed = make_request(samples, samples)
         assert_close(model(dense, keyed.permute([1, 0, 3, 2])), ranker(dense, keyed))
+
+
+def test_a_ranker_runs_from_c(tmp_path):
+    ranker, (dense, keyed) = make_ranker(DLRM).eval().requires_grad_(False), make_request(9, 1)
+    st.export(ranker, make_request(4, 0)).save(tmp_path)
+    inputs = [each.numpy() for each in (dense, keyed.values(), keyed.offsets())]
+    served = serve_once(build_program(tmp_path), inputs, (9, 1))
+    assert_close(torch.from_numpy(served.result), ranker(dense, keyed))
 
 
 def with_inverse_indices(is_weighted):

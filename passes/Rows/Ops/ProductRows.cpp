@@ -6,6 +6,8 @@
 #include "Rows/Panels.h"
 #include "Rows/RowLowering.h"
 
+#include "mlir/IR/TypeUtilities.h"
+
 using namespace mlir;
 
 namespace sluice {
@@ -35,24 +37,25 @@ public:
     batch.assign(ArrayRef(shape).take_front(op.getBatchRank()));
     rowExtents.assign(ArrayRef(shape).drop_back().drop_front(batch.size()));
     height = saturatingProduct(rowExtents);
-    blockRows = chooseBlockRows();
+    chooseBlockRows();
   }
 
   void emit() {
     Index matrixBytes = rows.bytesOf(op.getRhs()), bytes = kernels.groupBytes();
-    Condition sharesColumns = Condition(batch.empty()) & (rhs.groups > 1) &
-                              (matrixBytes >= leastSharedBytes) & (threads > 1) &
-                              (height < threads * leastRowsOfThread);
+    Condition mayShare = Condition(batch.empty()) & (rhs.groups > 1) &
+                         (matrixBytes >= leastSharedBytes) & (threads > 1);
+    Index enoughRows = threads * leastRowsOfThread;
+    Condition sharesColumns = mayShare & (height < enoughRows);
     std::optional<Buffer> shared;
     if (!sharesColumns.is(false))
-      shared =
-          emitByColumns(select(sharesColumns, height, 0), select(sharesColumns, matrixBytes, 0));
+      shared = emitByColumns(select(sharesColumns, height, 0), select(mayShare, min(height, enoughRows), 0),
+                             select(sharesColumns, matrixBytes, 0));
     Indices steps = batch;
     steps.push_back(divideCeil(height, blockRows));
     kernels.launchSerial(
         steps, select(sharesColumns, max(bytes - matrixBytes, 1), bytes), [&](ArrayRef<Index> at) {
           Index first = at.back() * blockRows, count = min(height - first, blockRows);
-          Buffer sums = allocateScratchBlock(b, {blockRows, paddedWidth}, type);
+          Buffer sums = allocateScratchBlock(b, {blockRoom, paddedWidth}, type);
           auto fetchShared = [&] {
             emitFor(b, 0, count, [&](Index row) {
               writeSpan(b, sums.row(row), 0, rhs.width,
@@ -70,14 +73,15 @@ public:
 
 private:
   /// Blocks of one size, and for each thread as many.
-  Index chooseBlockRows() const {
+  void chooseBlockRows() {
     Index rowBytes = saturatingProduct({rhs.depth + paddedWidth, elementBytes(type)});
     Index most = op.getPackedColumns() ? clamp(blockBytes / rowBytes, leastBlockRows, mostBlockRows)
                                        : mostBlockRows;
     most = clamp(mostBlockBytes / rowBytes, 1, most);
     Index multiple = divideCeil(threads, saturatingProduct(batch));
     Index blocks = divideCeil(divideCeil(height, most), multiple) * multiple;
-    return min(roundUp(divideCeil(height, blocks), 2), height);
+    blockRows = min(roundUp(divideCeil(height, blocks), 2), height);
+    blockRoom = min(roundUp(most, 2), height);
   }
 
   Indices positionOf(ArrayRef<Index> sample, Index row) const {
@@ -102,7 +106,7 @@ private:
   void multiplyRows(ArrayRef<Index> sample, Index first, Index count, const Buffer &sums) const {
     std::optional<Buffer> filled;
     if (!readsInPlace()) {
-      filled = allocateScratchBlock(b, {blockRows, rhs.depth}, type);
+      filled = allocateScratchBlock(b, {blockRoom, rhs.depth}, type);
       emitFor(b, 0, count, [&](Index row) {
         copyRow(rows, lhs, positionOf(sample, first + row), filled->row(row));
       });
@@ -128,16 +132,16 @@ private:
   }
 
   /// Gives all results. Its kernels have `count` rows, which is 0 if they are not to run.
-  Buffer emitByColumns(Index count, Index matrixBytes) const {
+  Buffer emitByColumns(Index count, Index room, Index matrixBytes) const {
     std::optional<Buffer> filled;
     if (!readsInPlace()) {
-      filled = kernels.temporary({count, rhs.depth}, type);
+      filled = kernels.temporary({room, rhs.depth}, type);
       kernels.launchSerial(count, saturatingProduct({count, rhs.depth, 2 * elementBytes(type)}),
                            [&](ArrayRef<Index> row) {
                              copyRow(rows, lhs, positionOf({}, row[0]), filled->row(row));
                            });
     }
-    Buffer sums = kernels.temporary({count, paddedWidth}, type);
+    Buffer sums = kernels.temporary({room, paddedWidth}, type);
     kernels.launchSerial(
         {rhs.groups, divideCeil(count, mostBlockRows)}, matrixBytes, [&](ArrayRef<Index> at) {
           Index first = at[1] * mostBlockRows;
@@ -188,11 +192,13 @@ private:
   /// The rows are the positions along `rowExtents`, for each position along `batch`.
   Indices batch, rowExtents;
   Index height, blockRows;
+  /// Memory is for the most rows that any batch up to this one needs, so that a smaller batch never
+  /// needs a larger workspace.
+  Index blockRoom;
 };
 
 /// True if the ops that give `tensor` can run on the rows of an earlier product.
 bool followsProduct(Value tensor) {
-  auto shapeOf = [](Value each) { return cast<ShapedType>(each.getType()).getShape(); };
   SetVector<Value> sources;
   sources.insert(tensor);
   for (size_t next = 0; next < std::min(sources.size(), maxReaders); ++next) {
@@ -201,7 +207,7 @@ bool followsProduct(Value tensor) {
       return true;
     for (OpOperand &operand :
          op && !emitsKernels(op.getRowCost()) ? op->getOpOperands() : MutableArrayRef<OpOperand>())
-      if (isTensor(operand.get()) && shapeOf(operand.get()) == shapeOf(tensor))
+      if (isTensor(operand.get()) && succeeded(verifyCompatibleShape(operand.get().getType(), tensor.getType())))
         if (RowAccess access = op.getRowAccess(operand);
             access.reach == Reach::Rows && access.sharedAxes == rowRankOf(tensor))
           sources.insert(operand.get());

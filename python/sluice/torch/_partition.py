@@ -69,6 +69,13 @@ class Partition:
     def _has_row_op(self, node: Node) -> bool:
         return any(op.target in ROW_OPS for op in self._steps[node].ops)
 
+    def _has_product(self, node: Node) -> bool:
+        return any(op.target in PRODUCTS for op in self._steps[node].ops)
+
+    def _is_quick_product(self, node: Node) -> bool:
+        example = example_of(node)
+        return example.is_cpu and example.dtype == torch.float32 and not example.requires_grad
+
     def _visit(self, node: Node) -> None:
         if node.op in ("placeholder", "get_attr"):
             return self._copy(node)
@@ -139,8 +146,8 @@ class Partition:
             return f"PyTorch is faster at {slow_part}"
         if self._is_view(node):
             return None
-        if any(op.target in PRODUCTS for op in self._steps[node].ops):
-            return "PyTorch is faster at this product"
+        if self._has_product(node):
+            return None if self._is_quick_product(node) else "PyTorch is faster at this product"
         if not example.is_contiguous():
             return "its result is not contiguous"
         sizes = _hints(example.shape)
