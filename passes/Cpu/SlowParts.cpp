@@ -1,5 +1,5 @@
 #include "Cpu/SlowParts.h"
-#include "Products/Contraction.h"
+#include "Ops.h"
 
 using namespace mlir;
 
@@ -31,8 +31,7 @@ static bool readsDownColumns(linalg::GenericOp op) {
 static std::string slownessOf(Operation *op) {
   if (callsLibm(op))
     return llvm::formatv("{0} in {1}", op->getName().stripDialect(), op->getOperand(0).getType());
-  if (auto generic = dyn_cast<linalg::GenericOp>(op);
-      generic && readsDownColumns(generic) && !Contraction::of(generic))
+  if (auto generic = dyn_cast<linalg::GenericOp>(op); generic && readsDownColumns(generic))
     return "a transpose of the last axis";
   if (auto softmax = dyn_cast<SoftmaxOp>(op))
     return fromEndIfNegative(softmax.getAxis(), rankOf(softmax)) + 1 < rankOf(softmax)

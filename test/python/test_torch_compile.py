@@ -130,10 +130,10 @@ def test_it_fuses_around_what_it_leaves_and_says_why():
     assert check(gated, X / 4, TABLE / 4, TABLE.flip(0) / 4)[0] == ["silu mul"]
     taken, left = check(block, X.double(), TABLE.double())
     assert taken == ["mul layer_norm"]
-    assert left["linear"] == "Sluice has no such op"
+    assert left["linear"] == "PyTorch is faster at this product"
     assert left["relu"] == "there is nothing to fuse it with"
     assert left["log"] == "PyTorch is faster at log in f64"
-    with pytest.raises(Error, match=r"left to PyTorch: linear \(Sluice has no such op\); flip"):
+    with pytest.raises(Error, match=r"left to PyTorch: flip \(Sluice has no such op\)"):
         check(block, X, TABLE, strict=True)
     with pytest.raises(Error, match="no option 'strikt'"):
         check(block, X, TABLE, strikt=True)
@@ -414,3 +414,23 @@ def test_the_table_of_ops_also_serves_an_exported_graph():
     with torch.no_grad():
         (kernel,) = translation.graph.compile("cpu").values()
         assert_close(kernel.run(tuple(given[each] for each in translation.inputs)), model(ids[:2]))
+
+
+def test_products_are_taken_where_they_are_quick():
+    def attend(x, weight):
+        hidden = (x @ weight.t()).relu()
+        return F.linear(F.scaled_dot_product_attention(hidden, hidden, x), weight, weight[0])
+
+    weight, reports = real(8, 8).float(), []
+    compiled = torch.compile(attend, backend=st.backend, options={"report": reports.append})
+    # Sizes at which PyTorch is faster run in its ops, and a weight is never stale.
+    for rows in (5, 2, 300, 9):
+        x = real(3, rows, 8).float()
+        torch._dynamo.mark_dynamic(x, 1)
+        weight.data *= 0.9
+        assert_close(compiled(x, weight), attend(x, weight), rtol=0, atol=1e-4 * (4 <= rows <= 256))
+    assert [region.ops for report in reports for region in report.taken] == [
+        ("matmul", "relu", "scaled_dot_product_attention", "linear")
+    ]
+    for x in (X[:1, :2], X.clone().requires_grad_(), X.double()):
+        assert not st.explain(F.linear, x, weight.to(x.dtype)).taken

@@ -292,6 +292,14 @@ def _cat(wanted: Wanted, tensors: Sequence[Given], dim: int) -> Value:
     return wanted.graph.add("concat", parts or tensors[:1], dim)
 
 
+@lowers("stack")
+def _stack(wanted: Wanted, tensors: Sequence[Given], dim: int) -> Value:
+    shape = list(wanted.shape)
+    shape[dim] = 1
+    parts = [wanted.graph.add("reshape", _convert(wanted, each), shape) for each in tensors]
+    return wanted.graph.add("concat", parts, dim)
+
+
 def _filled(wanted: Wanted, number: Any) -> Value:
     return wanted.graph.add("full", wanted.dtype, wanted.shape, number)
 

@@ -5,19 +5,21 @@ might change an input. Then they run as one region. Every other node stays as Dy
 runs just as in eager mode, and under eager mode's autograd.
 """
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
+import sympy
 import torch
 from torch.fx import GraphModule, Node
 
 from .._compiler import Verdict, judge
 from .._native import Error
 from ._lowerings import LOWERINGS, PRODUCTS, ROW_OPS
+from ._quick_products import as_function, find_needs
 from ._region import Region
 from ._report import Left, Report, Taken
 from ._saving import Saving
-from ._steps import Steps, example_of, name_of, tensors_of
+from ._steps import Steps, example_of, is_plain, name_of, tensors_of
 from ._translation import Translation, symbol_of
 
 # PyTorch runs an elementwise op over all elements at once, and Sluice over rows. Past this size, a
@@ -72,9 +74,28 @@ class Partition:
     def _has_product(self, node: Node) -> bool:
         return any(op.target in PRODUCTS for op in self._steps[node].ops)
 
+    def _find_product_needs(self, nodes: Iterable[Node]) -> tuple[Callable[..., bool], list[Node]]:
+        """A test of whether their products are quick, and the open extents that it takes."""
+
+        def is_transposed_here(operand: Node) -> bool:
+            return operand not in self._sources or self._feeds_only_products(self._sources[operand])
+
+        ops = (op for node in nodes for op in self._steps[node].ops if op.target in PRODUCTS)
+        needs = sympy.And(*(find_needs(op, is_transposed_here) for op in ops))
+        if not needs.free_symbols <= self._symbols.keys():
+            return (lambda: False), []
+        symbols = list(needs.free_symbols)
+        return as_function(needs, symbols), [self._symbols[each] for each in symbols]
+
+    def _feeds_only_products(self, node: Node) -> bool:
+        """True for a view of a dense tensor, which products then read in place."""
+        viewed = self._steps[node].viewed
+        is_read = viewed and node.users and all(map(self._has_product, node.users))
+        return bool(is_read and viewed and is_plain(source := example_of(viewed)) and source.is_contiguous())
+
     def _is_quick_product(self, node: Node) -> bool:
-        example = example_of(node)
-        return example.is_cpu and example.dtype == torch.float32 and not example.requires_grad
+        is_quick, sizes = self._find_product_needs([node])
+        return not example_of(node).requires_grad and is_quick(*_hints(map(example_of, sizes)))
 
     def _visit(self, node: Node) -> None:
         if node.op in ("placeholder", "get_attr"):
@@ -88,7 +109,8 @@ class Partition:
         read = [group for group in self._waiting if any(x in group for x in node.all_input_nodes)]
         has_effects = step.is_opaque or step.written is not None
         is_free = self._is_view(node) or not (has_effects or tensors_of(node))
-        reason = self._find_obstacle(node, read) if read or not is_free else "it is free"
+        may_join = read or not is_free or (self._feeds_only_products(node) and not example_of(node).is_contiguous())
+        reason = self._find_obstacle(node, read) if may_join else "it is free"
         if reason is None:
             return self._join(node, read)
         self._flush(self._waiting if has_effects else read)
@@ -142,12 +164,14 @@ class Partition:
 
     def _find_slowness(self, node: Node) -> str | None:
         example = example_of(node)
+        if self._has_product(node):
+            return None if self._is_quick_product(node) else "PyTorch is faster at this product"
+        if self._feeds_only_products(node) and all(map(self._is_quick_product, node.users)):
+            return None
         if slow_part := self._verdicts[node].slow_part:
             return f"PyTorch is faster at {slow_part}"
         if self._is_view(node):
             return None
-        if self._has_product(node):
-            return None if self._is_quick_product(node) else "PyTorch is faster at this product"
         if not example.is_contiguous():
             return "its result is not contiguous"
         sizes = _hints(example.shape)
@@ -184,7 +208,7 @@ class Partition:
         computing = [node for node in group if not self._is_view(node)]
         names = tuple(map(name_of, computing))
         try:
-            if len(computing) == 1 and not self._has_row_op(computing[0]) and not self._takes_all:
+            if len(computing) == 1 and not (self._has_row_op(computing[0]) or self._has_product(computing[0]) or self._takes_all):
                 raise Error("there is nothing to fuse it with")
             self.report.taken.append(Taken(names, self._emit_region(group).graph.op_list()))
         except Error as error:
@@ -222,7 +246,9 @@ class Partition:
         for node in results:
             translation.graph.add_result("result", translation.value_of(self._steps[node].result))
         others = (each for node in group for each in node.all_input_nodes if each not in group)
-        inputs = list(dict.fromkeys([*read, *others]))
+        is_quick, sizes = self._find_product_needs([] if self._takes_all else group)
+        inputs = list(dict.fromkeys([*read, *others, *sizes]))
+        places = [inputs.index(each) for each in sizes]
 
         reached = {node for node in results if example_of(node).requires_grad}
         for node in reversed(group):
@@ -239,6 +265,7 @@ class Partition:
             differentiable={number for number, node in enumerate(read) if node in reached},
             needed={number for number, node in enumerate(inputs) if node in needed},
             copied={number for number, node in enumerate(inputs) if node in copied},
+            is_slow=(lambda given: not is_quick(*(given[k] for k in places))) if sizes else None,
         )
         return region, inputs
 

@@ -1,6 +1,6 @@
 """Runs a translated region, forward and backward."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +27,8 @@ class Region:
     """The inputs whose values the gradients depend on."""
     copied: Collection[int]
     """Those of them that the model is free to change before the backward pass."""
+    is_slow: Callable[[Sequence[Any]], bool] | None
+    """Takes the inputs, and tells if PyTorch is faster at their open sizes."""
     _backward: dict[tuple[bool, ...], Kernel] = field(default_factory=dict)
 
     __name__ = "sluice_region"
@@ -36,7 +38,7 @@ class Region:
         self._has_scalars = not all(isinstance(each, Given) for each in self.graph.arguments)
 
     def __call__(self, *inputs: Any) -> Any:
-        if is_transformed():
+        if is_transformed() or (self.is_slow and self.is_slow(inputs)):
             return self.original.forward(*inputs)
         if not torch.is_grad_enabled():
             return self.run(self._forward, inputs)
