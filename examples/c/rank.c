@@ -1,4 +1,5 @@
-/* Serves the model compiled from ranker.mlir: binds its weights, checks its scores, and times it. */
+/* Serves the model compiled from ranker.mlir: binds its weights, checks its scores, and times it.
+ */
 #include "ranker.h"
 
 #include <math.h>
@@ -27,7 +28,8 @@ static void randomize(void *memory, size_t bytes, float largest) {
 /* Trained weights would come from a file: ranker_open(context, "ranker.safetensors", model). */
 static SluiceStatus open_with_random_weights(SluiceContext *context, SluiceModel **model) {
   void *memory[weight_count] = {histories, items, w1, w2, w3, w4};
-  const size_t bytes[] = {sizeof histories, sizeof items, sizeof w1, sizeof w2, sizeof w3, sizeof w4};
+  const size_t bytes[] = {sizeof histories, sizeof items, sizeof w1,
+                          sizeof w2,        sizeof w3,    sizeof w4};
   const SluiceArgument *described = sluice_model_entry(&ranker_entry)->weights;
   DLTensor views[weight_count];
   const DLTensor *weights[weight_count];

@@ -120,9 +120,9 @@ llvm::StringMap<Entry> makeTable() {
       {"le", {2, [](X x) { return x[0] <= x[1]; }, true}},
       {"gt", {2, [](X x) { return x[0] > x[1]; }, true}},
       {"ge", {2, [](X x) { return x[0] >= x[1]; }, true}}};
-  for (StringRef name : {"acos",      "acosh", "asin", "asinh", "atan",  "atanh", "ceil",
-                         "cos",       "cosh",  "erf",  "exp", "expm1", "log2", "log10",   "floor", "log",   "log1p",
-                         "roundeven", "rsqrt", "sin",  "sinh",  "sqrt",  "tan",   "tanh"})
+  for (StringRef name : {"acos",  "acosh",     "asin",  "asinh", "atan", "atanh", "ceil",  "cos",
+                         "cosh",  "erf",       "exp",   "expm1", "log2", "log10", "floor", "log",
+                         "log1p", "roundeven", "rsqrt", "sin",   "sinh", "sqrt",  "tan",   "tanh"})
     table[name] = {1, [name](X x) { return x[0].call(name); }};
   return table;
 }

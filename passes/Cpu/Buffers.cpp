@@ -11,7 +11,8 @@ bool hasOneColumn(KernelOp kernel) {
   WalkResult search = kernel.walk([](Operation *op) {
     auto sweep = dyn_cast<linalg::GenericOp>(op);
     // LLVM would not vectorise a loop over rows that has inner loops or early exits.
-    bool fits = sweep ? sweep.getStaticLoopRanges().front() == 1 : !isa<scf::ForOp, MultiplyBlockOp, RequireOp, TransposeBlockOp>(op);
+    bool fits = sweep ? sweep.getStaticLoopRanges().front() == 1
+                      : !isa<scf::ForOp, MultiplyBlockOp, RequireOp, TransposeBlockOp>(op);
     return fits ? WalkResult::advance() : WalkResult::interrupt();
   });
   return !search.wasInterrupted() && !kernel.getOps<scf::ForallOp>().empty();

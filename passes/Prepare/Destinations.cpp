@@ -6,7 +6,8 @@ using namespace mlir;
 
 namespace sluice {
 
-void dropUnreadDestinations(Emitter &b, linalg::GenericOp op, function_ref<Indices(Value)> shapeOf) {
+void dropUnreadDestinations(Emitter &b, linalg::GenericOp op,
+                            function_ref<Indices(Value)> shapeOf) {
   b.setInsertionPoint(op);
   b.setLoc(op.getLoc());
   for (OpOperand &destination : op.getDpsInitsMutable()) {

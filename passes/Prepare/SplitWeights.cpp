@@ -60,7 +60,8 @@ public:
 
 private:
   void noteIfKnown(Operation *op) {
-    if (!op->hasTrait<OpTrait::ConstantLike>() && !(givesTensor(op) && llvm::all_of(op->getResults(), hasStaticShape)))
+    if (!op->hasTrait<OpTrait::ConstantLike>() &&
+        !(givesTensor(op) && llvm::all_of(op->getResults(), hasStaticShape)))
       return;
     int64_t bytes = 0;
     for (Value value : readBy(op)) {

@@ -34,8 +34,10 @@ void Lookup::countSkipped(function_ref<Index()> count) const {
 /// An id that is read ahead must be cheap to find, and must not fail a check.
 bool Lookup::isWorthPrefetching() const {
   Value source = ids;
-  while (!rows.bufferOf(source) &&
-         isa<tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp, tensor::ExtractSliceOp>(source.getDefiningOp()))
+  while (
+      !rows.bufferOf(source) &&
+      isa<tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp, tensor::ExtractSliceOp>(
+          source.getDefiningOp()))
     source = source.getDefiningOp()->getOperand(0);
   return table.isWorthPrefetching() && rows.bufferOf(source);
 }

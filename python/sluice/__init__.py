@@ -9,8 +9,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from . import _functions, _table_functions
-from ._functions import *  # noqa: F403
 from ._building import compile, load
+from ._functions import *  # noqa: F403
 from ._library import Argument, Function, Library
 from ._models import Model
 from ._native import Error

@@ -88,7 +88,9 @@ def _names_onnx(path: object) -> bool:
 
 def _rename(source: bytes, name: str) -> bytes:
     """The importer writes one function, in MLIR's generic form."""
-    return re.sub(rb'sym_name = "[^"]*"', f'sym_name = "{graph_name(name)}"'.encode(), source, count=1)
+    return re.sub(
+        rb'sym_name = "[^"]*"', f'sym_name = "{graph_name(name)}"'.encode(), source, count=1
+    )
 
 
 def load(path: FilePath, *, weights_file: FilePath | None = None) -> Library:

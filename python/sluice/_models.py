@@ -41,7 +41,7 @@ class Weights:
     @classmethod
     def in_memory(cls, tensors: Mapping[str, Stored] | None = None) -> Self:
         """It is in no folder, so nothing is left of it however the process ends."""
-        with open(create_memory_file(), "wb") as file:
+        with os.fdopen(create_memory_file(), "wb") as file:
             file.writelines(_serialize(tensors or {}))
             weights = cls(f"/proc/self/fd/{file.fileno()}")
         weights.path = f"/proc/self/fd/{weights.descriptor}".encode()
@@ -54,7 +54,11 @@ def _serialize(tensors: Mapping[str, Stored]) -> list[Any]:
     entries, end = {}, 0
     for name in names:
         dtype, shape, data = tensors[name]
-        entries[name] = {"dtype": dtype, "shape": shape, "data_offsets": [end, end := end + len(data)]}
+        entries[name] = {
+            "dtype": dtype,
+            "shape": shape,
+            "data_offsets": [end, end := end + len(data)],
+        }
     header = json.dumps(entries).encode()
     header += b" " * (-(len(header) + 8) % 64)
     return [len(header).to_bytes(8, "little"), header, *(tensors[name].data for name in names)]

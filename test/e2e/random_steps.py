@@ -114,9 +114,15 @@ def product(graph, name, x):
     if not x.ndim or not graph.has_room_for(width * max(np.prod(x.shape[:-1]), x.shape[-1])):
         return
     rows = "abcdef"[: x.ndim - 1]
-    right, sizes = "a" * is_batched + graph.pick(["kn", "nk"]), dict(zip(rows + "kn", (*x.shape, width), strict=True))
+    right, sizes = (
+        "a" * is_batched + graph.pick(["kn", "nk"]),
+        dict(zip(rows + "kn", (*x.shape, width), strict=True)),
+    )
     matrix, start = graph.like([sizes[axis] for axis in right]), graph.like((*x.shape[:-1], width))
-    maps = (f"affine_map<({', '.join(sizes)}) -> ({', '.join(axes)})>" for axes in (rows + "k", right, rows + "n"))
+    maps = (
+        f"affine_map<({', '.join(sizes)}) -> ({', '.join(axes)})>"
+        for axes in (rows + "k", right, rows + "n")
+    )
     operands = f"ins(%{name}, %{matrix} : {graph.types(name, matrix)}) outs(%{start} : {{}})"
     factor, before = wide(graph.values[matrix]), wide(graph.values[start])
     y = np.einsum(f"{rows}k,{right}->{rows}n", wide(x), factor) + before
@@ -412,15 +418,19 @@ def table_gradients(graph, name, x):
     if not is_table(x) or graph.dtype not in (f32, f64) or graph.has_gradient:
         return
     zeros = np.zeros((min(len(x), 7), x.shape[1]), x.dtype)
-    table, ids = graph.argument(zeros), graph.argument(graph.generator().permutation(2 * len(x)) % len(zeros))
+    table, ids = (
+        graph.argument(zeros),
+        graph.argument(graph.generator().permutation(2 * len(x)) % len(zeros)),
+    )
     offsets, stem = graph.argument(offsets_into(graph, 2 * len(x), len(x))), graph.next_name()
     used = reference.lookups(["sum"], [zeros], graph.inputs[ids], graph.inputs[offsets])
     (y,) = reference.update_tables("sgd", [zeros], [], used, x, -1)
     graph.values[stem] = graph.rounded(y, largest(x) * 2 * len(x))
     results = f"{graph.type(np.arange(len(zeros)))}, {graph.type(stem)}, tensor<2xi64>"
     graph.lines.append(
-        f"%{stem}_rows, %{stem}, %{stem}_bounds = sluice.table_gradients sum %{table}[%{ids}] offsets"
-        f" %{offsets} grad %{name} : ({graph.types(table, ids, offsets, name)}) -> ({results})"
+        f"%{stem}_rows, %{stem}, %{stem}_bounds = sluice.table_gradients sum %{table}[%{ids}]"
+        f" offsets %{offsets} grad %{name}"
+        f" : ({graph.types(table, ids, offsets, name)}) -> ({results})"
     )
 
 

@@ -11,10 +11,30 @@ import pytest
 from safetensors.numpy import save, save_file
 
 import capi
-from harness import ROOT, CallError, Near, assert_same_bits, describe, error_of, f16, f32, f64, random, random_ids, sluice
+from harness import (
+    ROOT,
+    CallError,
+    Near,
+    assert_same_bits,
+    describe,
+    error_of,
+    f16,
+    f32,
+    f64,
+    random,
+    random_ids,
+    sluice,
+)
 
 RANKER = ROOT / "examples/ranker.mlir"
-SHAPES = {"histories": (50, 32), "items": (50, 32), "w1": (16, 256), "w2": (256, 32), "w3": (96, 256), "w4": (256,)}
+SHAPES = {
+    "histories": (50, 32),
+    "items": (50, 32),
+    "w1": (16, 256),
+    "w2": (256, 32),
+    "w3": (96, 256),
+    "w4": (256,),
+}
 WEIGHTS = {name: random(shape, seed=k) / 8 for k, (name, shape) in enumerate(SHAPES.items())}
 
 
@@ -34,7 +54,9 @@ def folder(tmp_path_factory):
     (made / "ranker.mlir").write_text(RANKER.read_text().replace("100000x", "50x"))
     sluice("compile", made / "ranker.mlir", "-o", made)
     save_file(WEIGHTS, made / "weights.safetensors", {"note": 'a "quoted" {brace'})
-    np.savez(made / "request.npz", **dict(zip(("dense", "history", "item"), request(3), strict=True)))
+    np.savez(
+        made / "request.npz", **dict(zip(("dense", "history", "item"), request(3), strict=True))
+    )
     return made
 
 
@@ -77,10 +99,17 @@ def model(folder):
 
 def test_the_c_example(tmp_path):
     sluice("compile", RANKER, "-o", tmp_path)
-    subprocess.run(["cc", "-O2", ROOT / "examples/c/rank.c", "-I.", "libranker.a", "-lm"], cwd=tmp_path, check=True)
+    subprocess.run(
+        ["cc", "-O2", ROOT / "examples/c/rank.c", "-I.", "libranker.a", "-lm"],
+        cwd=tmp_path,
+        check=True,
+    )
     assert "agrees with plain C" in subprocess.check_output(tmp_path / "a.out", text=True)
     for built in ("a.out", "libranker.so"):
-        needed = re.findall(r"NEEDED.*\[(.*)\]", subprocess.check_output(["readelf", "-d", tmp_path / built], text=True))
+        needed = re.findall(
+            r"NEEDED.*\[(.*)\]",
+            subprocess.check_output(["readelf", "-d", tmp_path / built], text=True),
+        )
         assert set(needed) <= {"libc.so.6", "libm.so.6"}
 
 
@@ -90,7 +119,9 @@ def test_threads_share_a_model_and_a_sample_keeps_its_bits(model):
     scores(*inputs).check(whole)
 
     def check(count):
-        assert_same_bits(model(*(x[:count] for x in inputs), num_threads=1 + count % 3), whole[:count])
+        assert_same_bits(
+            model(*(x[:count] for x in inputs), num_threads=1 + count % 3), whole[:count]
+        )
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(check, range(0, 300, 7)))
@@ -104,12 +135,15 @@ def test_a_call_allocates_nothing(folder):
         #define COUNT(name) void *__real_##name(long, long, long, long, long, long); \\
           void *__wrap_##name(long a, long b, long c, long d, long e, long f) { \\
             ++allocations; return __real_##name(a, b, c, d, e, f); }
-        COUNT(malloc) COUNT(calloc) COUNT(realloc) COUNT(aligned_alloc) COUNT(posix_memalign) COUNT(mmap)
+        COUNT(malloc) COUNT(calloc) COUNT(realloc)
+        COUNT(aligned_alloc) COUNT(posix_memalign) COUNT(mmap)
         int main(void) {
           static int64_t zeros[500 * 20], dense[] = {500, 16}, history[] = {500, 20};
           static float room[500];
-          DLTensor x = sluice_tensor(zeros, kDLFloat, 32, 2, dense), y = sluice_tensor(room, kDLFloat, 32, 1, dense);
-          DLTensor ids = sluice_tensor(zeros, kDLInt, 64, 2, history), item = sluice_tensor(zeros, kDLInt, 64, 1, dense);
+          DLTensor x = sluice_tensor(zeros, kDLFloat, 32, 2, dense);
+          DLTensor y = sluice_tensor(room, kDLFloat, 32, 1, dense);
+          DLTensor ids = sluice_tensor(zeros, kDLInt, 64, 2, history);
+          DLTensor item = sluice_tensor(zeros, kDLInt, 64, 1, dense);
           SluiceContext context = SLUICE_CONTEXT_INIT;
           SluiceModel *model;
           if (ranker_open(&context, "weights.safetensors", &model) || !allocations ||
@@ -135,7 +169,9 @@ def with_header(contents, rewrite):
 @pytest.mark.parametrize("indent", [None, 1, "\t"])
 def test_new_weights_in_any_layout_need_no_compile(open_bytes, model, indent):
     weights = {name: each * 2 for name, each in WEIGHTS.items()} | {"unused é": random(3, f16)}
-    other = open_bytes(with_header(save(weights), lambda x: json.dumps(x, indent=indent, sort_keys=True)))
+    other = open_bytes(
+        with_header(save(weights), lambda x: json.dumps(x, indent=indent, sort_keys=True))
+    )
     scores(*request(5), weights).check(other(*request(5)))
     scores(*request(5)).check(model(*request(5)))
 
@@ -162,7 +198,9 @@ def test_a_damaged_header_gives_an_error_or_a_model(open_bytes):
     generator, whole, refused = np.random.default_rng(0), save(WEIGHTS), 0
     for _ in range(200):
         contents = bytearray(whole)
-        contents[generator.integers(8 + whole[0] + 256 * whole[1])] = generator.choice(list(b'"\\{}[],:09-'))
+        contents[generator.integers(8 + whole[0] + 256 * whole[1])] = generator.choice(
+            list(b'"\\{}[],:09-')
+        )
         try:
             open_bytes(contents)(*request(2))
         except CallError:
@@ -188,7 +226,11 @@ def test_the_command_runs_it(folder, tmp_path, source):
 
 def test_bench_times_each_kernel(folder):
     files = ["--input", folder / "request.npz", "--input", folder / "weights.safetensors"]
-    report = json.loads(sluice("bench", folder / "ranker.mlir", *files, "--kernels", "--json", "--seconds=0.05").stdout)
+    report = json.loads(
+        sluice(
+            "bench", folder / "ranker.mlir", *files, "--kernels", "--json", "--seconds=0.05"
+        ).stdout
+    )
     assert sum("product (line" in each["ops"] for each in report["kernels"]) == 4
     assert all(each["median_us"] > 0 for each in report["kernels"])
 

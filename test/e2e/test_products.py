@@ -5,7 +5,18 @@ import pytest
 
 import reference
 from gradients import check_gradients
-from harness import Near, assert_same_bits, bf16, f16, f32, f64, function_text, random, random_ids, sluice
+from harness import (
+    Near,
+    assert_same_bits,
+    bf16,
+    f16,
+    f32,
+    f64,
+    function_text,
+    random,
+    random_ids,
+    sluice,
+)
 
 # Around each tile's height, a panel, a group of panels and a chunk of the depth.
 SIZES = [(1, 1, 1), (1, 300, 70), (2, 5, 16), (3, 257, 33), (5, 64, 130), (7, 3, 1), (11, 513, 48)]
@@ -20,11 +31,14 @@ def einsum(equation, first="a", second="b", start="zeros", result="y", widens=No
     """`widens` names the type of the operands and that of the sum, if they differ."""
     terms, kept = equation.split("->")
     loops = list(dict.fromkeys(kept + terms.replace(",", "")))
-    maps = [f"affine_map<({', '.join(loops)}) -> ({', '.join(x)})>" for x in (*terms.split(","), kept)]
+    maps = [
+        f"affine_map<({', '.join(loops)}) -> ({', '.join(x)})>" for x in (*terms.split(","), kept)
+    ]
     kinds = ", ".join('"parallel"' if each in kept else '"reduction"' for each in loops)
     narrow, own = widens or ("f32", "f32")
     casts = "".join(f"%{x}w = arith.extf %{x} : {narrow} to {own}\n" for x in "pq" if narrow != own)
-    return f"""%{result} = linalg.generic {{indexing_maps = [{", ".join(maps)}], iterator_types = [{kinds}]}}
+    return f"""%{result} = linalg.generic
+        {{indexing_maps = [{", ".join(maps)}], iterator_types = [{kinds}]}}
         ins(%{first}, %{second} : ${first}, ${second}) outs(%{start} : ${start}) {{
         ^bb0(%p: {narrow}, %q: {narrow}, %total: {own}):
           {casts}%term = arith.mulf {"%pw, %qw" if casts else "%p, %q"} : {own}
@@ -41,11 +55,17 @@ MATMUL = "%y = linalg.matmul ins(%a, %b : $a, $b) outs(%c : $c) -> $c\n"
 @pytest.mark.parametrize("equation", ["mk,kn->mn", "mk,nk->mn"])
 def test_every_size(native, equation, dtype):
     def operands(m, k, n):
-        return random((m, k), dtype), random((k, n) if "kn" in equation else (n, k), dtype, 1), random((m, n), dtype, 2)
+        return (
+            random((m, k), dtype),
+            random((k, n) if "kn" in equation else (n, k), dtype, 1),
+            random((m, n), dtype, 2),
+        )
 
     name = {f32: "f32", f64: "f64", f16: "f16", bf16: "bf16"}[dtype]
     inputs = dict(zip("abc", operands(2, 2, 2), strict=True))
-    multiply = native.function(einsum(equation, start="c", widens=(name, name)), inputs, {"y": inputs["c"]})
+    multiply = native.function(
+        einsum(equation, start="c", widens=(name, name)), inputs, {"y": inputs["c"]}
+    )
     for size in SIZES:
         a, b, c = operands(*size)
         (found,) = multiply(a, b, c, gap=3)
@@ -77,7 +97,10 @@ def test_any_contraction(native, equation):
 def test_gradients(tuned, equation):
     sizes = {"a": 2, "b": 2, "k": 3, "m": 4, "n": 2}
     terms = equation.replace("->", ",").split(",")
-    inputs = {name: random([sizes[x] for x in term], f64, ord(name)) for name, term in zip("abc", terms, strict=True)}
+    inputs = {
+        name: random([sizes[x] for x in term], f64, ord(name))
+        for name, term in zip("abc", terms, strict=True)
+    }
     body = einsum(equation, start="c", widens=("f64", "f64"))
     check_gradients(tuned, body, inputs, lambda a, b, c: np.einsum(equation, a, b) + c)
 
@@ -94,7 +117,11 @@ def test_a_samples_bits_depend_on_neither_its_batch_nor_the_threads(native, equa
 
 
 def test_a_long_sum_keeps_its_accuracy(native):
-    a, b, c = np.full((2, 300_001), 0.1, f32), np.full((300_001, 17), 1.1, f32), np.zeros((2, 17), f32)
+    a, b, c = (
+        np.full((2, 300_001), 0.1, f32),
+        np.full((300_001, 17), 1.1, f32),
+        np.zeros((2, 17), f32),
+    )
     (found,) = native.function(MATMUL, {"a": a, "b": b, "c": c}, {"y": c})(a, b, c)
     np.testing.assert_allclose(found, wide(a) @ wide(b), rtol=4e-6)
 
@@ -124,7 +151,10 @@ def test_producers_and_readers_are_fused(native, tmp_path):
 
 def pairs(count, width, first, second):
     """Gathers these elements of each sample's Gram matrix."""
-    gram, picked, places = (f"tensor<{x}>" for x in (f"?x{count}x{count}xf32", f"?x{len(first)}xf32", f"{len(first)}xi64"))
+    gram, picked, places = (
+        f"tensor<{x}>"
+        for x in (f"?x{count}x{count}xf32", f"?x{len(first)}xf32", f"{len(first)}xi64")
+    )
     products = einsum("bmk,bnk->bmn", "x", "x", "zeros", "gram")
     products = products.replace("$x", f"tensor<?x{count}x{width}xf32>").replace("$zeros", gram)
     return f"""func.func @f(%x: tensor<?x{count}x{width}xf32>) -> {picked} {{

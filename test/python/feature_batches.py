@@ -13,6 +13,7 @@ CONFIGS = [
     st.TableConfig("flags", 3, 5),
 ]
 SUMS = [st.TableConfig(c.name, c.num_embeddings, c.embedding_dim, c.features) for c in CONFIGS]
+WHOLE = slice(None)
 
 
 def make_bags(samples, seed, excess=0, configs=CONFIGS):
@@ -27,7 +28,7 @@ def make_bags(samples, seed, excess=0, configs=CONFIGS):
     return [[bag(height) for _ in range(samples)] for height in heights]
 
 
-def make_batch(samples, seed, excess=0, part=slice(None), configs=CONFIGS):
+def make_batch(samples, seed, excess=0, part=WHOLE, configs=CONFIGS):
     """The ids and offsets of a part of the samples."""
     bags = [bag for feature in make_bags(samples, seed, excess, configs) for bag in feature[part]]
     ids = torch.tensor([*chain(*bags)], dtype=torch.int64)

@@ -17,7 +17,7 @@ from torch.testing import assert_close
 
 import sluice
 import sluice.torch as st
-from feature_batches import CONFIGS, SUMS, make_batch
+from feature_batches import CONFIGS, SUMS, WHOLE, make_batch
 
 SHARDINGS = {"table": "table", "row": "row", "mixed": {"items": "row", "flags": 1}}
 
@@ -106,7 +106,7 @@ class Model(torch.nn.Module):
         )
         self.head, self.bags = torch.nn.Linear(21, 1), kind(CONFIGS, *step, **options)
 
-    def forward(self, part=slice(None)):
+    def forward(self, part=WHOLE):
         return self.head(self.bags(*make_batch(8, 0, part=part))).square().mean()
 
 

@@ -12,8 +12,8 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-import torch.utils.checkpoint
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 import sluice.torch as st
 from cases import embedding_bag_collection

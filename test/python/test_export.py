@@ -92,7 +92,13 @@ def many_candidates(users, items, tower, top, user, item):
 MODELS = {
     "ranker": (Ranker, lambda n: (torch.randn(n, 5), ids(n, 3, 2)), "pair_dots"),
     "two towers": (
-        lambda: Of(two_towers, nn.EmbeddingBag(20, 8), nn.Embedding(20, 4), nn.Linear(8, 6), nn.Linear(8, 6)),
+        lambda: Of(
+            two_towers,
+            nn.EmbeddingBag(20, 8),
+            nn.Embedding(20, 4),
+            nn.Linear(8, 6),
+            nn.Linear(8, 6),
+        ),
         lambda n: (ids(n, 2 + n), ids(n, 2)),
         "embedding_bag",
     ),
@@ -102,7 +108,9 @@ MODELS = {
         "embedding_bag",
     ),
     "batch norm": (
-        lambda: nn.Sequential(nn.Linear(5, 40), trained_batch_norm(40), nn.PReLU(), nn.Dropout(), nn.Linear(40, 1)),
+        lambda: nn.Sequential(
+            nn.Linear(5, 40), trained_batch_norm(40), nn.PReLU(), nn.Dropout(), nn.Linear(40, 1)
+        ),
         lambda n: (torch.randn(n, 5),),
         "product",
     ),
@@ -116,19 +124,33 @@ MODELS = {
         lambda n: (ids(3 * n), torch.arange(n) * 2, torch.rand(3 * n)),
         "embedding_bag",
     ),
-    "own layer norm": (lambda: Of(own_layer_norm, nn.Linear(5, 9)), lambda n: (torch.randn(n, 5),), "layer_norm"),
+    "own layer norm": (
+        lambda: Of(own_layer_norm, nn.Linear(5, 9)),
+        lambda n: (torch.randn(n, 5),),
+        "layer_norm",
+    ),
     "experts": (
         lambda: Of(experts, nn.Linear(6, 2), nn.Linear(3, 4), nn.Linear(3, 4)),
         lambda n: (torch.randn(n, 6),),
         "product",
     ),
     "sequences": (
-        lambda: Of(last_of_history, nn.Embedding(20, 8), nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)),
+        lambda: Of(
+            last_of_history,
+            nn.Embedding(20, 8),
+            nn.TransformerEncoderLayer(8, 2, 16, batch_first=True),
+        ),
         lambda n: (ids(n, n + 2),),
         "layer_norm",
     ),
     "candidates": (
-        lambda: Of(many_candidates, nn.EmbeddingBag(20, 8), nn.Embedding(20, 4), nn.Linear(8, 16), nn.Linear(20, 3)),
+        lambda: Of(
+            many_candidates,
+            nn.EmbeddingBag(20, 8),
+            nn.Embedding(20, 4),
+            nn.Linear(8, 16),
+            nn.Linear(20, 3),
+        ),
         lambda n: (ids(1, n), ids(n)),
         "product",
     ),
@@ -174,7 +196,13 @@ def test_inputs_and_results_keep_their_names_and_forms():
 
     module, a, b, scale = Nested(), torch.randn(4, 3), torch.randn(4, 3), torch.tensor(2.0)
     model = st.export(module, ({"a": a, "b": a},), {"scales": [scale], "negates": True})
-    assert [x.name for x in (*model.forward.inputs, *model.forward.outputs)] == ["parts_a", "parts_b", "scales_0", "score", "total"]
+    assert [x.name for x in (*model.forward.inputs, *model.forward.outputs)] == [
+        "parts_a",
+        "parts_b",
+        "scales_0",
+        "score",
+        "total",
+    ]
     given = {"negates": True, "scales": [scale], "parts": {"b": b[:2], "a": a[:2]}}
     assert_close(model(**given), [x for x in module(**given).values() if x is not None])
     with pytest.raises(Error, match="exported for the argument True, not False"):
@@ -202,13 +230,22 @@ def test_all_that_is_missing_is_listed():
     assert lines[0] == "Sluice cannot translate 3 things in the model:"
     assert "convolution in 'layers.0' (test_export.py:" in lines[1] and "sort" in lines[2]
     with pytest.raises(Error, match=r"eval\(\)"):
-        st.export(nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2), nn.Dropout()), torch.randn(3, 2))
+        st.export(
+            nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2), nn.Dropout()), torch.randn(3, 2)
+        )
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float64])
 def test_other_float_types(dtype):
-    module, x = nn.Sequential(nn.Linear(70, 33), nn.GELU(), nn.Linear(33, 2)).to(dtype), torch.randn(5, 70, dtype=dtype)
-    assert_close(st.export(module, x)(x), module(x), **({} if dtype == torch.float64 else {"rtol": 2e-2, "atol": 4e-3}))
+    module, x = (
+        nn.Sequential(nn.Linear(70, 33), nn.GELU(), nn.Linear(33, 2)).to(dtype),
+        torch.randn(5, 70, dtype=dtype),
+    )
+    assert_close(
+        st.export(module, x)(x),
+        module(x),
+        **({} if dtype == torch.float64 else {"rtol": 2e-2, "atol": 4e-3}),
+    )
 
 
 def test_a_model_is_saved_and_takes_new_weights_with_no_compile(tmp_path, compiles):
@@ -222,8 +259,15 @@ def test_a_model_is_saved_and_takes_new_weights_with_no_compile(tmp_path, compil
     assert_close(sluice.load(tmp_path / "libranker.so")(*batch), expected)
 
     compiles.clear()
-    safetensors.save_file({k: x.contiguous() for k, x in second.state_dict().items()}, new := tmp_path / "new.safetensors")
-    for each in (model.with_weights(new), st.export(second, batch), sluice.load(tmp_path / "libranker.so", weights_file=new)):
+    safetensors.save_file(
+        {k: x.contiguous() for k, x in second.state_dict().items()},
+        new := tmp_path / "new.safetensors",
+    )
+    for each in (
+        model.with_weights(new),
+        st.export(second, batch),
+        sluice.load(tmp_path / "libranker.so", weights_file=new),
+    ):
         assert_agree(each, second, *batch)
     assert not compiles
     with ThreadPoolExecutor(4) as pool:
@@ -232,7 +276,9 @@ def test_a_model_is_saved_and_takes_new_weights_with_no_compile(tmp_path, compil
 
 def test_an_onnx_file_is_a_model(tmp_path):
     module, batch = Ranker().eval(), (torch.randn(4, 5), ids(4, 3, 2))
-    torch.onnx.export(module, batch, path := tmp_path / "given.onnx", dynamo=False, input_names=["dense", "ids"])
+    torch.onnx.export(
+        module, batch, path := tmp_path / "given.onnx", dynamo=False, input_names=["dense", "ids"]
+    )
     model = sluice.compile(path)
     assert_agree(model, module, ids=batch[1], dense=batch[0])
     assert "pair_dots" in groups_of(model, tmp_path)

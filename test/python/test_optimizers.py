@@ -115,6 +115,8 @@ def test_refusals():
     with pytest.raises(Error, match="SGD has no 'momentum'"):
         st.optim.SGD([{"params": params, "momentum": 0.9}])
     with pytest.raises(Error, match="Adagrad has no 'maximize'"):
-        st.optim.Adagrad(params).load_state_dict(torch.optim.Adagrad(params, maximize=True).state_dict())
+        st.optim.Adagrad(params).load_state_dict(
+            torch.optim.Adagrad(params, maximize=True).state_dict()
+        )
     with pytest.raises(Error, match=r"it has no 'sum' of shape \(2,\)"):
         st.optim.RowwiseAdagrad(params).load_state_dict(torch.optim.Adagrad(params).state_dict())

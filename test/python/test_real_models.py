@@ -51,7 +51,9 @@ def serve_from_c(folder, inputs, expected):
 
 
 def tokenize(name, *texts):
-    batch = transformers.AutoTokenizer.from_pretrained(name)(*texts, padding=True, return_tensors="pt")
+    batch = transformers.AutoTokenizer.from_pretrained(name)(
+        *texts, padding=True, return_tensors="pt"
+    )
     return {key: batch[key] for key in ("input_ids", "attention_mask", "token_type_ids")}
 
 
@@ -60,7 +62,10 @@ def test_an_onnx_file_compiles_whole(tmp_path):
 
     path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     subprocess.run([TOOLS / "sluice", "compile", path, "-o", tmp_path], check=True)
-    model, module = sluice.load(tmp_path / "libmodel.so"), transformers.AutoModel.from_pretrained(ENCODER)
+    model, module = (
+        sluice.load(tmp_path / "libmodel.so"),
+        transformers.AutoModel.from_pretrained(ENCODER),
+    )
     for texts in ([""], [TEXTS[0] * 7, *TEXTS] * 2, TEXTS):
         inputs = tokenize(ENCODER, texts)
         expected = module(**inputs).last_hidden_state.detach()
@@ -77,6 +82,8 @@ def test_a_cross_encoder_runs_from_c(tmp_path):
 
 def test_the_example_agrees_with_onnx_runtime():
     pytest.importorskip("onnxruntime")
-    printed = subprocess.check_output([sys.executable, Path(__file__).parents[2] / "examples/minilm.py"], text=True)
+    printed = subprocess.check_output(
+        [sys.executable, Path(__file__).parents[2] / "examples/minilm.py"], text=True
+    )
     assert "agrees with ONNX Runtime" in printed
     assert "Sunday morning.\n    is nearest to: The loaf" in printed

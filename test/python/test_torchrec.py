@@ -19,8 +19,8 @@ from torchrec.inference.modules import quantize_inference_model
 from torchrec.models.dlrm import DLRM, DLRM_DCN
 
 import sluice.torch as st
-from served import build_program, serve_once
 from feature_batches import CONFIGS, SUMS, make_batch
+from served import build_program, serve_once
 from sluice import Error
 from sluice.torchrec import swap
 
@@ -275,7 +275,8 @@ def test_model_parallel_refuses_a_swapped_model(python, tmp_path):
     script = f"""
         import pytest, torch, torchrec, sluice.torchrec
         from torchrec.distributed import DistributedModelParallel
-        torch.distributed.init_process_group("gloo", "file://{tmp_path}/store", rank=0, world_size=1)
+        store = "file://{tmp_path}/store"
+        torch.distributed.init_process_group("gloo", store, rank=0, world_size=1)
         tables = torchrec.EmbeddingBagCollection([torchrec.EmbeddingBagConfig(9, 4, "t")])
         with pytest.raises(sluice.Error, match="cannot shard a swapped collection"):
             DistributedModelParallel(sluice.torchrec.swap(torch.nn.Sequential(tables)))
@@ -287,7 +288,11 @@ def test_refusals():
     lacking = KeyedJaggedTensor(["users"], torch.tensor([1]), lengths=torch.tensor([1]))
     for module, keyed, message in [
         (st.EmbeddingBagCollection(CONFIGS), lacking, "lacks the feature 'item'"),
-        (swap(make_bags()), KeyedJaggedTensor(FEATURES, torch.arange(4), None, torch.ones(4).long()), "'of_flags' has 3 rows"),
+        (
+            swap(make_bags()),
+            KeyedJaggedTensor(FEATURES, torch.arange(4), None, torch.ones(4).long()),
+            "'of_flags' has 3 rows",
+        ),
         (swap(make_sequences()), lacking, "lacks the feature 'item'"),
         (swap(make_bags(SUMS, is_weighted=True)), make_keyed(2, 0), "has no weights"),
     ]:

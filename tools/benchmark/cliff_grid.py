@@ -72,7 +72,8 @@ def product(rows: int, depth: int, width: int, is_transposed: bool) -> Workload:
     """The matrix is an argument, so each call packs it."""
     matrix = torch.randn((width, depth) if is_transposed else (depth, width)) / depth**0.5
     kinds = {"x": type_of(["?", depth]), "matrix": type_of(matrix.shape)}
-    result, maps = type_of(["?", width]), ("m, k", "n, k" if is_transposed else "k, n", "m, n")
+    result, axes = type_of(["?", width]), ("m, k", "n, k" if is_transposed else "k, n", "m, n")
+    maps = ", ".join(f"affine_map<(m, n, k) -> ({each})>" for each in axes)
     body = f"""%0 = arith.constant 0 : index
         %axis = arith.constant {int(not is_transposed)} : index
         %rows = tensor.dim %x, %0 : {kinds["x"]}
@@ -80,10 +81,12 @@ def product(rows: int, depth: int, width: int, is_transposed: bool) -> Workload:
         %zero = arith.constant 0.0 : f32
         %zeros = tensor.splat %zero[%rows, %columns] : tensor<?x?xf32>
         %start = tensor.cast %zeros : tensor<?x?xf32> to {result}
-        %y = linalg.matmul indexing_maps = [{", ".join(f"affine_map<(m, n, k) -> ({x})>" for x in maps)}]
+        %y = linalg.matmul indexing_maps = [{maps}]
             ins(%x, %matrix : {", ".join(kinds.values())}) outs(%start : {result}) -> {result}"""
     peer = F.linear if is_transposed else torch.mm
-    return Workload(function(kinds, body, {"y": result}), peer, [[torch.randn(rows, depth), matrix]], 0)
+    return Workload(
+        function(kinds, body, {"y": result}), peer, [[torch.randn(rows, depth), matrix]], 0
+    )
 
 
 def pad(mode: str, rows: int, width: int) -> Workload:
@@ -127,8 +130,12 @@ FAMILIES = {
     ),
     "embedding": Family(embedding),
     "add": Family(add),
-    "product-deep": Family(lambda rows, depth: product(rows, depth, 48, is_transposed=True), has_huge_row=False),
-    "product-wide": Family(lambda rows, width: product(rows, 48, width, is_transposed=False), has_huge_row=False),
+    "product-deep": Family(
+        lambda rows, depth: product(rows, depth, 48, is_transposed=True), has_huge_row=False
+    ),
+    "product-wide": Family(
+        lambda rows, width: product(rows, 48, width, is_transposed=False), has_huge_row=False
+    ),
     "layer-norm": Family(forward.layer_norm),
     "layer-norm-backward": Family(backward.layer_norm_backward),
     "add-rms-bf16": Family(partial(forward.add_rms_norm, dtype=torch.bfloat16)),

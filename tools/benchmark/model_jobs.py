@@ -55,7 +55,10 @@ class Ranker(nn.Module):
 
     def __init__(self, height: int = 100_000) -> None:
         super().__init__()
-        self.bottom, self.top = layers(13, 512, 256, 64, 16), layers(367, 512, 256, 1, is_last_linear=True)
+        self.bottom, self.top = (
+            layers(13, 512, 256, 64, 16),
+            layers(367, 512, 256, 1, is_last_linear=True),
+        )
         self.bags = nn.ModuleList(Bag(height, 16) for _ in range(26))
         self.register_buffer("pairs", torch.tril_indices(27, 27, -1), persistent=False)
 
@@ -91,7 +94,11 @@ class Candidates(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.history, self.items, self.tags = Bag(100_000, 64, "mean"), nn.Embedding(100_000, 64), Bag(10_000, 32)
+        self.history, self.items, self.tags = (
+            Bag(100_000, 64, "mean"),
+            nn.Embedding(100_000, 64),
+            Bag(10_000, 32),
+        )
         self.user, self.top = layers(96, 512, 256), layers(352, 512, 256, 1, is_last_linear=True)
 
     def forward(self, profile: Tensor, history: Tensor, items: Tensor, tags: Tensor) -> Tensor:
@@ -133,7 +140,9 @@ def ranker(samples: int) -> Job:
 
 
 def cross_ranker(samples: int) -> Job:
-    return Job(_last_module(CrossRanker), lambda: (torch.randn(samples, 13), cross_ids(samples)), 16)
+    return Job(
+        _last_module(CrossRanker), lambda: (torch.randn(samples, 13), cross_ids(samples)), 16
+    )
 
 
 def candidates() -> Job:
@@ -150,7 +159,10 @@ def encoder(length: int) -> Job:
 
 
 def reranker() -> Job:
-    return Job(Transformer(RERANKER, "AutoModelForSequenceClassification", "logits"), partial(tokens, 8, 64))
+    return Job(
+        Transformer(RERANKER, "AutoModelForSequenceClassification", "logits"),
+        partial(tokens, 8, 64),
+    )
 
 
 def classifier() -> Job:

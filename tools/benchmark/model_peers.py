@@ -1,7 +1,7 @@
 """Each contender of the race of whole models, at its best.
 
-It gets a job and a folder, and gives None if it does not take the job. Otherwise it gives a function
-from a thread count to a call, which takes NumPy's or PyTorch's tensors as `convert` makes them.
+It gets a job and a folder, and gives None if it does not take the job. Otherwise it gives a
+function from a thread count to a call, which takes tensors as `convert` makes them.
 """
 
 import copy
@@ -42,7 +42,9 @@ def with_onednn(job: Job, folder: Path) -> Contender | None:
     if not isinstance(job.module, nn.Linear):
         return None
     weight = torch.ops.mkldnn._reorder_linear_weight(job.module.weight, len(job.input_sets[0][0]))
-    return Contender(lambda _: lambda x: torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], ""))
+    return Contender(
+        lambda _: lambda x: torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], "")
+    )
 
 
 # Freezing packs the weights.
@@ -62,7 +64,9 @@ def with_aot_inductor(job: Job, folder: Path) -> Contender | None:
     if isinstance(job.module, nn.Linear):
         return None
     program, path = torch.export.export(job.module, job.input_sets[0]), str(folder / "model.pt2")
-    torch._inductor.aoti_compile_and_package(program, package_path=path, inductor_configs=dict(INDUCTOR))
+    torch._inductor.aoti_compile_and_package(
+        program, package_path=path, inductor_configs=dict(INDUCTOR)
+    )
     loader = torch._inductor.aoti_load_package(path).loader
     return Contender(lambda _: lambda *inputs: loader.boxed_run(list(inputs))[0])
 
@@ -91,9 +95,15 @@ def with_openvino(job: Job, folder: Path) -> Contender:
 
     def start(threads: int) -> Callable[..., Any]:
         # On some CPUs it would otherwise compute in bf16.
-        settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
+        settings = {
+            "INFERENCE_NUM_THREADS": threads,
+            "INFERENCE_PRECISION_HINT": "f32",
+            "ENABLE_CPU_PINNING": False,
+        }
         model = openvino.Core().compile_model(onnx_file(job, folder), "CPU", settings)
-        infer = functools.partial(model.create_infer_request().infer, share_inputs=True, share_outputs=True)
+        infer = functools.partial(
+            model.create_infer_request().infer, share_inputs=True, share_outputs=True
+        )
         return lambda *inputs: infer(inputs)[0]
 
     return Contender(start, Tensor.numpy)

@@ -19,7 +19,10 @@ from turns import take_turns
 
 def count_operations(job: Job) -> int:
     """Those of the products, as the model is written."""
-    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+    with (
+        torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH),
+        FlopCounterMode(display=False) as counter,
+    ):
         job.module(*job.input_sets[0])
     return int(counter.get_total_flops())
 
@@ -28,7 +31,9 @@ def race(name: str, folder: Path, options: argparse.Namespace) -> None:
     torch.manual_seed(0)
     torch.compiler.reset()
     job = JOBS[name]()
-    makers = {"sluice": with_backend if options.backend else with_sluice} | {x: PEERS[x] for x in options.peers}
+    makers = {"sluice": with_backend if options.backend else with_sluice} | {
+        x: PEERS[x] for x in options.peers
+    }
     contenders = {who: made for who, make in makers.items() if (made := make(job, folder))}
     expected, operations = job.module(*job.input_sets[0]), count_operations(job)
     for threads in options.threads:
@@ -53,7 +58,11 @@ def main() -> None:
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--backend", action="store_true", help="time torch.compile with Sluice's backend, not export")
+    parser.add_argument(
+        "--backend",
+        action="store_true",
+        help="time torch.compile with Sluice's backend, not export",
+    )
     options = parser.parse_args()
     if unknown := set(options.rows) - set(JOBS):
         parser.error(f"no such row: {', '.join(sorted(unknown))}")

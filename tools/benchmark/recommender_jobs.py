@@ -178,7 +178,7 @@ def dlrm_forward(samples: int, is_skewed: bool) -> Job:
 def capped_forward(lengths: Sequence[int], width: int, is_skewed: bool) -> Job:
     """Much of these tables fits the cache. A bag for each is spared the concatenation."""
     model = Model(CAPPED_HEIGHTS, Batches(CAPPED_HEIGHTS, lengths, 2048, is_skewed), "sgd", width)
-    contenders = {
+    contenders: dict[str, Callable[[int], Any]] = {
         "sluice": model.pool,
         "fbgemm": model.pool_with_fbgemm,
         "eager": model.pool_with_torch,

@@ -76,7 +76,7 @@ def shard_with_torchrec(owners: dict[str, int | None]) -> Any:
 
 
 def time_sharded_steps(samples: int, lengths: Sequence[int], rounds: int) -> list[float]:
-    """Both put each table on the same process. The turns are of a fixed count, as all must agree."""
+    """Both put each table on the same process. A turn has a fixed count, as all must agree."""
     configs = [st.TableConfig(f"t{k}", n, SHARDED_WIDTH) for k, n in enumerate(CAPPED_HEIGHTS)]
     ours = st.ShardedEmbeddingBagCollection(configs, "rowwise_adagrad", RATE)
     theirs = shard_with_torchrec(ours.owners)
@@ -84,7 +84,7 @@ def time_sharded_steps(samples: int, lengths: Sequence[int], rounds: int) -> lis
         Batches(CAPPED_HEIGHTS, lengths, samples, True),
         torch.randn(samples, sum(ours.feature_widths)),
     )
-    pools = ours, lambda keyed: theirs(keyed).values()
+    pools: Sequence[Any] = ours, lambda keyed: theirs(keyed).values()
     times: list[list[float]] = [[], []]
     for _ in range(rounds):
         for pool, own in zip(pools, times, strict=True):

@@ -48,7 +48,8 @@ public:
     Condition sharesColumns = mayShare & (height < enoughRows);
     std::optional<Buffer> shared;
     if (!sharesColumns.is(false))
-      shared = emitByColumns(select(sharesColumns, height, 0), select(mayShare, min(height, enoughRows), 0),
+      shared = emitByColumns(select(sharesColumns, height, 0),
+                             select(mayShare, min(height, enoughRows), 0),
                              select(sharesColumns, matrixBytes, 0));
     Indices steps = batch;
     steps.push_back(divideCeil(height, blockRows));
@@ -207,7 +208,8 @@ bool followsProduct(Value tensor) {
       return true;
     for (OpOperand &operand :
          op && !emitsKernels(op.getRowCost()) ? op->getOpOperands() : MutableArrayRef<OpOperand>())
-      if (isTensor(operand.get()) && succeeded(verifyCompatibleShape(operand.get().getType(), tensor.getType())))
+      if (isTensor(operand.get()) &&
+          succeeded(verifyCompatibleShape(operand.get().getType(), tensor.getType())))
         if (RowAccess access = op.getRowAccess(operand);
             access.reach == Reach::Rows && access.sharedAxes == rowRankOf(tensor))
           sources.insert(operand.get());

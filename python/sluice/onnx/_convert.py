@@ -6,8 +6,8 @@ from pathlib import Path
 
 import onnx
 
-from .._compiler import run_command
 from .._building import shape_flags
+from .._compiler import run_command
 from ._model import ModelSource, require_path
 
 

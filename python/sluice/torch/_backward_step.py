@@ -26,6 +26,8 @@ class Stepped(Protocol):
 class FusedOptimizer(torch.optim.Optimizer):
     """Holds a collection's `lr` and its count of `steps`, for schedulers and checkpoints."""
 
+    param_groups: list[dict[str, Any]]
+
     def __init__(self, anchor: Tensor, lr: float) -> None:
         super().__init__([anchor], {"lr": lr, "steps": 0})
 

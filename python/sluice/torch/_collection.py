@@ -104,10 +104,12 @@ class Collection(nn.Module):
         super().__setstate__(state)
         if "lr" in state:
             # Release 0.1 pickled it.
-            self._first_lr, self.is_weighted = vars(self).pop("lr"), False
+            self._first_lr, self.is_weighted = self.__dict__.pop("lr"), False
             self.stochastic_rounding = True
             self._add_anchor(self.anchor.device)
-            self._held = [table.requires_grad_().config.name for table in vars(self).pop("_tables")]
+            self._held = [
+                table.requires_grad_().config.name for table in self.__dict__.pop("_tables")
+            ]
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         """The anchor has nothing to save. A key for the progress would be missed by
@@ -119,7 +121,8 @@ class Collection(nn.Module):
         self, state_dict: dict[str, Any], prefix: str, metadata: dict[str, Any], *rest: Any
     ) -> None:
         if self.anchor is None:
-            return super()._load_from_state_dict(state_dict, prefix, metadata, *rest)
+            super()._load_from_state_dict(state_dict, prefix, metadata, *rest)
+            return
         if self.anchor.is_meta and metadata.get("assign_to_params_buffers"):
             devices = (each.device for key, each in state_dict.items() if key.startswith(prefix))
             anchor = torch.empty_like(self.anchor, device=next(devices, "cpu"))
@@ -280,10 +283,15 @@ class EmbeddingBagCollection(Collection):
         inputs = ids, offsets, per_sample_weights
         batch, sources = read_batch(self.feature_names, self.is_weighted, *inputs)
         if self.optimizer is not None:
-            look_up = self.pool if torch.compiler.is_exporting() and not self.training else self._look_up_alone
+            look_up = (
+                self.pool
+                if torch.compiler.is_exporting() and not self.training
+                else self._look_up_alone
+            )
             return self._finish(look_up(batch), sources)
         return self._finish(
-            pool_parameters(batch, self._held_tables(), names=self._held, **self._settings()), sources
+            pool_parameters(batch, self._held_tables(), names=self._held, **self._settings()),
+            sources,
         )
 
     @torch.compiler.disable

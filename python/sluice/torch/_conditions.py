@@ -16,14 +16,20 @@ def is_pytorchs(path: str) -> bool:
 
 def _branches_taken(program: ExportedProgram) -> list[Any]:
     """Those in PyTorch's own code only choose between ways to the same result."""
-    examples = tree_leaves([example_of(each) for each in program.graph.find_nodes(op="placeholder")])
+    examples = tree_leaves(
+        [example_of(each) for each in program.graph.find_nodes(op="placeholder")]
+    )
     extents = (n for each in examples if isinstance(each, torch.Tensor) for n in each.shape)
     shapes = next((each.node.shape_env for each in extents if isinstance(each, torch.SymInt)), None)
-    return [
-        shapes.simplify(guard.expr)
-        for guard in shapes.guards
-        if not is_pytorchs(getattr(guard.sloc.framework_loc, "filename", ""))
-    ] if shapes else []
+    return (
+        [
+            shapes.simplify(guard.expr)
+            for guard in shapes.guards
+            if not is_pytorchs(getattr(guard.sloc.framework_loc, "filename", ""))
+        ]
+        if shapes
+        else []
+    )
 
 
 def find_conditions(program: ExportedProgram) -> list[Any]:

@@ -78,7 +78,9 @@ class _Inputs:
             raise Error(f"expects the inputs {names}, in the form of the examples") from None
         for leaf, own in zip(leaves, self._leaves, strict=True):
             if own is not Tensor and (isinstance(leaf, Tensor) or leaf != own):
-                raise Error(f"the model was exported for the argument {own!r:.60}, not {leaf!r:.60}")
+                raise Error(
+                    f"the model was exported for the argument {own!r:.60}, not {leaf!r:.60}"
+                )
         return [leaf for leaf, own in zip(leaves, self._leaves, strict=True) if own is Tensor]
 
 
@@ -94,7 +96,9 @@ class _NestedModel(Model):
 class _OwnBags(torch.overrides.TorchFunctionMode):
     """PyTorch's function would flatten a matrix of ids, and hide that each row is a sample's."""
 
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
         own = embedding_bag if function is nn.functional.embedding_bag else function
         return own(*args, **(kwargs or {}))
 
@@ -127,7 +131,9 @@ def _open_axes(example: Any) -> Any:
 
 def _stored(tensor: Tensor) -> Stored:
     data = tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data
-    kind = {"i1": "BOOL"}.get(name := dtype_named(tensor.dtype).text, name.upper().replace("UI", "U"))
+    kind = {"i1": "BOOL"}.get(
+        name := dtype_named(tensor.dtype).text, name.upper().replace("UI", "U")
+    )
     return Stored(kind, list(tensor.shape), data)
 
 
@@ -140,7 +146,7 @@ def export(
     strict: bool = False,
     bad_ids: str = "error",
 ) -> Model:
-    """Compiles a module for the CPU, with a copy of its weights. The arguments are `torch.export`'s.
+    """Compiles a module for the CPU, with a copy of its weights. See `torch.export.export`.
 
     Without `dynamic_shapes`, the first two axes of each input stay open if the module allows
     that. But an extent of 1 is fixed, unless it is the first of every input.

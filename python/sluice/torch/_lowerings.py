@@ -39,7 +39,9 @@ FACTORIES: set[OpOverload] = set()
 """These read no operand."""
 
 
-def lowers(names: str, kind: set[OpOverload] | None = None, table: dict[OpOverload, Lowering] = LOWERINGS) -> Callable[[Lowering], Lowering]:
+def lowers(
+    names: str, kind: set[OpOverload] | None = None, table: dict[OpOverload, Lowering] = LOWERINGS
+) -> Callable[[Lowering], Lowering]:
     """Each of `names` is an op and its overload, unless that is the default one."""
 
     def register(lowering: Lowering) -> Lowering:
@@ -351,14 +353,20 @@ def _matmul(wanted: Wanted, input: Value, other: Value) -> Value:
 
 
 @lowers("addmm baddbmm", PRODUCTS)
-def _addmm(wanted: Wanted, input: Value | None, first: Value, second: Value, beta: Any, alpha: Any) -> Value:
+def _addmm(
+    wanted: Wanted, input: Value | None, first: Value, second: Value, beta: Any, alpha: Any
+) -> Value:
     graph, wide = wanted.graph, wanted.dtype.accumulator
     total = graph.add("matmul", *(graph.add("convert", each, wide) for each in (first, second)))
     total = total if alpha == 1 else graph.add("mul", wide, total, alpha)
     if input is None or beta == 0:
         return graph.add("convert", total, wanted.dtype)
     terms = total, graph.add("convert", input, wide)
-    return graph.add("add", wanted.dtype, *terms) if beta == 1 else graph.add("add_scaled", wanted.dtype, *terms, beta)
+    return (
+        graph.add("add", wanted.dtype, *terms)
+        if beta == 1
+        else graph.add("add_scaled", wanted.dtype, *terms, beta)
+    )
 
 
 @lowers("linear", PRODUCTS)
@@ -368,7 +376,15 @@ def _linear(wanted: Wanted, input: Value, weight: Given, bias: Any) -> Value:
 
 @lowers("scaled_dot_product_attention", PRODUCTS)
 def _attention(
-    wanted: Wanted, query: Given, key: Given, value: Given, mask: Given | None, dropout: float, is_causal: bool, scale: float | None, shares_heads: bool
+    wanted: Wanted,
+    query: Given,
+    key: Given,
+    value: Given,
+    mask: Given | None,
+    dropout: float,
+    is_causal: bool,
+    scale: float | None,
+    shares_heads: bool,
 ) -> Value:
     graph, wide, depth = wanted.graph, wanted.dtype.accumulator, query.shape[-1]
     if dropout or (shares_heads and query.shape[-3] != key.shape[-3]):

@@ -31,7 +31,8 @@ def _world_size() -> int:
 
 
 def _steps_tables(losses: Any) -> bool:
-    waiting, seen = [getattr(each, "grad_fn", None) for each in tree_leaves(losses)], {None}
+    waiting: list[Any] = [getattr(each, "grad_fn", None) for each in tree_leaves(losses)]
+    seen = {None}
     while waiting:
         if (node := waiting.pop()) not in seen:
             if getattr(node, "steps_tables", False):

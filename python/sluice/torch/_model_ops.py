@@ -37,14 +37,18 @@ _lowers("pow.Tensor_Tensor pow.Scalar")(lambda wanted, *operands: compute(wanted
 
 @_lowers("slice.Tensor")
 def _slice(wanted: Wanted, input: Value, dim: int, start: Any, end: Any, step: int) -> Value:
-    return wanted.graph.add("slice", input, dim, start or 0, 2**63 - 1 if end is None else end, step)
+    return wanted.graph.add(
+        "slice", input, dim, start or 0, 2**63 - 1 if end is None else end, step
+    )
 
 
 @_lowers("select.int")
 def _select(wanted: Wanted, input: Given, dim: int, index: Extent) -> Value:
     if isinstance(index, int) and index < 0:
         index = wanted.graph.add("add_extents", input.shape[dim], index)
-    return wanted.graph.add("reshape", wanted.graph.add("range", input, dim, index, 1), wanted.shape)
+    return wanted.graph.add(
+        "reshape", wanted.graph.add("range", input, dim, index, 1), wanted.shape
+    )
 
 
 @_lowers("index.Tensor")
@@ -93,11 +97,15 @@ def _batch_norm(
     """The factor depends on weights alone, and so is worked out when the model is opened."""
     wide, shape = torch.promote_types(x.dtype, torch.float32), [-1] + [1] * (x.dim() - 2)
     factor = (variance.to(wide) + eps).rsqrt()
-    y = (x - mean.to(wide).view(shape)) * (factor if weight is None else factor * weight).view(shape)
+    y = (x - mean.to(wide).view(shape)) * (factor if weight is None else factor * weight).view(
+        shape
+    )
     return (y if bias is None else y + bias.view(shape)).to(x.dtype), mean[:0], mean[:0]
 
 
-def _variance(x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Tensor:
+def _variance(
+    x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False
+) -> Tensor:
     wide = x.to(torch.promote_types(x.dtype, torch.float32))
     centred = wide - wide.mean(dim, keepdim=True)
     biased = (centred * centred).mean(dim, keepdim=keepdim)
@@ -121,7 +129,9 @@ def _log_softmax(x: Tensor, dim: int, half_to_float: bool) -> Tensor:
 def _repeat(x: Tensor, counts: Sequence[int]) -> Tensor:
     shape = [1] * (len(counts) - x.dim()) + list(x.shape)
     pairs = list(zip(counts, shape, strict=True))
-    spread = x.reshape([n for _, own in pairs for n in (1, own)]).expand([n for pair in pairs for n in pair])
+    spread = x.reshape([n for _, own in pairs for n in (1, own)]).expand(
+        [n for pair in pairs for n in pair]
+    )
     return spread.reshape([count * own for count, own in pairs])
 
 

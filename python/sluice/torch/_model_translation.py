@@ -38,7 +38,9 @@ def _names_a_triangle(positions: Tensor) -> bool:
     if not 0 < positions.numel() <= _MAX_CONSTANT or not 0 <= (most := int(positions.max())) < 512:
         return False
     kinds = ((torch.tril_indices, -1), (torch.triu_indices, 1))
-    triangles = (make(n, n, k) for n in (most + 1, most + 2) for make, own in kinds for k in (own, 0))
+    triangles = (
+        make(n, n, k) for n in (most + 1, most + 2) for make, own in kinds for k in (own, 0)
+    )
     return any(torch.equal(positions.long().cpu(), x) for each in triangles for x in (each, *each))
 
 
@@ -84,8 +86,14 @@ class ModelTranslation(Translation):
         if lines := list(self._problems):
             count = "one thing" if len(lines) == 1 else f"{len(lines)} things"
             if is_training:
-                lines.append("The module is in training mode. If it is not meant to be, call eval().")
-            raise Error("\n  ".join([f"Sluice cannot translate {count} in the model:", *lines[:_MAX_PROBLEMS]]))
+                lines.append(
+                    "The module is in training mode. If it is not meant to be, call eval()."
+                )
+            raise Error(
+                "\n  ".join(
+                    [f"Sluice cannot translate {count} in the model:", *lines[:_MAX_PROBLEMS]]
+                )
+            )
         self._add_results()
         self.graph.num_weights = len(self.weights)
 
@@ -104,19 +112,25 @@ class ModelTranslation(Translation):
             elif isinstance(example, Tensor):
                 symbols = [symbol_of(each) for each in example.shape]
                 shape = [each if isinstance(each, int) else None for each in symbols]
-                given = self.graph.argument(graph_name(node.name), dtype_named(example.dtype), shape)
+                given = self.graph.argument(
+                    graph_name(node.name), dtype_named(example.dtype), shape
+                )
                 sizes += [(given, axis, x) for axis, x in enumerate(symbols) if shape[axis] is None]
                 self._values[node] = given
         for given, axis, symbol in sorted(sizes, key=lambda each: not each[2].is_Symbol):
             own = self.graph.add("extent", given, axis)
             if symbol in self._sizes or symbol.free_symbols <= self._sizes.keys():
-                message = f"dimension {axis} of '{given.name}' does not fit those of the other inputs"
+                message = (
+                    f"dimension {axis} of '{given.name}' does not fit those of the other inputs"
+                )
                 self.graph.add("require_equal", own, self._extent(symbol), message)
             else:
                 self._sizes[symbol] = own
                 self._descriptions[symbol] = f"{given.name}.shape[{axis}]"
         for node, given in self._values.items():
-            self._values[node] = Given(given, given.name, given.dtype, map(self._extent, example_of(node).shape))
+            self._values[node] = Given(
+                given, given.name, given.dtype, map(self._extent, example_of(node).shape)
+            )
 
     def _require(self, condition: Any) -> None:
         named = condition.subs({x: sympy.Symbol(name) for x, name in self._descriptions.items()})
@@ -126,7 +140,14 @@ class ModelTranslation(Translation):
             return
         excess = condition.lhs - condition.rhs
         # Each of these is 0 if the condition holds.
-        failures = {"==": excess, "!=": Max(1 - Max(excess, -excess), 0), "<=": Max(excess, 0), "<": Max(excess + 1, 0), ">=": Max(-excess, 0), ">": Max(1 - excess, 0)}
+        failures = {
+            "==": excess,
+            "!=": Max(1 - Max(excess, -excess), 0),
+            "<=": Max(excess, 0),
+            "<": Max(excess + 1, 0),
+            ">=": Max(-excess, 0),
+            ">": Max(1 - excess, 0),
+        }
         self.graph.add("require_equal", self._extent(failures[condition.rel_op]), 0, message)
 
     def _translate(self, node: Node) -> None:
@@ -166,7 +187,11 @@ class ModelTranslation(Translation):
             return
         name, tensor = self._stored[node]
         dtype, shape = dtype_named(tensor.dtype), list(tensor.shape)
-        if node in self._constants and tensor.dtype in _POSITION_TYPES and tensor.numel() <= _MAX_CONSTANT:
+        if (
+            node in self._constants
+            and tensor.dtype in _POSITION_TYPES
+            and tensor.numel() <= _MAX_CONSTANT
+        ):
             value = self.graph.add("constant", dtype, shape, tensor.flatten().tolist())
             self._values[node] = Given(value, name, dtype, shape)
             return
@@ -179,8 +204,12 @@ class ModelTranslation(Translation):
 
     def _add_results(self) -> None:
         program = self._program
-        if changed := [x for x in program.graph_signature.output_specs if x.kind != OutputKind.USER_OUTPUT]:
-            raise Error(f"the model changes '{changed[0].target}' as it runs; is it in eval() mode?")
+        if changed := [
+            x for x in program.graph_signature.output_specs if x.kind != OutputKind.USER_OUTPUT
+        ]:
+            raise Error(
+                f"the model changes '{changed[0].target}' as it runs; is it in eval() mode?"
+            )
         (nodes,) = program.graph.output_node().args
         for path, node in tree_flatten_with_path(program.call_spec.out_spec.unflatten(nodes))[0]:
             if node is None:

@@ -91,7 +91,9 @@ class Partition:
         """True for a view of a dense tensor, which products then read in place."""
         viewed = self._steps[node].viewed
         is_read = viewed and node.users and all(map(self._has_product, node.users))
-        return bool(is_read and viewed and is_plain(source := example_of(viewed)) and source.is_contiguous())
+        return bool(
+            is_read and viewed and is_plain(source := example_of(viewed)) and source.is_contiguous()
+        )
 
     def _is_quick_product(self, node: Node) -> bool:
         is_quick, sizes = self._find_product_needs([node])
@@ -109,7 +111,11 @@ class Partition:
         read = [group for group in self._waiting if any(x in group for x in node.all_input_nodes)]
         has_effects = step.is_opaque or step.written is not None
         is_free = self._is_view(node) or not (has_effects or tensors_of(node))
-        may_join = read or not is_free or (self._feeds_only_products(node) and not example_of(node).is_contiguous())
+        may_join = (
+            read
+            or not is_free
+            or (self._feeds_only_products(node) and not example_of(node).is_contiguous())
+        )
         reason = self._find_obstacle(node, read) if may_join else "it is free"
         if reason is None:
             return self._join(node, read)
@@ -208,7 +214,9 @@ class Partition:
         computing = [node for node in group if not self._is_view(node)]
         names = tuple(map(name_of, computing))
         try:
-            if len(computing) == 1 and not (self._has_row_op(computing[0]) or self._has_product(computing[0]) or self._takes_all):
+            if len(computing) == 1 and not (
+                self._has_row_op(computing[0]) or self._has_product(computing[0]) or self._takes_all
+            ):
                 raise Error("there is nothing to fuse it with")
             self.report.taken.append(Taken(names, self._emit_region(group).graph.op_list()))
         except Error as error:

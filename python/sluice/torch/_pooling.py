@@ -13,7 +13,9 @@ from ._functions import embedding_bag_collection
 from ._precision import pooled_type
 
 
-def pool_tables(batch: Batch, tables: Sequence[Tensor], names: Sequence[str], **settings: Any) -> Tensor:
+def pool_tables(
+    batch: Batch, tables: Sequence[Tensor], names: Sequence[str], **settings: Any
+) -> Tensor:
     """Takes weights of any float type. An error calls the tables by their `names`."""
     weights = batch.weights
     if weights is not None and weights.is_floating_point():

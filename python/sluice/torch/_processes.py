@@ -29,7 +29,7 @@ class Processes:
             raise Error("a pickled module has one process's rows; use torch.distributed.checkpoint")
 
     def own_generator(self, device: torch.device) -> torch.Generator:
-        """Processes with one seed get different rows, and leave PyTorch's generator in one state."""
+        """Processes with one seed get different rows, and leave PyTorch's generator alike."""
         seed = int(torch.randint(2**62, (), device="cpu"))
         return torch.Generator(device).manual_seed(seed + self.rank)
 

@@ -1,6 +1,7 @@
 """When the backend runs a product faster than PyTorch does.
 
-A weight may change between calls, so each call packs its matrices again. That pays from a few rows on.
+A weight may change between calls, so each call packs its matrices again. That pays from a few
+rows on.
 """
 
 import functools
@@ -20,7 +21,11 @@ _MOST_KEYS, _MOST_SCORES = 256, 1 << 24
 
 
 def _factors(op: Node) -> list[Node]:
-    given = [each for each in named_arguments(op.target, op.args, op.kwargs).values() if isinstance(each, Node)]
+    given = [
+        each
+        for each in named_arguments(op.target, op.args, op.kwargs).values()
+        if isinstance(each, Node)
+    ]
     return given[1:3] if op.target in (aten.addmm.default, aten.baddbmm.default) else given[:2]
 
 
@@ -41,9 +46,15 @@ def find_needs(op: Node, is_transposed_here: Callable[[Node], bool]) -> Any:
     if op.target is not aten.scaled_dot_product_attention.default:
         return rows >= _LEAST_ROWS
     keys = sympy.sympify(symbol_of(second.shape[-2]))
-    return (rows >= _LEAST_ROWS) & (keys <= _MOST_KEYS) & (sympy.Mul(*shape[:-1], keys) <= _MOST_SCORES)
+    return (
+        (rows >= _LEAST_ROWS)
+        & (keys <= _MOST_KEYS)
+        & (sympy.Mul(*shape[:-1], keys) <= _MOST_SCORES)
+    )
 
 
 def as_function(needs: Any, symbols: Sequence[Any]) -> Callable[..., bool]:
     """It takes the values of the symbols."""
-    return functools.lru_cache(1024)(lambda *sizes: bool(needs.subs(zip(symbols, sizes, strict=True))))
+    return functools.lru_cache(1024)(
+        lambda *sizes: bool(needs.subs(zip(symbols, sizes, strict=True)))
+    )

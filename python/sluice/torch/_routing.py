@@ -88,7 +88,8 @@ class Router:
         ]
         rows = torch.cat([ids.sub(shards, alpha=most) for ids, shards, most in parts])
         targets = torch.cat([shards for _, shards, _ in parts])
-        offsets, weights = offsets_of(own.lengths), own.weights and torch.cat(list(own.weights))
+        offsets = offsets_of(own.lengths)
+        weights = torch.cat(list(own.weights)) if own.weights else None
 
         def select(is_kept: Tensor) -> Batch:
             places = is_kept.nonzero()[:, 0]

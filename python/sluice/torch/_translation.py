@@ -133,7 +133,9 @@ class Translation:
         if isinstance(symbol, FloorDiv):
             return self._combine("divide_extents", symbol.args)
         if isinstance(symbol, Min | Max):
-            return self._combine("smaller_extent" if isinstance(symbol, Min) else "larger_extent", symbol.args)
+            return self._combine(
+                "smaller_extent" if isinstance(symbol, Min) else "larger_extent", symbol.args
+            )
         if isinstance(symbol, Mod | PythonMod):
             return self._extent(symbol.args[0] - FloorDiv(*symbol.args) * symbol.args[1])
         raise Error(f"the extent {symbol} is not covered")

@@ -117,7 +117,9 @@ class _RowOptimizer(torch.optim.Optimizer):
         for param, name, saved in states:
             if saved is None or saved.shape != self._state_shape(param):
                 shape = tuple(self._state_shape(param))
-                raise Error(f"the checkpoint is another optimiser's: it has no '{name}' of shape {shape}")
+                raise Error(
+                    f"the checkpoint is another optimiser's: it has no '{name}' of shape {shape}"
+                )
         super().load_state_dict(state_dict)
         for group in self.param_groups:
             # A checkpoint of PyTorch's own optimiser lacks our options.

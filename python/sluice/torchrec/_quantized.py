@@ -1,7 +1,7 @@
 """TorchRec's quantised collections, with their rows in our layout.
 
-FBGEMM's rows are not kept, which would double the memory. To save or load a `state_dict`, TorchRec's
-own module is made again, for as long as those tensors are in use.
+FBGEMM's rows are not kept, which would double the memory. To save or load a `state_dict`,
+TorchRec's own module is made again, for as long as those tensors are in use.
 """
 
 import abc

@@ -41,7 +41,8 @@ def pool_features(
     widths = [configs[number].embedding_dim for number in numbers]
     keyed, order = maybe_td_to_kjt(keyed), list(range(len(features)))
     if torch.compiler.is_exporting() and sorted(keyed.keys()) == sorted(features):
-        # To put the ids in order would take ops whose sizes depend on data. The results are moved instead.
+        # To put the ids in order would take ops whose sizes depend on data. The results are moved
+        # instead.
         order = [features.index(name) for name in keyed.keys()]  # noqa: SIM118
     batch, sources = read_batch([features[k] for k in order], module.is_weighted(), keyed)
     tables, own_widths = [numbers[k] for k in order], [widths[k] for k in order]
@@ -56,8 +57,15 @@ def pool_features(
 
 def _needs_own_forward(table: Any) -> bool:
     """The user has changed the table's module since TorchRec made it."""
-    has_hooks = table._forward_hooks or table._forward_pre_hooks or table._backward_hooks or table._backward_pre_hooks
-    has_options = table.padding_idx is not None or table.max_norm is not None or table.scale_grad_by_freq
+    has_hooks = (
+        table._forward_hooks
+        or table._forward_pre_hooks
+        or table._backward_hooks
+        or table._backward_pre_hooks
+    )
+    has_options = (
+        table.padding_idx is not None or table.max_norm is not None or table.scale_grad_by_freq
+    )
     return bool(has_hooks or has_options) or type(table) not in (nn.Embedding, nn.EmbeddingBag)
 
 
@@ -101,7 +109,9 @@ class EmbeddingCollection(torchrec.EmbeddingCollection):
 
         def look_up(number: int, ids: Tensor) -> Tensor:
             table = tables[number]
-            return embedding(ids, table.weight, sparse=table.sparse and not torch.compiler.is_exporting()).float()
+            return embedding(
+                ids, table.weight, sparse=table.sparse and not torch.compiler.is_exporting()
+            ).float()
 
         return look_up_sequences(self, features, look_up)
 
