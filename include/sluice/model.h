@@ -40,7 +40,7 @@ typedef struct SluiceModelEntry {
 static inline const SluiceModelEntry *sluice_model_entry(const SluiceEntry *entry) {
   return entry->num_inputs > 0 && entry->arguments[0].kind == SLUICE_MODEL
              ? (const SluiceModelEntry *)entry
-             : NULL;
+             : NULL; /* NOLINT(modernize-use-nullptr): this is C too */
 }
 
 #ifdef __cplusplus

@@ -230,7 +230,7 @@ def test_half_tables_keep_small_steps_and_resume_exactly(dtype):
 @pytest.mark.parametrize("use_reentrant", [False, True])
 def test_checkpointed_calls_make_one_step_on_the_old_rows(use_reentrant):
     plain, found = st.EmbeddingBagCollection(CONFIGS, "adagrad", 0.5), []
-    again = partial(torch.utils.checkpoint.checkpoint, use_reentrant=use_reentrant)
+    again = partial(checkpoint, use_reentrant=use_reentrant)
     for module, run in ((copy.deepcopy(plain), again), (plain, operator.call)):
         y = x = torch.ones(4, 21, requires_grad=True)
         for _ in range(2):
