@@ -70,7 +70,8 @@ public:
     if (const char *reason = mapFile(path))
       return errors.fail(SLUICE_INVALID_ARGUMENT, "cannot read %.300s: %s", path, reason);
     std::string_view file(static_cast<const char *>(model[0].mapping), model[0].mappingBytes);
-    return findWeights(errors, path, file, arguments.first(own.num_weights), stored.get());
+    return findWeights(errors, path, file, arguments.first(own.num_weights),
+                       std::span(opening.keys, opening.numKeys), stored.get());
   }
 
 private:

@@ -60,6 +60,16 @@ struct Variant {
   const char *const *checkMessages;
 };
 
+/// A tensor of the model that a file of weights may hold, beside those under the weights' own
+/// names.
+struct StoredKey {
+  const char *key;
+  /// The weight that it is, or -1 if these bytes of it are compiled in.
+  int64_t weight;
+  const char *bytes;
+  int64_t numBytes;
+};
+
 /// What opening a model takes. The slot of its first argument is where the frame has all its
 /// weights, and then what is prepared from them.
 struct Opening {
@@ -69,6 +79,8 @@ struct Opening {
   const SluiceEntry *prepare;
   /// Of the weights, as in `Program`.
   const int64_t *packedBits;
+  int64_t numKeys;
+  const StoredKey *keys;
 };
 
 struct Program {

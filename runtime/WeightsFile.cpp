@@ -1,6 +1,5 @@
 #include "WeightsFile.h"
 #include "Loader/ElementTypes.h"
-#include "Program.h"
 
 #include <algorithm>
 #include <cinttypes>
@@ -106,14 +105,17 @@ private:
 class Header {
 public:
   Header(const Errors &errors, const char *path, std::string_view text, std::string_view data,
-         std::span<const SluiceArgument> wanted, StoredWeight *found)
-      : errors(errors), path(path), scanner(text), data(data), wanted(wanted), found(found) {}
+         std::span<const SluiceArgument> wanted, std::span<const StoredKey> keys,
+         StoredWeight *found)
+      : errors(errors), path(path), scanner(text), data(data), wanted(wanted), keys(keys),
+        found(found) {}
 
   SluiceStatus read() {
     SluiceStatus status = SLUICE_OK;
     scanner.members([&](std::string_view key) {
-      if (size_t number = find(key); number < wanted.size() && status == SLUICE_OK)
-        status = readTensor(wanted[number].name, found[number]);
+      auto other = std::ranges::find(keys, key, &StoredKey::key);
+      if ((find(key) < wanted.size() || other != keys.end()) && status == SLUICE_OK)
+        status = takeTensor(find(key), other == keys.end() ? nullptr : &*other);
       else if (key == "__metadata__")
         readMetadata();
       else
@@ -131,6 +133,33 @@ public:
 private:
   size_t find(std::string_view name) const {
     return std::ranges::find(wanted, name, &SluiceArgument::name) - wanted.begin();
+  }
+
+  /// It is the weight `number` if there is such a one, and whatever `other` says.
+  SluiceStatus takeTensor(size_t number, const StoredKey *other) {
+    const char *name = other ? other->key : wanted[number].name;
+    StoredWeight read = {};
+    if (SluiceStatus status = readTensor(name, read))
+      return status;
+    if (other && other->weight < 0 && read.bytes != std::string_view(other->bytes, other->numBytes))
+      return errors.fail(
+          SLUICE_INVALID_ARGUMENT,
+          "'%.100s' is compiled in, but has another value in %.200s; compile the model again", name,
+          path);
+    if (number >= wanted.size())
+      number = static_cast<size_t>(other->weight);
+    if (number >= wanted.size())
+      return SLUICE_OK;
+    StoredWeight &weight = found[number];
+    if (weight.tensor.data && weight.bytes != read.bytes)
+      return errors.fail(SLUICE_INVALID_ARGUMENT,
+                         "the weight '%.100s' has several names, whose values differ in %.200s",
+                         wanted[number].name, path);
+    // The metadata may have come first.
+    read.tensor.device.device_id = weight.tensor.device.device_id;
+    weight = read;
+    weight.tensor.shape = weight.shape;
+    return SLUICE_OK;
   }
 
   void readMetadata() {
@@ -179,10 +208,9 @@ private:
       return errors.fail(SLUICE_BAD_SHAPE,
                          "'%s' takes %" PRId64 " bytes, but %.300s holds %" PRId64 " for it", name,
                          bytes, path, end - begin);
-    int32_t tag = weight.tensor.device.device_id;
+    weight.bytes = {data.data() + begin, static_cast<size_t>(bytes)};
     weight.tensor = sluice_tensor(data.data() + begin, type->dtype.code, type->dtype.bits,
                                   static_cast<int32_t>(rank), weight.shape);
-    weight.tensor.device.device_id = tag;
     return SLUICE_OK;
   }
 
@@ -191,13 +219,15 @@ private:
   Scanner scanner;
   std::string_view data;
   std::span<const SluiceArgument> wanted;
+  std::span<const StoredKey> keys;
   StoredWeight *found;
 };
 
 } // namespace
 
 SluiceStatus findWeights(const Errors &errors, const char *path, std::string_view file,
-                         std::span<const SluiceArgument> wanted, StoredWeight *found) {
+                         std::span<const SluiceArgument> wanted, std::span<const StoredKey> keys,
+                         StoredWeight *found) {
   uint64_t length = 0;
   if (file.size() <= sizeof length || file[sizeof length] != '{')
     return errors.fail(SLUICE_INVALID_ARGUMENT, "%.300s is not a .safetensors file", path);
@@ -207,7 +237,7 @@ SluiceStatus findWeights(const Errors &errors, const char *path, std::string_vie
     return errors.fail(SLUICE_INVALID_ARGUMENT, "%.300s is cut short, within its header", path);
   std::string_view text(file.data(), length);
   file.remove_prefix(length);
-  return Header(errors, path, text, file, wanted, found).read();
+  return Header(errors, path, text, file, wanted, keys, found).read();
 }
 
 } // namespace sluice::runtime

@@ -14,7 +14,8 @@ namespace {
 static_assert(sizeof(SluiceArgument) == 32 && sizeof(SluiceEntry) == 72 &&
               sizeof(SluiceLibrary) == 16 && sizeof(SluiceModelEntry) == 120);
 static_assert(sizeof(runtime::Kernel) == 16 && sizeof(runtime::Variant) == 96 &&
-              sizeof(runtime::Program) == 40 && sizeof(runtime::Opening) == 24);
+              sizeof(runtime::Program) == 40 && sizeof(runtime::Opening) == 40 &&
+              sizeof(runtime::StoredKey) == 32);
 static_assert(runtime::sizeLimit == sizeLimit && runtime::stridesSlot(0) == 1 &&
               runtime::extentsSlot(0, 2) == 3);
 static_assert(sizeof(runtime::cuda::Image) == 32 && sizeof(runtime::cuda::Module) == 32 &&
@@ -197,9 +198,13 @@ private:
         !model.prepared.empty())
       prepare = global(
           record(fieldsOf(opener, arguments, none, describeProgram(opener, plan + 1, null()))));
-    return {
-        global(record({word(std::ssize(model.prepared)), prepare, packedBitsOf(model.weights)})),
-        arguments};
+    Constant *keys = array(model.storedKeys, [&](const StoredKeyInfo &each) {
+      return record(
+          {text(each.key), word(each.weight), text(each.bytes), word(std::ssize(each.bytes))});
+    });
+    return {global(record({word(std::ssize(model.prepared)), prepare, packedBitsOf(model.weights),
+                           word(std::ssize(model.storedKeys)), keys})),
+            arguments};
   }
 
   Constant *describeEntry(const EntryInfo &entry, size_t plan) {

@@ -1,4 +1,5 @@
 #include "Compile/Entries.h"
+#include "Fail.h"
 #include "Gradient/GradientOpInterface.h"
 #include "Model.h"
 #include "Support/Emit.h"
@@ -21,6 +22,23 @@ static DLDataType toDataType(Type type) {
   else if (type.isUnsignedInteger())
     code = kDLUInt;
   return {code, static_cast<uint8_t>(8 * elementBytes(type)), 1};
+}
+
+static std::vector<StoredKeyInfo> storedKeysOf(Operation *function, size_t numWeights) {
+  std::vector<StoredKeyInfo> keys;
+  auto all = function->getAttrOfType<ArrayAttr>(storedKeysAttrName);
+  for (Attribute each : all ? all.getValue() : ArrayRef<Attribute>()) {
+    auto pair = dyn_cast<ArrayAttr>(each);
+    auto key = pair && pair.size() == 2 ? dyn_cast<StringAttr>(pair[0]) : nullptr;
+    std::optional<int64_t> weight = key ? getConstantIntValue(pair[1]) : std::nullopt;
+    if (weight && static_cast<size_t>(*weight) < numWeights)
+      keys.push_back({key.str(), *weight});
+    else if (key && isa<StringAttr>(pair[1]))
+      keys.push_back({key.str(), -1, cast<StringAttr>(pair[1]).str()});
+    else
+      fail("an entry of " + storedKeysAttrName + " is not a key with a weight or with bytes");
+  }
+  return keys;
 }
 
 EntryInfo EntryInfo::of(Operation *function, StringRef name) {
@@ -46,6 +64,7 @@ EntryInfo EntryInfo::of(Operation *function, StringRef name) {
   ArrayRef<ArgumentInfo> bound =
       ArrayRef(entry.arguments).take_front(entry.numInputs).drop_front(signature.firstWeight());
   entry.weights = bound.take_front(signature.numWeights);
+  entry.storedKeys = storedKeysOf(function, signature.numWeights);
   entry.prepared = bound.take_back(signature.numPrepared);
   auto first = entry.arguments.begin() + static_cast<ptrdiff_t>(signature.firstWeight());
   entry.arguments.erase(first, first + std::ssize(bound));

@@ -27,6 +27,16 @@ struct ArgumentInfo {
   int64_t packedBits = 0;
 };
 
+/// On a model's function: pairs of a key and a weight's number, or of a key and bytes.
+constexpr llvm::StringLiteral storedKeysAttrName = "sluice.stored_keys";
+
+/// See `runtime::StoredKey`.
+struct StoredKeyInfo {
+  std::string key;
+  int64_t weight;
+  std::string bytes = {};
+};
+
 struct EntryInfo {
   /// Reads the signature that is recorded on `function`.
   static EntryInfo of(mlir::Operation *function, llvm::StringRef name);
@@ -40,6 +50,7 @@ struct EntryInfo {
   size_t numInputs;
   std::vector<ArgumentInfo> weights = {}, prepared = {};
   std::string weightsFile = {};
+  std::vector<StoredKeyInfo> storedKeys = {};
   /// What every exported C name of the entry starts with.
   std::string symbol = {};
 };

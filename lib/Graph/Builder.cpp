@@ -1,4 +1,5 @@
 #include "Graph/Builder.h"
+#include "Compile/Entries.h"
 #include "Fail.h"
 #include "Graph/Elementwise.h"
 #include "Graph/Moves.h"
@@ -91,6 +92,14 @@ void Builder::markWeights(size_t count) {
     attributes.set(Signature::weightAttrName, b.getUnitAttr());
 }
 
+void Builder::noteOtherName(StringRef key, int64_t weight) {
+  storedKeys.push_back(b.getArrayAttr({b.getStringAttr(key), b.getI64IntegerAttr(weight)}));
+}
+
+void Builder::noteCompiledIn(StringRef key, StringRef bytes) {
+  storedKeys.push_back(b.getStrArrayAttr({key, bytes}));
+}
+
 StringRef Builder::nameOf(Value argument) {
   unsigned number = cast<BlockArgument>(argument).getArgNumber();
   return cast<StringAttr>(argumentAttributes[number].get(Signature::nameAttrName));
@@ -108,6 +117,9 @@ func::FuncOp Builder::finish() {
     return each.getDictionary(b.getContext());
   }));
   function.setAllResultAttrs(resultAttributes);
+  if (!storedKeys.empty() && !argumentAttributes.empty() &&
+      argumentAttributes.back().get(Signature::weightAttrName))
+    function->setAttr(storedKeysAttrName, b.getArrayAttr(storedKeys));
   IRRewriter rewriter(b.getContext());
   (void)runRegionDCE(rewriter, function.getBody());
   return function;

@@ -84,6 +84,10 @@ public:
   void markWrittenOver(const Tensor &argument);
   /// The last `count` arguments are weights.
   void markWeights(size_t count);
+  /// A file of weights may hold the weight of this number under `key`.
+  void noteOtherName(llvm::StringRef key, int64_t weight);
+  /// If a file of weights has `key`, that must hold these bytes, since they are in the code.
+  void noteCompiledIn(llvm::StringRef key, llvm::StringRef bytes);
   void addResult(llvm::StringRef name, mlir::Value value);
   /// Ends the function, and drops what no result needs.
   mlir::func::FuncOp finish();
@@ -124,6 +128,7 @@ private:
 
   mlir::func::FuncOp function;
   llvm::SmallVector<mlir::NamedAttrList, 0> argumentAttributes;
+  llvm::SmallVector<mlir::Attribute> storedKeys;
   llvm::SmallVector<mlir::DictionaryAttr> resultAttributes;
   Values results;
   /// How often each name has been asked for.

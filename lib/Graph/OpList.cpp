@@ -8,6 +8,7 @@
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Dialect/SparseTensor/IR/SparseTensor.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 namespace json = llvm::json;
@@ -239,6 +240,18 @@ const llvm::StringMap<Kind> &kinds() {
   using X = Arguments;
   static const llvm::StringMap<Kind> table = {
       {"place", {1, setPlace}},
+      {"other_name",
+       {2,
+        [](B &builder, X x) -> Items {
+          builder.noteOtherName(x[0].text(), x[1].integer());
+          return {};
+        }}},
+      {"compiled_in",
+       {2,
+        [](B &builder, X x) -> Items {
+          builder.noteCompiledIn(x[0].text(), llvm::fromHex(x[1].text()));
+          return {};
+        }}},
       {"argument", {4, addArgument}},
       {"shape_argument", {2, addShapeArgument}},
       {"scalar_argument", {2, addScalarArgument}},

@@ -67,6 +67,8 @@ Tensor Importer::addWeight(StringRef name, const TensorProto &proto, bool isLite
   std::optional<std::vector<Element>> elements;
   if (graph::isSmall(shape) && isFixed && (isSingle || holdsIndices || isStructural(name)))
     elements = elementsOf(proto);
+  if (elements && !isLiteral)
+    builder.noteCompiledIn(name, model.read(proto).bytes());
   if (elements && elements->size() <= 1)
     return builder.known(type, shape, *elements);
   auto addArgument = [this, name = name.str(), &proto, type, shape] {
@@ -74,6 +76,8 @@ Tensor Importer::addWeight(StringRef name, const TensorProto &proto, bool isLite
         readsWeights ? std::optional(model.read(proto)) : std::nullopt;
     Value argument = builder.addArgument(name, type, OpenShape(shape.begin(), shape.end())).value();
     result.sources.push_back(name);
+    if (stored && builder.nameOf(argument) != name)
+      builder.noteOtherName(name, std::ssize(result.weights));
     if (stored)
       result.weights.push_back({builder.nameOf(argument).str(), *stored});
     return argument;

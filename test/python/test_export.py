@@ -129,6 +129,11 @@ MODELS = {
         lambda n: (torch.randn(n, 5),),
         "layer_norm",
     ),
+    "bilinear": (
+        lambda: Of(lambda layer, x: layer(x[:, :2], x[:, 2:]), nn.Bilinear(2, 3, 4)),
+        lambda n: (torch.randn(n, 5),),
+        "product",
+    ),
     "experts": (
         lambda: Of(experts, nn.Linear(6, 2), nn.Linear(3, 4), nn.Linear(3, 4)),
         lambda n: (torch.randn(n, 6),),
@@ -209,6 +214,88 @@ def test_inputs_and_results_keep_their_names_and_forms():
         model(**given | {"negates": False})
     with pytest.raises(Error, match="expects the inputs parts, scales, negates"):
         model(a)
+
+
+def overwritten(x):
+    y = x.clone()
+    y[y < 0], y[:, -1], y[:, 1:2] = 0.5, x[:, 0], 7
+    return y
+
+
+FUNCTIONS = {
+    "powers of a length": lambda x, _: x / x.shape[1] ** 0.5
+    + 0.9 ** x.shape[1]
+    + (x.shape[0] + 1) ** 1.5,
+    "shares of a length": lambda x, _: x * (1 / x.shape[1]) - x.shape[1] * 0.3 + x.shape[0] / 2,
+    "hashing": lambda _, k: torch.stack(
+        [(k - 9) % 4, (k - 9) // -3, (k - 9).fmod(4), k.div(k - 20, rounding_mode="trunc")]
+    ),
+    "one hot": lambda _, k: F.one_hot(k, 20),
+    "buckets": lambda _, k: sum(
+        torch.bucketize(k, torch.tensor([3, 4, 11]), right=x) for x in (True, False)
+    ),
+    "extremes": lambda x, k: (
+        x.sqrt().argmax(1) + k.min(-1).indices * 100,
+        x.argmin(0, True),
+        x.argmax(),
+    ),
+    "assignments": lambda x, _: overwritten(x),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_plain_code_at_other_sizes(name):
+    module = Of(FUNCTIONS[name])
+    model = st.export(module, (torch.randn(3, 4), ids(3, 4)))
+    assert_agree(model, module, torch.randn(5, 9), ids(5, 9))
+
+
+def test_keywords_that_have_no_parameter():
+    class Keywords(nn.Module):
+        def forward(self, x, **rest):
+            return x + rest["a"] * rest["b"]
+
+    model = st.export(
+        Keywords(), torch.randn(2, 3), dict(zip("ab", torch.randn(2, 2, 3), strict=True))
+    )
+    assert_agree(model, Keywords(), torch.randn(4, 5), b=torch.randn(4, 5), a=torch.randn(4, 5))
+
+
+class Awkward(nn.Module):
+    """Its `state_dict` has a scalar, tied weights and a name to be spelled anew, and lacks a buffer."""
+
+    def __init__(self):
+        super().__init__()
+        self.tables, self.head = nn.ModuleDict({"user-id": nn.Embedding(20, 4)}), nn.Linear(4, 20)
+        self.head.weight, self.scale = self.tables["user-id"].weight, nn.Parameter(torch.rand(()))
+        self.register_buffer("shift", torch.arange(4.0), persistent=False)
+
+    def forward(self, users):
+        return self.head(self.tables["user-id"](users) + self.shift) * self.scale
+
+
+def test_a_state_dict_serves_as_new_weights(tmp_path):
+    safetensors = pytest.importorskip("safetensors.torch")
+    first, second, path = Awkward(), Awkward(), tmp_path / "new.safetensors"
+    model, apart = st.export(first, ids(3)), {k: x.clone() for k, x in second.state_dict().items()}
+    for left_out in (None, "head.weight", "tables.user-id.weight"):
+        safetensors.save_file({k: x for k, x in apart.items() if k != left_out}, path)
+        assert_agree(model.with_weights(path), second, ids(5))
+    safetensors.save_file(apart | {"head.weight": torch.zeros(20, 4)}, path)
+    with pytest.raises(Error, match="several names, whose values differ"):
+        model.with_weights(path)
+
+    module = Of(lambda own, users: own.tables["user-id"](users) * own.scale, first)
+    torch.onnx.export(module, (ids(3),), tmp_path / "m.onnx", dynamo=False)
+    model, own = (
+        sluice.compile(tmp_path / "m.onnx"),
+        {k: x.clone() for k, x in module.state_dict().items()},
+    )
+    safetensors.save_file(own, path)
+    assert_agree(model.with_weights(path), module, ids(3))
+    safetensors.save_file(own | {"layers.0.scale": torch.tensor(2.0)}, path)
+    with pytest.raises(Error, match=r"'layers.0.scale' is compiled in"):
+        model.with_weights(path)
 
 
 def test_a_branch_on_a_size_is_checked():

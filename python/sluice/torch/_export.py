@@ -73,9 +73,11 @@ class _Inputs:
     def flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         try:
             leaves = self._structure.flatten_up_to(self._take_apart(self._by_name(args, kwargs)))
-        except (AttributeError, KeyError, ValueError):
+        except (AttributeError, KeyError, ValueError) as error:
             names = ", ".join(map(str, self.example))
-            raise Error(f"expects the inputs {names}, in the form of the examples") from None
+            raise Error(
+                f"expects the inputs {names}, in the form of the examples: {error!s:.300}"
+            ) from None
         for leaf, own in zip(leaves, self._leaves, strict=True):
             if own is not Tensor and (isinstance(leaf, Tensor) or leaf != own):
                 raise Error(
@@ -118,6 +120,23 @@ def _prepare(module: nn.Module) -> nn.Module:
     return own
 
 
+def _name_keywords(module: nn.Module, count: int, keywords: Sequence[str]) -> None:
+    """`torch.export` cannot leave the sizes open of what goes into `**kwargs`."""
+    forward, signature = module.forward, inspect.signature(module.forward)
+    if all(each in signature.parameters for each in keywords):
+        return
+    names = [*(f"input_{number}" for number in range(count)), *keywords]
+    own = [x.name for x in signature.parameters.values() if x.kind == x.POSITIONAL_OR_KEYWORD]
+    names[: min(count, len(own))] = own[:count]
+
+    def named(*args: Any, **kwargs: Any) -> Any:
+        return forward(*args, **kwargs)
+
+    parameters = [inspect.Parameter(x, inspect.Parameter.POSITIONAL_OR_KEYWORD) for x in names]
+    named.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    module.forward = named
+
+
 def _open_axes(example: Any) -> Any:
     """An extent of 1 is likely to be broadcast, unless the whole example is one sample."""
     shapes = torch.export.ShapesCollection()
@@ -154,7 +173,7 @@ def export(
     # They import SymPy, which users of the functions alone need not wait for.
     from torch.fx.experimental import _config as shapes_config
 
-    from ._model_ops import decompositions
+    from ._decompositions import decompositions
     from ._model_translation import ModelTranslation
 
     if not isinstance(module, nn.Module):
@@ -163,6 +182,7 @@ def export(
     args = (args,) if isinstance(args, Tensor) else tuple(args)
     module = _prepare(getattr(module, "_orig_mod", module))
     inputs = _Inputs(module, args, kwargs or {})
+    _name_keywords(module, len(args), list(kwargs or {}))
     module.register_forward_pre_hook(inputs.put_together, with_kwargs=True, prepend=True)
     # One tensor that is given twice would be traced as one input.
     example = list(tree_map_only(Tensor, torch.clone, inputs.example).items())

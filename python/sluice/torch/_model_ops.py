@@ -2,12 +2,10 @@
 or cost little."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch._ops import OpOverload
 
 from .._graph import Extent, Given, Value
 from .._native import Error
@@ -15,7 +13,7 @@ from .._table_functions import embedding_bag_collection
 from .._tracing import tracer_of
 from .._types import BOOL, I64
 from ._lowerings import LOWERINGS, Wanted, compute, lowers, write
-from ._steps import aten, named_arguments
+from ._steps import example_of, named_arguments
 
 MODEL_LOWERINGS = dict(LOWERINGS)
 _lowers = functools.partial(lowers, table=MODEL_LOWERINGS)
@@ -86,80 +84,39 @@ def _any(wanted: Wanted, input: Given, dim: Any = None, keepdim: bool = False) -
     return wanted.graph.add("gt", wanted.dtype, count, 0)
 
 
-def _split(input: Tensor, sizes: Sequence[int], dim: int = 0) -> list[Tensor]:
-    ends = [sum(sizes[: count + 1]) for count in range(len(sizes))]
-    return [aten.slice(input, dim, end - size, end) for end, size in zip(ends, sizes, strict=True)]
+@_lowers("div.Tensor_mode div.Scalar_mode")
+def _rounded_quotient(wanted: Wanted, input: Given, other: Any, rounding: str | None) -> Value:
+    if rounding is None:
+        return compute(wanted, "div", input, other)
+    return _divide(wanted, input, other, rounding)[0]
 
 
-def _batch_norm(
-    x: Tensor, weight: Any, bias: Any, mean: Tensor, variance: Tensor, momentum: float, eps: float
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The factor depends on weights alone, and so is worked out when the model is opened."""
-    wide, shape = torch.promote_types(x.dtype, torch.float32), [-1] + [1] * (x.dim() - 2)
-    factor = (variance.to(wide) + eps).rsqrt()
-    y = (x - mean.to(wide).view(shape)) * (factor if weight is None else factor * weight).view(
-        shape
+@_lowers("floor_divide")
+def _floor_divide(wanted: Wanted, input: Given, other: Any) -> Value:
+    return _divide(wanted, input, other, "floor")[0]
+
+
+for _names, _rounding in {"remainder": "floor", "fmod": "trunc"}.items():
+    _lowers(f"{_names}.Tensor {_names}.Scalar")(
+        lambda wanted, input, other, rounding=_rounding: _divide(wanted, input, other, rounding)[1]
     )
-    return (y if bias is None else y + bias.view(shape)).to(x.dtype), mean[:0], mean[:0]
 
 
-def _variance(
-    x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False
-) -> Tensor:
-    wide = x.to(torch.promote_types(x.dtype, torch.float32))
-    centred = wide - wide.mean(dim, keepdim=True)
-    biased = (centred * centred).mean(dim, keepdim=keepdim)
-    count, less = x.numel() // biased.numel(), 1 if correction is None else correction
-    if less:
-        biased = biased * count / (count - less)
-    return biased.to(x.dtype)
-
-
-def _extremes(find: Callable[..., Tensor], locate: Callable[..., Tensor]) -> Callable[..., Any]:
-    return lambda x, dim, keepdim=False: (find(x, dim, keepdim), locate(x, dim, keepdim))
-
-
-def _log_softmax(x: Tensor, dim: int, half_to_float: bool) -> Tensor:
-    wide = x.to(torch.promote_types(x.dtype, torch.float32))
-    shifted = wide - wide.amax(dim, keepdim=True)
-    found = shifted - shifted.exp().sum(dim, keepdim=True).log()
-    return found if half_to_float else found.to(x.dtype)
-
-
-def _repeat(x: Tensor, counts: Sequence[int]) -> Tensor:
-    shape = [1] * (len(counts) - x.dim()) + list(x.shape)
-    pairs = list(zip(counts, shape, strict=True))
-    spread = x.reshape([n for _, own in pairs for n in (1, own)]).expand(
-        [n for pair in pairs for n in pair]
+def _divide(wanted: Wanted, input: Given, other: Any, rounding: str) -> tuple[Value, Value]:
+    """The quotient and the remainder."""
+    if example_of(wanted.node).is_floating_point():
+        raise Error("it is covered only for integers")
+    add, dtype = wanted.graph.add, wanted.dtype
+    x, y = (
+        add("convert", each, dtype) if isinstance(each, Given) else add("full", dtype, [], each)
+        for each in (input, other)
     )
-    return spread.reshape([count * own for count, own in pairs])
-
-
-def _sign(x: Tensor) -> Tensor:
-    return (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
-
-
-_DECOMPOSITIONS: dict[OpOverload, Callable[..., Any]] = {
-    aten._log_softmax.default: _log_softmax,
-    aten._native_batch_norm_legit_no_training.default: _batch_norm,
-    aten.clamp.Tensor: torch._refs.clamp,
-    aten.elu.default: torch._refs.nn.functional.elu,
-    aten.hardtanh.default: lambda x, low=-1, high=1: x.clamp(low, high),
-    aten.isnan.default: lambda x: x != x,
-    aten.max.dim: _extremes(torch.amax, torch.argmax),
-    aten.min.dim: _extremes(torch.amin, torch.argmin),
-    aten.repeat.default: _repeat,
-    aten.sign.default: _sign,
-    aten.split_with_sizes.default: _split,
-    aten.var.correction: _variance,
-}
-
-
-def decompositions() -> Any:
-    """For `run_decompositions`: PyTorch's own, but for the ops that have a lowering."""
-    table = torch.export.default_decompositions()
-    for op in MODEL_LOWERINGS:
-        if op in table:
-            del table[op]
-    table.update(_DECOMPOSITIONS)
-    return table
+    quotient = add("div", dtype, x, y)
+    rest = add("sub", dtype, x, add("mul", dtype, quotient, y))
+    if rounding == "trunc":
+        return quotient, rest
+    signs_differ = add("xor", BOOL, add("lt", BOOL, rest, 0), add("lt", BOOL, y, 0))
+    excess = add("convert", add("and", BOOL, signs_differ, add("ne", BOOL, rest, 0)), dtype)
+    return add("sub", dtype, quotient, excess), add(
+        "add", dtype, rest, add("mul", dtype, excess, y)
+    )

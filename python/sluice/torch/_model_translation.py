@@ -2,6 +2,8 @@
 
 import operator
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +18,16 @@ from torch.utils._sympy.functions import Max
 
 from .._graph import Given, graph_name
 from .._native import Error
-from .._types import dtype_named
+from .._types import F64, dtype_named
 from ._conditions import find_conditions, is_pytorchs
 from ._model_ops import MODEL_LOWERINGS
+from ._open_reals import real_of
 from ._steps import aten, example_of
 from ._translation import Translation, symbol_of
 
 _POSITION_TYPES = (torch.int32, torch.int64)
 _MAX_CONSTANT = 1 << 17
-"""The most elements of a tensor of positions that is compiled in."""
+"""The most elements of a tensor that is compiled in."""
 _MAX_PROBLEMS = 200
 _CHECKS = (
     aten._assert_tensor_metadata.default,
@@ -42,6 +45,18 @@ def _names_a_triangle(positions: Tensor) -> bool:
         make(n, n, k) for n in (most + 1, most + 2) for make, own in kinds for k in (own, 0)
     )
     return any(torch.equal(positions.long().cpu(), x) for each in triangles for x in (each, *each))
+
+
+def _is_constant(tensor: Tensor, is_saved: bool) -> bool:
+    """What no `state_dict` holds is no weight."""
+    if tensor.dtype in _POSITION_TYPES:
+        return not is_saved or _names_a_triangle(tensor)
+    return not is_saved and (tensor.is_floating_point() or tensor.dtype == torch.bool)
+
+
+def _memory_of(tensor: Tensor) -> Any:
+    """The same for tied weights."""
+    return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
 
 
 def _place_of(node: Node) -> str:
@@ -77,12 +92,16 @@ class ModelTranslation(Translation):
         self._problems: dict[str, None] = {}
         self._lost: set[Node] = set()
         self._read_signature()
-        for condition in find_conditions(program):
-            if condition.free_symbols and condition.free_symbols <= self._sizes.keys():
-                self._require(condition)
+        self._keys: dict[Any, list[str]] = defaultdict(list)
+        """The names in the `state_dict` of each tensor."""
+        for key, tensor in program.state_dict.items():
+            self._keys[_memory_of(tensor)].append(key)
+        self._require_all(conditions := find_conditions(program))
         for node in program.graph.nodes:
             if node.op == "call_function" and node.target not in _CHECKS:
                 self._translate(node)
+        # A lowering that looks at an open extent's value adds a condition too.
+        self._require_all(each for each in find_conditions(program) if each not in conditions)
         if lines := list(self._problems):
             count = "one thing" if len(lines) == 1 else f"{len(lines)} things"
             if is_training:
@@ -107,8 +126,10 @@ class ModelTranslation(Translation):
                 tensor = tensors[spec.target].detach()
                 self._stored[node] = spec.target, tensor
                 is_saved = spec.target in program.state_dict
-                if tensor.dtype in _POSITION_TYPES and (not is_saved or _names_a_triangle(tensor)):
+                if _is_constant(tensor, is_saved):
                     self._constants.add(node)
+                if node in self._constants and is_saved:
+                    self.graph.add("compiled_in", spec.target, tensor.cpu().numpy().tobytes().hex())
             elif isinstance(example, Tensor):
                 symbols = [symbol_of(each) for each in example.shape]
                 shape = [each if isinstance(each, int) else None for each in symbols]
@@ -131,6 +152,11 @@ class ModelTranslation(Translation):
             self._values[node] = Given(
                 given, given.name, given.dtype, map(self._extent, example_of(node).shape)
             )
+
+    def _require_all(self, conditions: Iterable[Any]) -> None:
+        for condition in conditions:
+            if condition.free_symbols and condition.free_symbols <= self._sizes.keys():
+                self._require(condition)
 
     def _require(self, condition: Any) -> None:
         named = condition.subs({x: sympy.Symbol(name) for x, name in self._descriptions.items()})
@@ -187,20 +213,21 @@ class ModelTranslation(Translation):
             return
         name, tensor = self._stored[node]
         dtype, shape = dtype_named(tensor.dtype), list(tensor.shape)
-        if (
-            node in self._constants
-            and tensor.dtype in _POSITION_TYPES
-            and tensor.numel() <= _MAX_CONSTANT
-        ):
+        if node in self._constants and tensor.numel() <= _MAX_CONSTANT:
             value = self.graph.add("constant", dtype, shape, tensor.flatten().tolist())
             self._values[node] = Given(value, name, dtype, shape)
             return
-        # Tied weights are stored once.
-        memory = tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
-        if memory not in self._by_memory:
+        if (memory := _memory_of(tensor)) not in self._by_memory:
             given = self._by_memory[memory] = self.graph.argument(graph_name(name), dtype, shape)
+            for key in (each for each in self._keys[memory] if each != given.name):
+                self.graph.add("other_name", key, len(self.weights))
             self.weights[given.name] = tensor
         self._values[node] = self._by_memory[memory]
+
+    def _operand(self, item: Any) -> Any:
+        if isinstance(item, Node) and isinstance(example := example_of(item), torch.SymFloat):
+            return Given(real_of(self.graph, example.node.expr, self._extent), "", F64, [])
+        return super()._operand(item)
 
     def _add_results(self) -> None:
         program = self._program
