@@ -309,6 +309,14 @@ def test_a_branch_on_a_size_is_checked():
         model(torch.randn(5, 5))
 
 
+def test_an_input_that_is_too_long():
+    module = Of(lambda table, x: x + table.weight[: x.shape[1], 0], nn.Embedding(6, 1))
+    model = st.export(module, torch.randn(2, 4))
+    assert_agree(model, module, torch.randn(3, 6))
+    with pytest.raises(Error, match=r"exported for inputs_0.shape\[1\] <= 6"):
+        model(torch.randn(2, 7))
+
+
 def test_all_that_is_missing_is_listed():
     module = Of(lambda conv, x: conv(x).relu().sort().values.lgamma(), nn.Conv1d(2, 2, 1))
     with pytest.raises(Error) as refusal:

@@ -7,11 +7,13 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import torch
 
 import capi
 import contenders
 from machine import ROOT
+from served import build_program, serve_once
 from turns import take_turns
 
 
@@ -49,3 +51,23 @@ def print_compiler_costs() -> None:
             f"bag_norm.mlir compiles in {seconds:.2f} s to {library.stat().st_size / 1e3:.0f} KB."
         )
         print(f"A checked call of it from C, with an empty batch, takes {1e9 * call:.0f} ns.")
+
+
+def print_encoder_costs() -> None:
+    from huggingface_hub import hf_hub_download
+
+    with tempfile.TemporaryDirectory() as name:
+        folder, path = Path(name), hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+        seconds = time_compile(Path(path), folder, repeats=3)
+        ids, program = np.arange(1000, 1016)[None], build_program(folder)
+        runs = [serve_once(program, [ids, ids * 0 + 1, ids * 0], (1, 16, 384)) for _ in range(9)]
+        library, weights = (
+            (folder / x).stat().st_size for x in ("libmodel.so", "model.weights.safetensors")
+        )
+        print(
+            f"MiniLM compiles in {seconds:.1f} s to {library / 1e3:.0f} KB, and {weights / 1e6:.0f} MB of weights."
+        )
+        print(
+            f"From C, opening it and a first result take {statistics.median(x.milliseconds for x in runs):.0f} ms."
+        )
+        print(f"That program has at most {runs[0].peak_bytes / 1e6:.0f} MB in memory.")

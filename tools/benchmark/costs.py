@@ -132,9 +132,10 @@ def time_models() -> None:
 
 
 def time_compiler() -> None:
-    from compiler_costs import print_compiler_costs
+    from compiler_costs import print_compiler_costs, print_encoder_costs
 
     print_compiler_costs()
+    print_encoder_costs()
 
 
 def main() -> None:

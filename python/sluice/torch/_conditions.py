@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 from torch.utils._pytree import tree_leaves
+from torch.utils._sympy.functions import Min
 
 from ._steps import aten, example_of
 
@@ -21,15 +22,23 @@ def _branches_taken(program: ExportedProgram) -> list[Any]:
     )
     extents = (n for each in examples if isinstance(each, torch.Tensor) for n in each.shape)
     shapes = next((each.node.shape_env for each in extents if isinstance(each, torch.SymInt)), None)
-    return (
-        [
-            shapes.simplify(guard.expr)
-            for guard in shapes.guards
-            if not is_pytorchs(getattr(guard.sloc.framework_loc, "filename", ""))
-        ]
-        if shapes
-        else []
-    )
+    if shapes is None:
+        return []
+    found = []
+    for guard in shapes.guards:
+        condition = guard.expr
+        # A slice of a table of positions must be as long as the input.
+        if (
+            condition.is_Equality
+            and isinstance(condition.rhs, Min)
+            and condition.lhs in condition.rhs.args
+        ):
+            found += [
+                shapes.simplify(condition.lhs) <= x for x in condition.rhs.args if x.is_Integer
+            ]
+        elif not is_pytorchs(getattr(guard.sloc.framework_loc, "filename", "")):
+            found.append(shapes.simplify(condition))
+    return found
 
 
 def find_conditions(program: ExportedProgram) -> list[Any]:
