@@ -6,6 +6,7 @@ function from a thread count to a call, which takes tensors as `convert` makes t
 
 import copy
 import functools
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -91,6 +92,8 @@ def with_onnx_runtime(job: Job, folder: Path) -> Contender:
 
 
 def with_openvino(job: Job, folder: Path) -> Contender:
+    # Without this, importing OpenVINO reports to its makers.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
 
     def start(threads: int) -> Callable[..., Any]:
