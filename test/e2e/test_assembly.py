@@ -8,7 +8,7 @@ from harness import ROOT, sluice
 
 REGISTERS = {"x86-64-v3": "%ymm", "x86-64-v4": "%zmm"}
 EXAMPLES = sorted((ROOT / "examples").glob("*.mlir"))
-WITH_ROWS = [path for path in EXAMPLES if path.stem != "same_shape"]
+WITH_ROWS = [path for path in EXAMPLES if path.stem not in ("ranker", "same_shape")]
 pytestmark = pytest.mark.parametrize("arch", REGISTERS)
 
 
@@ -43,6 +43,15 @@ def test_kernels_are_wide_and_neither_call_nor_allocate(arch, graph):
     assert "call" not in kernel and "@PLT" not in kernel
     assert not any(re.search(r", %rsp$", loop, re.M) for _, loop in tight_loops(kernel))
     assert arch == "x86-64-v4" or "%zmm" not in kernel
+
+
+def test_the_tiles_of_a_product_fill_the_registers_and_spill_no_vector(arch):
+    text = sluice("compile", ROOT / "examples/ranker.mlir", "--emit", "asm", "--arch", arch).stdout
+    (tiles,) = re.findall(r"^sluice\.multiply_block\S+:$(.*?)^\.Lfunc_end", text, re.M | re.S)
+    loops = [loop for _, loop in tight_loops(tiles) if "vfmadd" in loop]
+    totals = [set(re.findall(r"vfmadd.*(%[yz]mm\d+)$", loop, re.M)) for loop in loops]
+    assert max(map(len, totals)) == {"x86-64-v3": 12, "x86-64-v4": 24}[arch]
+    assert not any(re.search(r"\tv.*\(%rsp\)", loop) for loop in loops)
 
 
 @pytest.mark.parametrize("element", ["f32", "f16", "bf16"])
