@@ -114,7 +114,9 @@ THROUGH_THE_BACKEND = [
     masked_fill maximum mean minimum mul neg ones_like permute prod reciprocal reshape rsqrt
     rsub sigmoid sin softmax sqrt square squeeze sub sum tanh transpose unflatten unsqueeze view
     where zeros_like nn.functional.gelu nn.functional.leaky_relu nn.functional.relu
-    nn.functional.silu nn.functional.softmin""".split(),
+    nn.functional.silu nn.functional.softmin
+    addmm baddbmm bmm matmul mm mv stack t nn.functional.linear
+    nn.functional.scaled_dot_product_attention""".split(),
 ]
 SAMPLES_OF_EACH = int(os.environ.get("SLUICE_OP_SAMPLES", 4))
 
