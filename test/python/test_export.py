@@ -262,7 +262,7 @@ def test_keywords_that_have_no_parameter():
 
 
 class Awkward(nn.Module):
-    """Its `state_dict` has a scalar, tied weights and a name to be spelled anew, and lacks a buffer."""
+    """Its `state_dict` has a scalar, tied weights and a hyphen, and lacks a buffer."""
 
     def __init__(self):
         super().__init__()

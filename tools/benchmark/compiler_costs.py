@@ -64,10 +64,8 @@ def print_encoder_costs() -> None:
         library, weights = (
             (folder / x).stat().st_size for x in ("libmodel.so", "model.weights.safetensors")
         )
-        print(
-            f"MiniLM compiles in {seconds:.1f} s to {library / 1e3:.0f} KB, and {weights / 1e6:.0f} MB of weights."
-        )
-        print(
-            f"From C, opening it and a first result take {statistics.median(x.milliseconds for x in runs):.0f} ms."
-        )
+        opening = statistics.median(each.milliseconds for each in runs)
+        print(f"MiniLM compiles in {seconds:.1f} s to {library / 1e3:.0f} KB.")
+        print(f"Its weights take {weights / 1e6:.0f} MB.")
+        print(f"From C, opening it and a first result take {opening:.0f} ms.")
         print(f"That program has at most {runs[0].peak_bytes / 1e6:.0f} MB in memory.")
