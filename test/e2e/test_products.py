@@ -17,14 +17,11 @@ from harness import (
     random_ids,
     sluice,
 )
+from reference import wide
 
 # Around each tile's height, a panel, a group of panels and a chunk of the depth.
 SIZES = [(1, 1, 1), (1, 300, 70), (2, 5, 16), (3, 257, 33), (5, 64, 130), (7, 3, 1), (11, 513, 48)]
 SIZES += [(13, 0, 5), (0, 4, 4), (4, 4, 0), (200, 17, 113)]
-
-
-def wide(x):
-    return x.astype(f64)
 
 
 def einsum(equation, first="a", second="b", start="zeros", result="y", widens=None):

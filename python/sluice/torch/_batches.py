@@ -34,7 +34,7 @@ def read_batch(
     return _read_keyed(features, is_weighted, ids)
 
 
-def _find_features(features: Sequence[str], keys: Sequence[str], where: str) -> list[int]:
+def find_features(features: Sequence[str], keys: Sequence[str], where: str) -> list[int]:
     places = {name: number for number, name in enumerate(keys)}
     if missing := [name for name in features if name not in places]:
         raise Error(f"{where} lacks the feature '{missing[0]}'")
@@ -47,7 +47,7 @@ def _read_keyed(
     # Early releases of TorchRec have no `inverse_indices`.
     inverse = getattr(keyed, "inverse_indices_or_none", lambda: None)()
     if list(keyed.keys()) != list(features):
-        keyed = keyed.permute(_find_features(features, keyed.keys(), "the input"))
+        keyed = keyed.permute(find_features(features, keyed.keys(), "the input"))
     weights = keyed.weights_or_none() if is_weighted else None
     if is_weighted and weights is None:
         raise Error("the collection is weighted, but the KeyedJaggedTensor has no weights")
@@ -57,7 +57,7 @@ def _read_keyed(
             raise Error("the features differ in their samples, but there are no 'inverse_indices'")
         return batch, None
 
-    sources = inverse[1][_find_features(features, inverse[0], "'inverse_indices'")]
+    sources = inverse[1][find_features(features, inverse[0], "'inverse_indices'")]
     samples = keyed.stride_per_key()
     if ((sources < 0) | (sources >= sources.new_tensor(samples)[:, None])).any():
         raise Error("'inverse_indices' names a sample that its feature does not have")

@@ -1,6 +1,7 @@
 """ATen ops of whole models that are written in other ATen ops."""
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -8,11 +9,12 @@ from torch import Tensor
 from torch._ops import OpOverload
 
 from ._model_ops import MODEL_LOWERINGS
+from ._precision import wide_type
 from ._steps import aten
 
 
 def _split(input: Tensor, sizes: Sequence[int], dim: int = 0) -> list[Tensor]:
-    ends = [sum(sizes[: count + 1]) for count in range(len(sizes))]
+    ends = accumulate(sizes)
     return [aten.slice(input, dim, end - size, end) for end, size in zip(ends, sizes, strict=True)]
 
 
@@ -20,7 +22,7 @@ def _batch_norm(
     x: Tensor, weight: Any, bias: Any, mean: Tensor, variance: Tensor, momentum: float, eps: float
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The factor depends on weights alone, and so is worked out when the model is opened."""
-    wide, shape = torch.promote_types(x.dtype, torch.float32), [-1] + [1] * (x.dim() - 2)
+    wide, shape = wide_type(x.dtype), [-1] + [1] * (x.dim() - 2)
     factor = (variance.to(wide) + eps).rsqrt()
     y = (x - mean.to(wide).view(shape)) * (factor if weight is None else factor * weight).view(
         shape
@@ -31,7 +33,7 @@ def _batch_norm(
 def _variance(
     x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False
 ) -> Tensor:
-    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    wide = x.to(wide_type(x.dtype))
     centred = wide - wide.mean(dim, keepdim=True)
     biased = (centred * centred).mean(dim, keepdim=keepdim)
     count, less = x.numel() // biased.numel(), 1 if correction is None else correction
@@ -45,7 +47,7 @@ def _extremes(find: Callable[..., Tensor], locate: Callable[..., Tensor]) -> Cal
 
 
 def _log_softmax(x: Tensor, dim: int, half_to_float: bool) -> Tensor:
-    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    wide = x.to(wide_type(x.dtype))
     shifted = wide - wide.amax(dim, keepdim=True)
     found = shifted - shifted.exp().sum(dim, keepdim=True).log()
     return found if half_to_float else found.to(x.dtype)

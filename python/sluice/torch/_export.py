@@ -15,6 +15,7 @@ from .._compiler import BAD_ID_POLICIES, compile_source
 from .._models import Model, Recipe, Stored, Weights
 from .._native import Error
 from .._types import dtype_named, one_of
+from ._batches import find_features
 from ._collection import Collection
 from ._functions import embedding_bag
 
@@ -32,9 +33,7 @@ class _Keyed(NamedTuple):
 
     def take_apart(self, given: Any) -> dict[str, Tensor]:
         if given.keys() != self.keys:
-            if missing := [each for each in self.keys if each not in given.keys()]:  # noqa: SIM118
-                raise Error(f"the input lacks the feature '{missing[0]}'")
-            given = given.permute([given.keys().index(each) for each in self.keys])
+            given = given.permute(find_features(self.keys, given.keys(), "the input"))
         if given.variable_stride_per_key():
             raise Error("an exported model takes no batch whose features differ in their samples")
         weights = {"weights": given.weights()} if self.is_weighted else {}
