@@ -1,10 +1,12 @@
 sluice_add_library(sluice_dialect
+  AttentionOps.cpp
   BlockDiagOps.cpp
   Bytecode.cpp
   CollectionOps.cpp
   Dialect.cpp
   EmbeddingOps.cpp
   Index.cpp
+  JaggedOps.cpp
   KernelOps.cpp
   LossOps.cpp
   MaskOps.cpp

@@ -27,17 +27,20 @@ def Sluice_Dialect : Dialect {
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::tensor::TensorDialect"];
   let hasConstantMaterializer = 1;
-  // A graph may have the first three. The rest pass facts from one stage to a later one, and each is
+  // A graph may have the first four. The rest pass facts from one stage to a later one, and each is
   // described where it is made.
   let discardableAttrs = (ins
     "::mlir::StringAttr":$name,
     "::mlir::Attribute":$inout,
     "::mlir::Attribute":$weight,
+    "::mlir::ArrayAttr":$stored_keys,
     "::mlir::ArrayAttr":$names,
     "::mlir::TypeAttr":$types,
     "::mlir::DictionaryAttr":$packed_bits,
+    "::mlir::ArrayAttr":$transposed,
     "::mlir::StringAttr":$bad_ids,
     "::mlir::DictionaryAttr":$note,
+    "::mlir::UnitAttr":$tiled,
     "::mlir::UnitAttr":$keep,
     "::mlir::UnitAttr":$hoist,
     "::mlir::IntegerAttr":$joined_axes,

@@ -51,15 +51,9 @@ static FailureOr<Index> countBags(ShapeRules &rules, EmbeddingBagOp::Adaptor op)
                       Twine(ids.size()) + (offsets ? " with offsets" : " without offsets"));
   if (!offsets)
     return ids[0];
-  if (rankOf(offsets) != 1)
-    return rules.fail("expects 'offsets' to have rank 1, but got rank " + Twine(rankOf(offsets)));
-  Index count = rules.shapeOf(offsets)[0];
-  if (!op.getIncludeLastOffset())
-    return count;
-  // embedding_bag_c5
-  rules.require(count > 0,
-                rules.nameOf({offsets, "offsets"}) + " is empty, but must hold the last offset");
-  return count - 1;
+  if (op.getIncludeLastOffset() || rankOf(offsets) != 1) // embedding_bag_c5
+    return countSequences(rules, offsets);
+  return rules.shapeOf(offsets)[0];
 }
 
 ResultShapes EmbeddingBagOp::inferShapes(ShapeRules &rules, Adaptor op) {

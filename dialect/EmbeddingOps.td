@@ -1,3 +1,6 @@
+#ifndef SLUICE_EMBEDDING_OPS_TD
+#define SLUICE_EMBEDDING_OPS_TD
+
 include "Dialect.td"
 
 def Sluice_BagMode : I32Enum<"BagMode", "how a bag is pooled", [
@@ -147,3 +150,5 @@ def Sluice_ScaledEmbeddingOp : Sluice_GraphOp<"scaled_embedding",
     attr-dict `:` functional-type(operands, results)
   }];
 }
+
+#endif

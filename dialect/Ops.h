@@ -39,6 +39,11 @@ Count fromEndIfNegative(int64_t index, Count count) {
 
 /// The columns of a panel: a cache line of f32, and so one or two vectors.
 constexpr int64_t panelColumns = 16;
+/// The bytes that one step of an integer product takes from each side.
+constexpr int64_t codesPerWord = 4;
+
+/// The number of sequences that `offsets` describe, the last of which is the end.
+llvm::FailureOr<Index> countSequences(ShapeRules &rules, mlir::Value offsets);
 
 /// The layout of a quantised row: its codes, then a scale and a bias.
 struct Packing {

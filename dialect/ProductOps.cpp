@@ -11,7 +11,20 @@ ResultShapes ProductOp::inferShapes(ShapeRules &rules, Adaptor op) {
       (packed ? rhs.size() != 3 : rhs.size() < 2 || rhs.size() > extents.size()))
     return rules.fail("expects rows and a matrix, after the axes of any batch");
   extents.back() = packed ? Index(*packed) : rhs.end()[op.getTransposed() ? -2 : -1];
-  return oneResult(extents, accumulationType(elementTypeOf(op.getLhs())));
+  Type type = elementTypeOf(op.getLhs());
+  return oneResult(extents,
+                   isa<FloatType>(type) ? accumulationType(type) : elementTypeOf(op.getRhs()));
+}
+
+ResultShapes QuantizeRowsOp::inferShapes(ShapeRules &rules, Adaptor op) {
+  Indices codes = rules.shapeOf(op.getInput());
+  if (codes.size() < 2)
+    return rules.fail("expects rows");
+  Builder b(op.getInput().getContext());
+  SmallVector<ResultShape, 1> results(4, {Indices(ArrayRef(codes).drop_back()), b.getF32Type()});
+  codes.back() = roundUp(codes.back(), codesPerWord);
+  results[0] = {codes, b.getI8Type()};
+  return results;
 }
 
 ResultShapes PackPanelsOp::inferShapes(ShapeRules &rules, Adaptor op) {

@@ -17,6 +17,7 @@ sluice_add_library(sluice_passes
   Prepare/Decompose.cpp
   Prepare/DefineArithmetic.cpp
   Prepare/Destinations.cpp
+  Prepare/FindAttention.cpp
   Prepare/FindNorms.cpp
   Prepare/FindSoftmax.cpp
   Prepare/Formula.cpp
@@ -28,7 +29,16 @@ sluice_add_library(sluice_passes
 
   Products/Contraction.cpp
   Products/Pairs.cpp
+  Products/ProductsToLoops.cpp
+  Products/QuantizeWeights.cpp
   Products/RaiseProducts.cpp
+
+  Padding/Attention.cpp
+  Padding/DropPadding.cpp
+  Padding/Layout.cpp
+  Padding/PerToken.cpp
+  Padding/Readers.cpp
+  Padding/Tokens.cpp
 
   Compose/Collections.cpp
   Compose/Decompositions.cpp
@@ -37,6 +47,7 @@ sluice_add_library(sluice_passes
   Compose/LookupSums.cpp
   Compose/LpNorms.cpp
   Compose/Reductions.cpp
+  Compose/Sequences.cpp
   Compose/TreePaths.cpp
 
   Gradient/Backward.cpp
@@ -73,6 +84,8 @@ sluice_add_library(sluice_passes
   Rows/Table.cpp
   Rows/TableRuns.cpp
   Rows/Tallies.cpp
+  Rows/Ops/AttentionBlocks.cpp
+  Rows/Ops/AttentionRows.cpp
   Rows/Ops/BagRows.cpp
   Rows/Ops/BlockDiagRows.cpp
   Rows/Ops/CollectionRows.cpp
@@ -81,6 +94,7 @@ sluice_add_library(sluice_passes
   Rows/Ops/GroupNormFirst.cpp
   Rows/Ops/GroupNormLast.cpp
   Rows/Ops/GroupNormRows.cpp
+  Rows/Ops/JaggedRows.cpp
   Rows/Ops/LinalgRows.cpp
   Rows/Ops/LookupListRows.cpp
   Rows/Ops/MaskRows.cpp

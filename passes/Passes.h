@@ -39,6 +39,12 @@ struct PipelineOptions {
   bool explain = false;
   /// On a GPU, products stay loops and weights stay arguments.
   bool isForGpu = false;
+  /// The input that is 0 at padding, if no work is to be done there.
+  std::string padding = {};
+  /// Weights are packed 8-bit rows, and their products are in integers.
+  bool quantizesWeights = false;
+  /// The CPU has VNNI.
+  bool hasByteDots = false;
 };
 
 /// From a graph to fused kernels in linalg and scf.

@@ -81,6 +81,16 @@ def FindNormsPass : Pass<"sluice-find-norms", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::sluice::SluiceDialect"];
 }
 
+def FindAttentionPass : Pass<"sluice-find-attention", "::mlir::func::FuncOp"> {
+  let summary = "Turns a product, a softmax and a second product into `sluice.attention`";
+  let description = [{
+    Between the first two it takes constant factors, added masks and selections of a constant, in f32
+    or f64. After the softmax it takes the replacement of NaN by 0 that exporters add. It leaves a
+    softmax that has another reader.
+  }];
+  let dependentDialects = ["::mlir::linalg::LinalgDialect", "::sluice::SluiceDialect"];
+}
+
 def DifferentiatePass : Pass<"sluice-differentiate", "::mlir::ModuleOp"> {
   let summary = "Adds the backward function of each entry that has one of the named arguments";
   let description = [{
@@ -94,13 +104,28 @@ def DifferentiatePass : Pass<"sluice-differentiate", "::mlir::ModuleOp"> {
                            "::mlir::scf::SCFDialect", "::sluice::SluiceDialect"];
 }
 
+def DropPaddingPass : Pass<"sluice-drop-padding", "::mlir::func::FuncOp"> {
+  let summary = "Computes products, attention and what follows them only where a mask input is 1";
+  let description = [{
+    It follows the axes of the batch and of the tokens from the inputs on. An op that works on each
+    token alone then runs on all real tokens as one batch, and attention on their offsets. Results get
+    zeros at padding. Where another op reads such a tensor, the model must shield it from the padding,
+    which is checked as it runs; if nothing in the model could, that is an error.
+  }];
+  let options = [Option<"mask", "mask", "std::string", "", "The name of the input">];
+  let dependentDialects = ["::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
+                           "::sluice::SluiceDialect"];
+}
+
 def RaiseProductsPass : Pass<"sluice-raise-products", "::mlir::func::FuncOp"> {
   let summary = "Turns each `linalg.generic` that sums products of two tensors into `sluice.product`";
   let description = [{
     It takes in the transposes and conversions before it. Where a graph gathers a triangle from the
-    products of a sample's vectors with each other, that becomes `sluice.pair_dots`. It runs only for a
-    CPU.
+    products of a sample's vectors with each other, that becomes `sluice.pair_dots`. Attention is
+    marked `sluice.tiled`.
   }];
+  let options = [Option<"tiles", "tiles", "bool", "true",
+                        "Without it, make only products, for sluice-products-to-loops">];
   let dependentDialects = ["::mlir::linalg::LinalgDialect", "::sluice::SluiceDialect"];
 }
 
@@ -112,6 +137,24 @@ def ShareSamplesPass : Pass<"sluice-share-samples", "::mlir::func::FuncOp"> {
     a ranker works on its user once, however many candidates there are.
   }];
   let dependentDialects = ["::mlir::linalg::LinalgDialect", "::sluice::SluiceDialect"];
+}
+
+def QuantizeWeightsPass : Pass<"sluice-quantize-weights", "::mlir::func::FuncOp"> {
+  let summary = "Makes the entry take its tables and its products' matrices as packed 8-bit rows";
+  let description = [{
+    A matrix gets a row for each column of its product, and `sluice.transposed` lists those that are
+    turned for this. The product's other side goes through `sluice.quantize_rows`, and its sums are
+    integers. Any other reader of the weight sees it through `sluice.dequantize`.
+  }];
+  let options = [Option<"bindsWeights", "bind-weights", "bool", "true",
+                        "Without it, the weights then become arguments like any other">];
+  let dependentDialects = ["::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
+                           "::sluice::SluiceDialect"];
+}
+
+def ProductsToLoopsPass : Pass<"sluice-products-to-loops", "::mlir::func::FuncOp"> {
+  let summary = "Turns each `sluice.product` into a `linalg.generic`, for a target without tiles";
+  let dependentDialects = ["::mlir::linalg::LinalgDialect"];
 }
 
 def DecomposePass : Pass<"sluice-decompose", "::mlir::func::FuncOp"> {
@@ -277,7 +320,8 @@ def CpuTileBlocksPass : Pass<"sluice-cpu-tile-blocks", "::mlir::ModuleOp"> {
     generated for its types and the vector width. A tile's shape changes no bit of a result.
   }];
   let options = [Option<"vectorBits", "vector-bits", "int64_t", "256",
-                        "256 for AVX2, 512 for AVX-512">];
+                        "256 for AVX2, 512 for AVX-512">,
+                 Option<"byteDots", "byte-dots", "bool", "false", "Use VNNI for integer products">];
   let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
                            "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
                            "::mlir::vector::VectorDialect"];

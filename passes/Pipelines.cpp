@@ -28,7 +28,10 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
             {vectorBits, tune},
             {},
             /*explain=*/false,
-            gpu};
+            gpu,
+ padding,
+ int8,
+ byteDots};
   }
 
   ListOption<std::string> shapes{*this, "shapes", llvm::cl::desc("NAME=DIMS for arguments")};
@@ -36,6 +39,9 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
   Option<bool> skipBadIds{*this, "skip-bad-ids", llvm::cl::desc("Take a bad id for padding")};
   Option<bool> plain{*this, "plain", llvm::cl::desc("No fusion and no schedules")};
   Option<bool> gpu{*this, "gpu", llvm::cl::desc("Prepare for the CUDA backend")};
+  Option<std::string> padding{*this, "padding", llvm::cl::desc("The input that is 0 at padding")};
+  Option<bool> int8{*this, "int8", llvm::cl::desc("Take weights in 8 bits")};
+  Option<bool> byteDots{*this, "byte-dots", llvm::cl::desc("Use VNNI")};
   Option<int64_t> vectorBits{*this, "vector-bits", llvm::cl::desc("256 or 512"),
                              llvm::cl::init(256)};
   Option<std::string> tune{*this, "tune", llvm::cl::desc("LLVM's name of the CPU to tune for"),
@@ -63,8 +69,8 @@ void addConversionToLlvm(OpPassManager &pm) {
 void buildLinalgPipeline(OpPassManager &pm, const PipelineOptions &options) {
   // The inliner's own canonicalization would fold ops away before their shapes are checked.
   pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
-  pm.addPass(
-      createCheckGraphPass({options.skipBadIds, !options.isForGpu && options.gradients.empty()}));
+  bool bindsWeights = !options.isForGpu && options.gradients.empty();
+  pm.addPass(createCheckGraphPass({options.skipBadIds, bindsWeights || options.quantizesWeights}));
   // Unknown names are skipped for now: they may be incoming gradients, which differentiation adds
   // as arguments later.
   pm.addPass(createSpecializePass({options.shapes, /*skipUnknown=*/!options.gradients.empty()}));
@@ -75,16 +81,24 @@ void buildLinalgPipeline(OpPassManager &pm, const PipelineOptions &options) {
   graph.addPass(createCanonicalizerPass());
   graph.addPass(createFindSoftmaxPass({.masks = !options.plain}));
   graph.addPass(createFindNormsPass());
+  graph.addPass(createFindAttentionPass());
   if (!options.gradients.empty()) {
     pm.addPass(createDifferentiatePass({options.gradients}));
     pm.addPass(createSpecializePass({options.shapes}));
     pm.addNestedPass<func::FuncOp>(createCanonicalizerPass());
   }
   OpPassManager &parts = pm.nest<func::FuncOp>();
-  if (!options.plain && !options.isForGpu)
-    parts.addPass(createRaiseProductsPass());
+  if (!options.padding.empty())
+    parts.addPass(createDropPaddingPass({options.padding}));
+  bool tiles = !options.plain && !options.isForGpu;
+  if (tiles || options.quantizesWeights)
+    parts.addPass(createRaiseProductsPass({tiles}));
   if (!options.plain)
     parts.addPass(createShareSamplesPass());
+  if (options.quantizesWeights)
+    parts.addPass(createQuantizeWeightsPass({bindsWeights}));
+  if (options.quantizesWeights && !tiles)
+    parts.addPass(createProductsToLoopsPass());
   parts.addPass(createDecomposePass());
   parts.addPass(createCSEPass());
   pm.addPass(createSplitWeightsPass());
@@ -121,7 +135,7 @@ void buildCpuBackendPipeline(OpPassManager &pm, const PipelineOptions &options) 
   kernels.addPass(memref::createFoldMemRefAliasOpsPass());
   pm.addPass(createCpuOutlinePass());
   pm.addPass(createCpuShareKernelsPass());
-  pm.addPass(createCpuTileBlocksPass({options.cpuSchedule.vectorBits}));
+  pm.addPass(createCpuTileBlocksPass({options.cpuSchedule.vectorBits, options.hasByteDots}));
   addLoweringToBranches(pm);
   addConversionToLlvm(pm);
 }

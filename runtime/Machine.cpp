@@ -31,6 +31,18 @@ int detectCpuLevel() {
   return hasAll(savedState, zmmState) && hasAll(ebx, avx512) ? 4 : 3;
 }
 
+/// A bit for each level that has them. The lowest is always set, since 0 means "not yet known".
+int detectByteDots() {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  int levels = 1;
+  if (__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && hasAll(ecx, bit_AVX512VNNI))
+    levels |= 1 << 4;
+  bool hasNextLeaf = eax >= 1;
+  if (hasNextLeaf && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && hasAll(eax, bit_AVXVNNI))
+    levels |= 1 << 3;
+  return levels;
+}
+
 int detectThreadLimit() {
   int quota = readCpuQuota();
   return quota > 0 && quota < SLUICE_MAX_THREADS ? quota : SLUICE_MAX_THREADS;
@@ -64,6 +76,7 @@ int detectOnce() {
 } // namespace
 
 int cpuLevel() { return detectOnce<detectCpuLevel>(); }
+bool hasByteDots(int level) { return (detectOnce<detectByteDots>() >> level & 1) != 0; }
 int threadLimit() { return detectOnce<detectThreadLimit>(); }
 int defaultThreadCount() { return detectOnce<detectThreadCount>(); }
 

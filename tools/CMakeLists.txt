@@ -1,6 +1,6 @@
 add_executable(sluice
   sluice/Commands.cpp sluice/Convert.cpp sluice/Inputs.cpp sluice/Main.cpp sluice/Outputs.cpp
-  sluice/Packer.cpp sluice/Parent.cpp sluice/Quantize.cpp sluice/Source.cpp)
+  sluice/PackWeights.cpp sluice/Packer.cpp sluice/Parent.cpp sluice/Quantize.cpp sluice/Source.cpp)
 target_link_libraries(sluice PRIVATE sluice_compiler sluice_onnx)
 # The Python package keys its cache on the build id.
 target_link_options(sluice PRIVATE -Wl,--build-id=sha1)

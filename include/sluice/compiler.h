@@ -24,6 +24,13 @@ enum class BadIdPolicy : std::uint8_t {
   Skip
 };
 
+/// How a model stores its tables and the matrices of its products.
+enum class WeightFormat : std::uint8_t {
+  Float,
+  /// As packed 8-bit rows. The products then round their other side too, and add integers.
+  Int8
+};
+
 struct CompileOptions {
   /// `cpu` or `cuda`.
   std::string target = "cpu";
@@ -48,6 +55,10 @@ struct CompileOptions {
   /// Names float arguments. Each entry that has one gets a second entry, `<entry>_backward`.
   std::vector<std::string> gradients = {};
   BadIdPolicy badIds = BadIdPolicy::Error;
+  /// Names an input `[batch, tokens]` that is 0 at padding, and 1 elsewhere. No work is then done at
+  /// padding, and results there are 0.
+  std::string padding = {};
+  WeightFormat weights = WeightFormat::Float;
 };
 
 /// For `cuda`, `Llvm` is the kernels' IR, and `Assembly` is PTX too.

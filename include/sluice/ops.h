@@ -149,6 +149,36 @@ struct SoftmaxOptions {
 };
 Results softmax(const Input &input, const SoftmaxOptions &options = {}, const Launch &launch = {});
 
+struct AttentionOptions {
+  OptionalInput mask = {};
+  OptionalInput offsets = {};
+  std::optional<double> scale = {};
+  bool causal = false;
+  bool grouped_heads = false;
+};
+Results attention(const Input &query, const Input &key, const Input &value,
+                  const AttentionOptions &options = {}, const Launch &launch = {});
+
+struct JaggedToPaddedOptions {
+  int64_t length;
+  Number fill = 0;
+};
+Results jagged_to_padded_dense(const Input &values, const Input &offsets,
+                               const JaggedToPaddedOptions &options, const Launch &launch = {});
+
+struct DenseToJaggedOptions {
+  /// The last offset.
+  int64_t total;
+};
+Results dense_to_jagged(const Input &dense, const Input &offsets,
+                        const DenseToJaggedOptions &options, const Launch &launch = {});
+
+struct PoolSegmentsOptions {
+  Pooling mode = Pooling::Mean;
+};
+Results pool_segments(const Input &values, const Input &offsets,
+                      const PoolSegmentsOptions &options = {}, const Launch &launch = {});
+
 enum class Reducing : uint8_t { Sum, Mean, Max, Min, Prod };
 
 struct ReduceOptions {

@@ -12,7 +12,8 @@ using namespace mlir;
 namespace sluice {
 
 static VariantInfo describeVariant(ModuleOp module, const CpuArch &arch) {
-  VariantInfo variant{arch.level, ".v" + std::to_string(arch.level), {}, {}};
+  VariantInfo variant{.cpuLevel = arch.level, .needsByteDots = arch.hasByteDots,
+                      .suffix = ".v" + std::to_string(arch.level) + (arch.hasByteDots ? ".vnni" : "")};
   for (auto function : module.getOps<LLVM::LLVMFuncOp>())
     if (std::optional<FrameLayout> layout = FrameLayout::of(function))
       variant.plans.push_back({function.getName().str(), *layout});
@@ -30,6 +31,13 @@ static std::vector<EntryInfo> entriesOf(ModuleOp module) {
   return entries;
 }
 
+static bool multipliesBytes(ModuleOp module) {
+  auto visit = [](MultiplyBlockOp op) {
+    return elementTypeOf(op.getLhs()).isInteger() ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  return module.walk(visit).wasInterrupted();
+}
+
 std::vector<EntryInfo> readEntries(const Graph &graph, const CompileOptions &options) {
   return entriesOf(*Session(graph, options).lowerToLinalg());
 }
@@ -40,6 +48,9 @@ void checkOptions(const CompileOptions &options) {
   if (options.threads < 0 || options.threads > SLUICE_MAX_THREADS)
     fail("the thread count must be in [0, " + Twine(SLUICE_MAX_THREADS) + "], but is " +
          Twine(options.threads));
+  if (!options.gradients.empty() &&
+      (!options.padding.empty() || options.weights != WeightFormat::Float))
+    fail("padding and int8 weights are for serving, and have no gradient");
   if (options.target == "cuda")
     resolveCudaArchs(options);
   else
@@ -67,7 +78,7 @@ Artifact::Artifact(const Graph &graph, const CompileOptions &options)
   if (options.target == "cuda")
     addCudaVariant(session, *linalg);
   else
-    for (const CpuArch &arch : resolveCpuArchs(options))
+    for (const CpuArch &arch : resolveCpuArchs(options, multipliesBytes(*linalg)))
       addCpuVariant(session, *linalg, arch);
   backend.optimize(*module);
 }
@@ -76,6 +87,7 @@ void Artifact::addCpuVariant(Session &session, ModuleOp linalg, const CpuArch &a
   OwningOpRef<ModuleOp> lowered = linalg.clone();
   PipelineOptions pipeline = session.pipelineOptions();
   pipeline.cpuSchedule = {arch.vectorBits, arch.tuning};
+  pipeline.hasByteDots = arch.hasByteDots;
   session.runPipeline(*lowered, [&](OpPassManager &pm) { buildCpuBackendPipeline(pm, pipeline); });
   addHostCode(session, *lowered, arch);
 }

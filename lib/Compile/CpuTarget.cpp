@@ -25,7 +25,7 @@ constexpr StringLiteral cleanupPipeline =
 constexpr StringLiteral acrossRowsPipeline =
     "loop-vectorize,instcombine<no-verify-fixpoint>,simplifycfg";
 
-std::vector<CpuArch> resolveCpuArchs(const CompileOptions &options) {
+std::vector<CpuArch> resolveCpuArchs(const CompileOptions &options, bool multipliesBytes) {
   if (options.vectorBits != 0 && options.vectorBits != 256 && options.vectorBits != 512)
     fail("the vector width must be 256 or 512 bits, but is " + Twine(options.vectorBits));
   if (!options.schedule.empty())
@@ -47,13 +47,20 @@ std::vector<CpuArch> resolveCpuArchs(const CompileOptions &options) {
   std::vector<CpuArch> archs;
   for (const auto &[level, tuning] : tunings) {
     int widest = level == 4 ? 512 : 256;
-    archs.push_back({level, options.vectorBits ? options.vectorBits : widest, tuning});
+    int bits = options.vectorBits ? options.vectorBits : widest;
+    bool isNamed = is_contained(options.archs, "x86-64-v" + std::to_string(level));
+    bool hasByteDots = multipliesBytes && bits <= widest && (isNamed || runtime::hasByteDots(level));
+    archs.push_back({level, bits, tuning, hasByteDots});
+    if (hasByteDots && isNamed)
+      archs.push_back({level, bits, tuning});
   }
   return archs;
 }
 
 void buildForArch(Function &function, const CpuArch &arch) {
   function.addFnAttr("target-cpu", "x86-64-v" + std::to_string(arch.level));
+  if (arch.hasByteDots)
+    function.addFnAttr("target-features", arch.level == 4 ? "+avx512vnni" : "+avxvnni");
   function.addFnAttr("tune-cpu", arch.tuning);
   function.addFnAttr("prefer-vector-width", std::to_string(arch.vectorBits));
   function.addFnAttr("min-legal-vector-width", std::to_string(arch.vectorBits));

@@ -13,7 +13,7 @@ namespace {
 // The records below list the fields of these structures in order.
 static_assert(sizeof(SluiceArgument) == 32 && sizeof(SluiceEntry) == 72 &&
               sizeof(SluiceLibrary) == 16 && sizeof(SluiceModelEntry) == 120);
-static_assert(sizeof(runtime::Kernel) == 16 && sizeof(runtime::Variant) == 96 &&
+static_assert(sizeof(runtime::Kernel) == 16 && sizeof(runtime::Variant) == 104 &&
               sizeof(runtime::Program) == 40 && sizeof(runtime::Opening) == 40 &&
               sizeof(runtime::StoredKey) == 32);
 static_assert(runtime::sizeLimit == sizeLimit && runtime::stridesSlot(0) == 1 &&
@@ -157,7 +157,7 @@ private:
                          : null(),
                      word(layout.kernelSlots[index])});
     });
-    return record({word(variant.cpuLevel), word(layout.numWords), words(slotsOf(entry, layout)),
+    return record({word(variant.cpuLevel), word(variant.needsByteDots), word(layout.numWords), words(slotsOf(entry, layout)),
                    word(layout.temporaryBytesSlot), word(layout.badIdsSlot),
                    word(layout.threadsSlot), word(std::ssize(layout.temporarySlots)),
                    words(layout.temporarySlots), internalFunction(plan.function + variant.suffix),

@@ -11,6 +11,7 @@ namespace sluice {
 /// The code of all entries for one instruction set.
 struct VariantInfo {
   int cpuLevel;
+  bool needsByteDots;
   /// Follows the name of each function in the LLVM module.
   std::string suffix;
   struct Plan {
@@ -18,8 +19,8 @@ struct VariantInfo {
     FrameLayout layout;
   };
   /// One for each entry, and after that of a model one for what prepares its weights.
-  std::vector<Plan> plans;
-  std::vector<std::string> checkMessages;
+  std::vector<Plan> plans = {};
+  std::vector<std::string> checkMessages = {};
 };
 
 /// The functions that an entry exports, each `<symbol>_<name>` and a jump into the runtime.

@@ -26,7 +26,7 @@ static DLDataType toDataType(Type type) {
 
 static std::vector<StoredKeyInfo> storedKeysOf(Operation *function, size_t numWeights) {
   std::vector<StoredKeyInfo> keys;
-  auto all = function->getAttrOfType<ArrayAttr>(storedKeysAttrName);
+  auto all = function->getAttrOfType<ArrayAttr>(Signature::storedKeysAttrName);
   for (Attribute each : all ? all.getValue() : ArrayRef<Attribute>()) {
     auto pair = dyn_cast<ArrayAttr>(each);
     auto key = pair && pair.size() == 2 ? dyn_cast<StringAttr>(pair[0]) : nullptr;
@@ -36,7 +36,7 @@ static std::vector<StoredKeyInfo> storedKeysOf(Operation *function, size_t numWe
     else if (key && isa<StringAttr>(pair[1]))
       keys.push_back({key.str(), -1, cast<StringAttr>(pair[1]).str()});
     else
-      fail("an entry of " + storedKeysAttrName + " is not a key with a weight or with bytes");
+      fail("an entry of " + Signature::storedKeysAttrName + " is not a key with a weight or with bytes");
   }
   return keys;
 }
@@ -53,7 +53,8 @@ EntryInfo EntryInfo::of(Operation *function, StringRef name) {
                           : isShapeOnly(type) ? SLUICE_SHAPE
                                               : SLUICE_TENSOR,
                           signature.isInOut(entry.arguments.size()),
-                          signature.packedBits.lookup(argumentName)};
+                          signature.packedBits.lookup(argumentName),
+ llvm::is_contained(signature.transposed, argumentName)};
     if (tensor)
       for (int64_t extent : tensor.getShape())
         argument.shape.push_back(ShapedType::isDynamic(extent) ? SLUICE_DYNAMIC : extent);

@@ -25,10 +25,9 @@ struct ArgumentInfo {
   bool isInOut;
   /// See `Signature::packedBits`. 0 if it is not known.
   int64_t packedBits = 0;
+  /// See `Signature::transposed`.
+  bool isTransposed = false;
 };
-
-/// On a model's function: pairs of a key and a weight's number, or of a key and bytes.
-constexpr llvm::StringLiteral storedKeysAttrName = "sluice.stored_keys";
 
 /// See `runtime::StoredKey`.
 struct StoredKeyInfo {

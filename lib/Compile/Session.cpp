@@ -91,7 +91,9 @@ PipelineOptions Session::pipelineOptions() const {
           .skipBadIds = options.badIds == BadIdPolicy::Skip,
           .plain = options.plain,
           .gpuSchedule = parseSchedule(options.schedule),
-          .isForGpu = options.target == "cuda"};
+          .isForGpu = options.target == "cuda",
+ .padding = options.padding,
+ .quantizesWeights = options.weights == WeightFormat::Int8};
 }
 
 void Session::runPipeline(ModuleOp module, function_ref<void(OpPassManager &)> build) {

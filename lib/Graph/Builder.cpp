@@ -1,5 +1,4 @@
 #include "Graph/Builder.h"
-#include "Compile/Entries.h"
 #include "Fail.h"
 #include "Graph/Elementwise.h"
 #include "Graph/Moves.h"
@@ -119,7 +118,7 @@ func::FuncOp Builder::finish() {
   function.setAllResultAttrs(resultAttributes);
   if (!storedKeys.empty() && !argumentAttributes.empty() &&
       argumentAttributes.back().get(Signature::weightAttrName))
-    function->setAttr(storedKeysAttrName, b.getArrayAttr(storedKeys));
+    function->setAttr(Signature::storedKeysAttrName, b.getArrayAttr(storedKeys));
   IRRewriter rewriter(b.getContext());
   (void)runRegionDCE(rewriter, function.getBody());
   return function;

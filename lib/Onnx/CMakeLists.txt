@@ -16,6 +16,7 @@ target_include_directories(sluice_onnx_schema SYSTEM PUBLIC ${CMAKE_CURRENT_BINA
 target_link_libraries(sluice_onnx_schema PUBLIC ${SLUICE_PROTOBUF})
 
 sluice_add_library(sluice_onnx
+  AttentionOps.cpp
   BagLoops.cpp
   ElementwiseOps.cpp
   GatherOps.cpp

@@ -36,6 +36,16 @@ void translate(Importer &importer, const Part &part) {
     importer.translate(*node);
 }
 
+/// Such a model scales whole activations, so that a sample's result depends on its batch.
+void refuseQuantized(const Part &part) {
+  for (const NodeProto *node : part.nodes)
+    if (StringRef op = node->op_type();
+        op.contains("Quant") || op.contains("quantize") || op.contains("Integer") ||
+        op.starts_with("QLinear") || llvm::is_contained({"MatMulNBits", "QAttention", "QGemm"}, op))
+      fail("the model is quantised already: it has the op " + quoted(op) +
+           ". Start from its float file, and compile that with --weights int8");
+}
+
 void applyShape(Part &part, StringRef request) {
   auto [name, dims] = request.rsplit('=');
   auto input = llvm::find_if(part.inputs, [name = name](const Input &each) {
@@ -139,6 +149,7 @@ void OnnxImport::requireWhole() const {
 OnnxImport importOnnx(const MappedFile &file, const OnnxOptions &options) {
   Reader reader(file);
   Part part = reader.findPart(options.inputs, options.outputs);
+  refuseQuantized(part);
   for (const std::string &request : options.shapes)
     applyShape(part, request);
 

@@ -7,7 +7,7 @@ namespace sluice::importer {
 const Translations &translations() {
   static const Translations table = [] {
     Translations all;
-    for (auto add : {addBagLoops, addElementwiseOps, addGatherOps, addMoveOps, addNormOps,
+    for (auto add : {addAttentionOps, addBagLoops, addElementwiseOps, addGatherOps, addMoveOps, addNormOps,
                      addReductionOps, addSourceOps})
       add(all);
     return all;

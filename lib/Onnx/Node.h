@@ -78,6 +78,7 @@ public:
 };
 
 const Translations &translations();
+void addAttentionOps(Translations &table);
 void addBagLoops(Translations &table);
 void addElementwiseOps(Translations &table);
 void addGatherOps(Translations &table);

@@ -59,6 +59,10 @@ Results centredNorm(StringRef op, const DLTensor &input, const Options &options,
              launch);
 }
 
+Item bagMode(Pooling mode) {
+  return Item::object({{"bag_mode", nameOf(mode, {"sum", "mean", "max"})}});
+}
+
 } // namespace
 
 OpGraph build::embedding(const DLTensor &ids, const DLTensor &table,
@@ -104,11 +108,10 @@ Results scaled_embedding(const Input &i1, const Input &table1,
 Results embedding_bag(const Input &ids, const Input &table, const EmbeddingBagOptions &options,
                       const Launch &launch) {
   OpGraph graph("embedding_bag");
-  Item mode = Item::object({{"bag_mode", nameOf(options.mode, {"sum", "mean", "max"})}});
   return run(graph.finishWithOp({graph.tensor("table", table, Fixed), graph.tensor("ids", ids),
                                  graph.optional("offsets", options.offsets),
                                  graph.optional("weights", options.weights)},
-                                {{"mode", mode},
+                                {{"mode", bagMode(options.mode)},
                                  {"include_last_offset", options.include_last_offset},
                                  {"padding_idx", options.padding_idx},
                                  {"max_norm", options.max_norm},
@@ -169,6 +172,46 @@ Results causal_softmax(const Input &input, const CausalSoftmaxOptions &options,
 Results softmax(const Input &input, const SoftmaxOptions &options, const Launch &launch) {
   OpGraph graph("softmax");
   return run(graph.finishWithOp({graph.tensor("input", input)}, {{"axis", options.axis}}), launch);
+}
+
+Results attention(const Input &query, const Input &key, const Input &value,
+                  const AttentionOptions &options, const Launch &launch) {
+  OpGraph graph("attention");
+  return run(graph.finishWithOp({graph.tensor("query", query, Fixed), graph.tensor("key", key, Fixed),
+                                 graph.tensor("value", value, Fixed),
+                                 graph.optional("mask", options.mask),
+                                 graph.optional("offsets", options.offsets)},
+                                {{"scale", options.scale},
+                                 {"causal", options.causal},
+                                 {"grouped_heads", options.grouped_heads}}),
+             launch);
+}
+
+Results jagged_to_padded_dense(const Input &values, const Input &offsets,
+                               const JaggedToPaddedOptions &options, const Launch &launch) {
+  OpGraph graph("jagged_to_padded_dense");
+  return run(graph.finishWithOp({graph.tensor("values", values, Fixed), graph.tensor("offsets", offsets),
+                                 graph.index("length", options.length),
+                                 graph.scalar("fill", values.dtype, options.fill)},
+                                {}),
+             launch);
+}
+
+Results dense_to_jagged(const Input &dense, const Input &offsets,
+                        const DenseToJaggedOptions &options, const Launch &launch) {
+  OpGraph graph("dense_to_jagged");
+  return run(graph.finishWithOp({graph.tensor("dense", dense, dense.ndim > 2 ? Fixed : OpGraph::Width::Open),
+                                 graph.tensor("offsets", offsets), graph.index("total", options.total)},
+                                {}),
+             launch);
+}
+
+Results pool_segments(const Input &values, const Input &offsets, const PoolSegmentsOptions &options,
+                      const Launch &launch) {
+  OpGraph graph("pool_segments");
+  return run(graph.finishWithOp({graph.tensor("values", values, Fixed), graph.tensor("offsets", offsets)},
+                                {{"mode", bagMode(options.mode)}}),
+             launch);
 }
 
 Results reduce(const Input &input, const ReduceOptions &options, const Launch &launch) {

@@ -4,6 +4,7 @@
 #include "Compose/LookupSums.h"
 #include "Compose/LpNorms.h"
 #include "Compose/Reductions.h"
+#include "Compose/Sequences.h"
 #include "Compose/TreePaths.h"
 #include "Prepare/Formula.h"
 #include "Support/Declined.h"
@@ -118,6 +119,7 @@ Values decomposeHSigmoidLoss(GraphBuilder &graph, HSigmoidLossOp op) {
 void populateDecompositions(RewritePatternSet &patterns) {
   patterns.add(rewriteBy<poolLookups, ReduceOp>, /*benefit=*/2);
   populateReductions(patterns);
+  populateSequences(patterns);
   addDecompositions<joinNormalizedAxes<LayerNormOp>, joinNormalizedAxes<RmsNormOp>,
                     decomposeVectorNorm, decomposeNormalize, decomposeRowSum,
                     decomposeScaledEmbedding, decomposeHSigmoidLoss, gatherBags,

@@ -1,5 +1,6 @@
 #include "Cpu/Tiles.h"
 #include "Rows/Panels.h"
+#include "Support/Sums.h"
 #include "Llvm/Frame.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -26,14 +27,47 @@ void store(Emitter &b, Value value, Value start, Index bytes) {
   LLVM::StoreOp::create(b, value, emitByteOffset(b, start, bytes), /*alignment=*/1);
 }
 
+/// How one link of a chain multiplies and adds.
+enum class Link : uint8_t {
+  Floats,
+  /// Four bytes at once.
+  ByteDots,
+  /// The even bytes and then the odd ones, as pairs of i16, since `vpmaddubsw` would saturate. The
+  /// rows on the left are widened beforehand, by `widenRows`.
+  BytePairs,
+};
+
+Value reinterpret(Emitter &b, Value vector, unsigned bits) {
+  auto type = cast<VectorType>(vector.getType());
+  int64_t count = type.getNumElements() * type.getElementTypeBitWidth() / bits;
+  return vector::BitCastOp::create(b, VectorType::get(count, b.getIntegerType(bits)), vector);
+}
+
+/// LLVM makes one `vpmaddwd` of this.
+Value multiplyPairs(Emitter &b, Value first, Value second) {
+  int64_t count = cast<VectorType>(first.getType()).getNumElements();
+  auto widen = [&](Value pairs) -> Value {
+    return arith::ExtSIOp::create(b, VectorType::get(2 * count, b.getI32Type()),
+                                  reinterpret(b, pairs, 16));
+  };
+  Value left = widen(first), products = arith::MulIOp::create(b, left, widen(second));
+  auto halves = vector::DeinterleaveOp::create(b, products);
+  return arith::AddIOp::create(b, halves.getRes1(), halves.getRes2());
+}
+
 /// A *tile* is the sums that stay in registers while a chain runs: a few rows by a few panels.
 class Tiler {
 public:
-  Tiler(Emitter &b, const BlockProduct &block, Type sumType, Type panelType, int64_t vectorBits)
-      : b(b), block(block), sumType(sumType), panelType(panelType),
-        lanes(vectorBits / 8 / elementBytes(sumType)),
-        // A quarter of the registers are for the operands.
-        sumRegisters(vectorBits == 512 ? 24 : 12) {}
+  Tiler(Emitter &b, const BlockProduct &block, Link link, Type sumType, Type panelType,
+        int64_t vectorBits)
+      : b(b), block(block), link(link), sumType(sumType), panelType(panelType),
+        lanes(vectorBits / 8 / elementBytes(sumType)) {
+    // The other registers are for the operands.
+    if (link == Link::BytePairs)
+      sumRegisters = vectorBits == 512 ? 16 : 8;
+    else
+      sumRegisters = vectorBits == 512 ? 24 : 12;
+  }
 
   void emit() {
     Index done = 0;
@@ -109,27 +143,51 @@ private:
       for (Value start : upcoming)
         LLVM::Prefetch::create(b, emitByteOffset(b, start, step * block.aheadStep), /*rw=*/0,
                                llvm::to_underlying(CacheLevel::Second), /*cache=*/1);
-      Values factors(height), columns(vectors), next(before);
-      // The operands of the shorter side stay in registers, and those of the longer pass through
-      // one.
-      for (int64_t count = 0; count < height * vectors; ++count) {
-        int64_t row = vectors <= height ? count / vectors : count % height;
-        int64_t vector = vectors <= height ? count % vectors : count / height;
-        if (!columns[vector])
-          columns[vector] = convertFloat(
-              b,
-              load(b, type.clone(panelType), panels[vector / perPanel],
-                   (step * panelColumns + vector % perPanel * lanes) * elementBytes(panelType)),
-              sumType);
-        if (!factors[row])
-          factors[row] = vector::BroadcastOp::create(
-              b, type, load(b, sumType, rows[row], step * elementBytes(sumType)));
-        Value &sum = next[row * vectors + vector];
-        sum = math::FmaOp::create(b, factors[row], columns[vector], sum);
+      Values next(before);
+      for (int64_t half = 0; half < (link == Link::BytePairs ? 2 : 1); ++half) {
+        Values factors(height), columns(vectors);
+        // The operands of the shorter side stay in registers, and those of the longer pass through
+        // one.
+        for (int64_t count = 0; count < height * vectors; ++count) {
+          int64_t row = vectors <= height ? count / vectors : count % height;
+          int64_t vector = vectors <= height ? count % vectors : count / height;
+          if (!columns[vector])
+            columns[vector] = loadColumns(
+                panels[vector / perPanel],
+                step * block.rhsStep + vector % perPanel * lanes * elementBytes(panelType), half);
+          if (!factors[row])
+            factors[row] = vector::BroadcastOp::create(
+                b, type,
+                load(b, sumType, rows[row], step * block.lhsStep + half * elementBytes(sumType)));
+          Value &sum = next[row * vectors + vector];
+          sum = addProduct(factors[row], columns[vector], sum);
+        }
       }
       return next;
     });
     storeSums(tile, findRows(tile, known, height, block.sums), sums);
+  }
+
+  Value loadColumns(Value panel, Index offset, int64_t half) {
+    Value stored = load(b, VectorType::get(lanes, panelType), panel, offset);
+    if (link != Link::BytePairs)
+      return link == Link::Floats ? convertFloat(b, stored, sumType) : stored;
+    Value words = reinterpret(b, stored, 16), eight = emitInteger(b, words.getType(), 8);
+    if (half == 0)
+      words = arith::ShLIOp::create(b, words, eight);
+    return reinterpret(b, arith::ShRSIOp::create(b, words, eight), 32);
+  }
+
+  Value addProduct(Value factors, Value columns, Value sums) {
+    if (link == Link::Floats)
+      return math::FmaOp::create(b, factors, columns, sums);
+    if (link == Link::BytePairs)
+      return arith::AddIOp::create(b, sums, multiplyPairs(b, factors, columns));
+    Value left = reinterpret(b, factors, 8), right = reinterpret(b, columns, 8);
+    return LLVM::CallIntrinsicOp::create(
+               b, sums.getType(), b.getStringAttr("llvm.x86.avx512.vpdpbusd." + Twine(32 * lanes)),
+               ValueRange{sums, left, right})
+        .getResult(0);
   }
 
   /// All loads come first, so a repeated row is added only once.
@@ -141,9 +199,11 @@ private:
     };
     auto addEarlier = [&] {
       Values totals;
-      for (auto [number, sum] : llvm::enumerate(sums))
-        totals.push_back(arith::AddFOp::create(
-            b, load(b, sum.getType(), rows[number / vectors], offsetOf(number)), sum));
+      for (auto [number, sum] : llvm::enumerate(sums)) {
+        Value earlier = load(b, sum.getType(), rows[number / vectors], offsetOf(number));
+        totals.push_back(link == Link::Floats ? Value(arith::AddFOp::create(b, earlier, sum))
+                                              : arith::AddIOp::create(b, earlier, sum));
+      }
       return totals;
     };
     Values totals = emitIf(b, block.adds, addEarlier, [&] { return sums; });
@@ -153,9 +213,54 @@ private:
 
   Emitter &b;
   const BlockProduct &block;
+  Link link;
   Type sumType, panelType;
   int64_t lanes, sumRegisters;
 };
+
+/// Copies rows of bytes as i16, with each four in the order 0, 2, 1, 3.
+void widenRows(Emitter &b, BlockAddress source, BlockAddress target, Index rows, Index words) {
+  emitFor(b, 0, rows, [&](Index row) {
+    Value from = toPointer(b, source.start + row * source.stride);
+    Value to = toPointer(b, target.start + row * target.stride);
+    auto copy = [&](Index begin, Index end, int64_t step) {
+      SmallVector<int64_t> order;
+      for (int64_t first = 0; first < step * codesPerWord; first += codesPerWord)
+        order.append({first, first + 2, first + 1, first + 3});
+      auto type = VectorType::get(step * codesPerWord, b.getI8Type());
+      emitFor(b, begin, end, step, {}, [&](Index word, ValueRange) {
+        Value bytes = load(b, type, from, word * codesPerWord);
+        bytes = vector::ShuffleOp::create(b, bytes, bytes, order);
+        store(b, arith::ExtUIOp::create(b, type.clone(b.getI16Type()), bytes), to,
+              word * (2 * codesPerWord));
+        return Values();
+      });
+    };
+    Index whole = words / 4 * 4;
+    copy(0, whole, 4);
+    copy(whole, words, 1);
+  });
+}
+
+/// Widens a few rows at a time on the stack, where all the panels then find them.
+void emitPairTiles(Emitter &b, const BlockProduct &block, int64_t vectorBits) {
+  constexpr int64_t sliceRows = 8, wordBytes = 2 * codesPerWord;
+  // Rows that are a power of two apart would compete for the same sets of the cache.
+  constexpr int64_t rowBytes = maxChainLength * wordBytes + cacheLineBytes;
+  Value room = LLVM::AllocaOp::create(b, LLVM::LLVMPointerType::get(b.getContext()), b.getI8Type(),
+                                      toI64(b, sliceRows * rowBytes), cacheLineBytes);
+  BlockProduct slice = block;
+  slice.lhs = {integerToIndex(b, LLVM::PtrToIntOp::create(b, b.getI64Type(), room)), rowBytes};
+  slice.lhsStep = wordBytes;
+  emitFor(b, 0, block.rows, sliceRows, {}, [&](Index first, ValueRange) {
+    slice.rows = min(block.rows - first, sliceRows);
+    slice.sums.start = block.sums.start + first * block.sums.stride;
+    widenRows(b, {block.lhs.start + first * block.lhs.stride, block.lhs.stride}, slice.lhs,
+              slice.rows, block.depth);
+    Tiler(b, slice, Link::BytePairs, b.getI32Type(), b.getI32Type(), vectorBits).emit();
+    return Values();
+  });
+}
 
 /// Takes the elements that `pattern` names from each half of two vectors of 8.
 Value shuffleHalves(Emitter &b, Value first, Value second, std::array<int64_t, 4> pattern) {
@@ -188,9 +293,14 @@ Values transposeEightByFour(Emitter &b, ValueRange rows, Index offset, Type type
 
 } // namespace
 
-void emitTiles(Emitter &b, const BlockProduct &block, Type sumType, Type panelType,
-               int64_t vectorBits) {
-  Tiler(b, block, sumType, panelType, vectorBits).emit();
+void emitTiles(Emitter &b, const BlockProduct &block, Type lhsType, Type panelType,
+               TileTarget target) {
+  if (isa<FloatType>(lhsType))
+    Tiler(b, block, Link::Floats, lhsType, panelType, target.vectorBits).emit();
+  else if (target.hasByteDots)
+    Tiler(b, block, Link::ByteDots, panelType, panelType, target.vectorBits).emit();
+  else
+    emitPairTiles(b, block, target.vectorBits);
 }
 
 /// Eight rows at a time: more could all fall into one set of the cache, and evict each other.

@@ -12,12 +12,19 @@ struct BlockAddress {
 /// The operands of `sluice.multiply_block`.
 struct BlockProduct {
   BlockAddress lhs, rhs, sums, ahead;
-  Index aheadStep, rows, depth, panels;
+  Index lhsStep, rhsStep, aheadStep, rows, depth, panels;
   Condition adds;
 };
 
-void emitTiles(Emitter &b, const BlockProduct &block, mlir::Type sumType, mlir::Type panelType,
-               int64_t vectorBits);
+/// What the CPU has.
+struct TileTarget {
+  int64_t vectorBits;
+  /// VNNI: an instruction that adds four products of bytes to each i32.
+  bool hasByteDots;
+};
+
+void emitTiles(Emitter &b, const BlockProduct &block, mlir::Type lhsType, mlir::Type panelType,
+               TileTarget target);
 
 /// As `sluice.transpose_block`.
 void emitTransposition(Emitter &b, BlockAddress source, BlockAddress panels, Index rows,

@@ -26,8 +26,7 @@ void GroupNote::recordOn(Operation *op) const {
                                    b.getNamedAttr("whyNotFused", b.getStringAttr(whyNotFused))}));
 }
 
-/// A `linalg.generic` is named after the last op in its body that is not a conversion.
-static StringRef shortNameOf(Operation *op) {
+StringRef shortNameOf(Operation *op) {
   auto generic = dyn_cast<linalg::GenericOp>(op);
   if (!generic)
     return op->getName().stripDialect();
@@ -35,7 +34,7 @@ static StringRef shortNameOf(Operation *op) {
     return "product";
   StringRef name = "broadcast";
   for (Operation &step : generic.getBody()->without_terminator())
-    if (name == "broadcast" || !isa<CastOpInterface>(step))
+    if (!isa<RequireOp>(step) && (name == "broadcast" || !isa<CastOpInterface>(step)))
       name = step.getName().stripDialect();
   return name;
 }

@@ -22,5 +22,7 @@ struct GroupNote {
 std::string describeOp(mlir::Operation *op);
 /// The same for several, without repeats and without the ops that only adapt types and shapes.
 std::string describeOps(llvm::ArrayRef<mlir::Operation *> ops);
+/// A `linalg.generic` is named after the last op in its body that is not a conversion.
+llvm::StringRef shortNameOf(mlir::Operation *op);
 
 } // namespace sluice

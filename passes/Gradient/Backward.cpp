@@ -1,5 +1,6 @@
 #include "Gradient/Backward.h"
 #include "Compose/Reductions.h"
+#include "Compose/Sequences.h"
 #include "Support/GraphShapes.h"
 #include "Support/Signature.h"
 
@@ -18,6 +19,7 @@ void registerGradientRules(DialectRegistry &registry) {
   registerMoveRules(registry);
   registerNormRules(registry);
   registerReductionRules(registry);
+  registerSequenceRules(registry);
 }
 
 void Backward::add(Value value, Value grad) {

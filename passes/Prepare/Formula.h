@@ -29,8 +29,11 @@ public:
   /// The scalar op that computes it, wherever that is, or null. `operand` then gives its operands.
   template <typename Op>
   Op open() {
+    return mlir::dyn_cast_if_present<Op>(openAny());
+  }
+  mlir::Operation *openAny() {
     descend();
-    return value.getDefiningOp<Op>();
+    return value.getDefiningOp();
   }
   Formula operand(mlir::Value operand) const { return {operand, owner, loops}; }
 

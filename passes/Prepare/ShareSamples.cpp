@@ -170,14 +170,10 @@ private:
     int64_t axis = op.getTransposed() ? 1 : 0, start = 0;
     Values parts[2], slices[2];
     for (Value part : op.getLhs().getDefiningOp()->getOperands()) {
-      SmallVector<OpFoldResult> offsets(2, b.getIndexAttr(0)), steps(2, b.getIndexAttr(1));
-      SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(b, b.getLoc(), op.getRhs());
-      offsets[axis] = b.getIndexAttr(std::exchange(start, start + widthOf(part)));
-      sizes[axis] = b.getIndexAttr(widthOf(part));
       Value single = repeated.lookup(part).single;
       parts[single ? 1 : 0].push_back(single ? single : part);
       slices[single ? 1 : 0].push_back(
-          tensor::ExtractSliceOp::create(b, op.getRhs(), offsets, sizes, steps));
+          graph.slice(op.getRhs(), axis, std::exchange(start, start + widthOf(part)), widthOf(part)));
     }
     auto multiply = [&](size_t side) -> Value {
       Value rows = b.createOrFold<tensor::ConcatOp>(rankOf(op) - 1, parts[side]);

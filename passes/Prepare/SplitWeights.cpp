@@ -27,12 +27,6 @@ int64_t bytesOf(Value tensor) {
   return cast<ShapedType>(tensor.getType()).getNumElements() * elementBytes(elementTypeOf(tensor));
 }
 
-SetVector<Value> readBy(Operation *op) {
-  SetVector<Value> values(llvm::from_range, op->getOperands());
-  getUsedValuesDefinedAbove(op->getRegions(), values);
-  return values;
-}
-
 class Splitter {
 public:
   explicit Splitter(func::FuncOp entry)

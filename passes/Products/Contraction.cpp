@@ -1,5 +1,9 @@
 #include "Products/Contraction.h"
+#include "Prepare/Formula.h"
 #include "Support/GraphShapes.h"
+#include "Support/Signature.h"
+
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -54,6 +58,13 @@ Indices Contraction::findLoops(GraphBuilder &graph) const {
           loop && !loops[loop.getPosition()].constant())
         loops[loop.getPosition()] = extent;
   return loops;
+}
+
+bool isZero(Value tensor) {
+  std::optional<Formula> formula = Formula::of({uncast(tensor), Read(tensor).index});
+  Attribute constant = formula ? formula->asConstant() : nullptr;
+  return matchPattern(uncast(tensor), m_PosZeroFloat()) ||
+         (constant && matchPattern(constant, m_PosZeroFloat()));
 }
 
 Axes loopsOf(const Read &read) {

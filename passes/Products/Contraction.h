@@ -19,6 +19,9 @@ struct Contraction {
   int64_t numLoops;
 };
 
+/// True if each element is known to be +0.
+bool isZero(mlir::Value tensor);
+
 /// The loops that a read follows, in the order of its axes.
 Axes loopsOf(const Read &read);
 /// The same read, in a map whose axes are these loops.

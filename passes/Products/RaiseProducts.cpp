@@ -1,10 +1,8 @@
 #include "Passes.h"
-#include "Prepare/Formula.h"
 #include "Products/Contraction.h"
 #include "Products/Pairs.h"
 #include "Support/Signature.h"
 
-#include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
@@ -52,7 +50,7 @@ public:
         batch.size() == kept.size() ? dots(batch, summed) : product(batch, down, across, summed);
     Read found(sums, inTurn(batch, down, across));
     sums = arrange(found, kept);
-    if (startsFromZero())
+    if (isZero(initial.tensor))
       return sums;
     return graph.map({sums, initial.tensor}, [](const Elements &at) {
       Real start = at[1];
@@ -78,14 +76,6 @@ private:
     const Read &last = isLeft ? lhs : rhs;
     bool meetsVector = llvm::all_of(own, [&](int64_t loop) { return follows(last, loop); });
     return isLeft != (meetsVector && sumsItsRows(last));
-  }
-
-  bool startsFromZero() const {
-    Read all(initial.tensor);
-    std::optional<Formula> formula = Formula::of({uncast(all.tensor), all.index});
-    Attribute constant = formula ? formula->asConstant() : nullptr;
-    return matchPattern(uncast(all.tensor), m_PosZeroFloat()) ||
-           (constant && matchPattern(constant, m_PosZeroFloat()));
   }
 
   /// The tensor with an axis for each of these loops.
@@ -137,16 +127,20 @@ private:
 };
 
 struct RaiseProductsPass : impl::RaiseProductsPassBase<RaiseProductsPass> {
+  using Base::Base;
+
   void runOnOperation() override {
     bool hasProducts = false;
     for (Operation &op : getOperation().getOps()) {
       Emitter b(op.getLoc(), &op);
+      if (tiles && isa<AttentionOp, AttentionGradOp>(op))
+        op.setAttr(SluiceDialect::TiledAttrHelper::getNameStr(), b.getUnitAttr());
       GraphBuilder graph(b);
       auto generic = dyn_cast<linalg::GenericOp>(op);
       Value raised;
       if (auto found = generic ? Contraction::of(generic) : std::nullopt)
         raised = Raiser(graph, *found).raise();
-      else if (hasProducts && op.getNumResults() == 1)
+      else if (tiles && hasProducts && op.getNumResults() == 1)
         raised = raisePairs(graph, op.getResult(0));
       if (!raised)
         continue;

@@ -21,7 +21,13 @@ void KernelBuilder::emitGroup() {
     return;
   Indices extents = rows.shapeOf(group.getResult(0));
   extents.truncate(group.getLoopRank());
-  launch(extents, groupBytes(), [&](ArrayRef<Index> position) { emitMembers(position); });
+  launch(extents, groupBytes(), [&](ArrayRef<Index> position) {
+    Condition isUsed = true;
+    for (auto [at, extent] : llvm::zip(position, extents))
+      if (Index used = rows.usedPartOf(extent); !used.sameAs(extent))
+        isUsed = isUsed & (at < used);
+    emitWhen(b, isUsed, [&] { emitMembers(position); });
+  });
 }
 
 /// Lets the group's last op choose its own loops, if the others only feed it.

@@ -43,7 +43,7 @@ public:
         lowerGroup(group);
       else if (auto extract = dyn_cast<tensor::ExtractOp>(op))
         lowerExtract(extract);
-      else if (!isa<tensor::DimOp>(op))
+      else if (!isa<tensor::DimOp, TokenRoomOp>(op))
         continue;
       replaced.push_back(&op);
     }
@@ -54,6 +54,8 @@ public:
       if (auto dim = dyn_cast<tensor::DimOp>(op))
         dim.replaceAllUsesWith(
             memref::DimOp::create(b, buffers.lookup(dim.getSource()), dim.getIndex()).getResult());
+      else if (auto room = dyn_cast<TokenRoomOp>(op))
+        room.replaceAllUsesWith(room.getSize());
       else if (Value scalar = loadedScalars.lookup(op))
         op->getResult(0).replaceAllUsesWith(scalar);
       op->erase();

@@ -14,26 +14,25 @@ void Offsets::checkEnds() const {
   });
   if (!includesLast)
     return;
-  Index bags = numBags(), last = read(bags), numIds = rows.widthOf(ids.value);
-  emitRequire(b, equal(last, numIds),
-              name + " is {}, but the last offset must be the size of " + rows.nameOf(ids) +
-                  ", which is {}",
-              {bags, last, numIds});
+  Index bags = numBags(), last = read(bags);
+  emitRequire(b, equal(last, count),
+              name + " is {}, but the last offset must be the " +
+                  (cutsRows ? "number of rows" : "size") + " of " + subject + ", which is {}",
+              {bags, last, count});
 }
 
 std::pair<Index, Index> Offsets::find(Index bag) const {
   std::string name = rows.elementNameOf(offsets);
-  Index numIds = rows.widthOf(ids.value);
-  auto requireWithinIds = [&](Index position, Index offset) {
-    emitRequire(b, inRange(offset, numIds + 1),
-                name + " is {}, but " + rows.nameOf(ids) + " has {} elements",
-                {position, offset, numIds});
+  auto requireWithin = [&](Index position, Index offset) {
+    emitRequire(b, inRange(offset, count + 1),
+                name + " is {}, but " + subject + " has {} " + (cutsRows ? "rows" : "elements"),
+                {position, offset, count});
   };
   Index next = bag + 1, begin = read(bag);
   Index end =
-      includesLast ? read(next) : select(next < numBags(), read(min(next, numBags() - 1)), numIds);
-  requireWithinIds(bag, begin);
-  requireWithinIds(next, end);
+      includesLast ? read(next) : select(next < numBags(), read(min(next, numBags() - 1)), count);
+  requireWithin(bag, begin);
+  requireWithin(next, end);
   emitRequire(b, begin <= end, name + " is {}, but offsets must not fall and " + name + " is {}",
               {next, end, bag, begin});
   return {begin, end};

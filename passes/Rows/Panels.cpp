@@ -19,7 +19,7 @@ Corner Corner::ofRows(Emitter &b, Value buffer, ArrayRef<Index> index) {
 
 Corner Corner::ofPanels(Emitter &b, Value buffer, Index panel, Index row) {
   Index stride = emitStrides(b, buffer).front();
-  return {buffer, panel * stride + row * panelColumns, stride};
+  return {buffer, panel * stride + row * panelColumns, stride, panelColumns};
 }
 
 static Values operandsOf(Emitter &b, ArrayRef<Corner> corners, ArrayRef<Index> sizes) {
@@ -31,9 +31,9 @@ static Values operandsOf(Emitter &b, ArrayRef<Corner> corners, ArrayRef<Index> s
 }
 
 void multiplyBlock(Emitter &b, const Corner &lhs, const Corner &rhs, const Corner &sums, Index rows,
-                   Index depth, Index panels, Condition adds, const Ahead &ahead) {
+                   Index depth, Index panels, Condition adds, const Corner &ahead) {
   Values operands =
-      operandsOf(b, {lhs, rhs, sums, ahead.corner}, {ahead.step, rows, depth, panels});
+      operandsOf(b, {lhs, rhs, sums, ahead}, {lhs.step, rhs.step, ahead.step, rows, depth, panels});
   operands.push_back(adds.toValue(b));
   MultiplyBlockOp::create(b, TypeRange(), operands);
 }
@@ -47,8 +47,8 @@ void copyRow(RowBuilder &rows, Value tensor, ArrayRef<Index> position, const Sto
   Emitter &b = rows.emitter();
   rows.spans(tensor, position, [&](Index start, Index length, const Row &values) {
     writeSpan(b, target, start, length, {b, values.width(), [&](Index column) {
-                                           return convertFloat(b, values.at(column),
-                                                               target.elementType);
+                                           Value element = values.at(column);
+                                           return isa<FloatType>(element.getType()) ? convertFloat(b, element, target.elementType) : element;
                                          }});
   });
 }
@@ -106,28 +106,27 @@ void RightSide::pack(ArrayRef<Index> batch, Index group, Index chunk, const Buff
   });
 }
 
-std::pair<Corner, Ahead> RightSide::fetch(ArrayRef<Index> batch, Index group, Index chunk) const {
+std::pair<Corner, Corner> RightSide::fetch(ArrayRef<Index> batch, Index group, Index chunk) const {
   Value buffer = rows.bufferOf(tensor);
   Condition isLast = equal(chunk + 1, chunks);
   Index nextGroup = select(isLast, group + 1, group),
         nextRow = select(isLast, 0, (chunk + 1) * chunkDepth);
   if (isPacked)
     return {Corner::ofPanels(b, buffer, group * groupPanels, chunk * chunkDepth),
-            {Corner::ofPanels(b, buffer, nextGroup * groupPanels, nextRow)}};
+            Corner::ofPanels(b, buffer, nextGroup * groupPanels, nextRow)};
   Buffer scratch =
       allocateScratchBlock(b, {groupPanels, chunkDepth, panelColumns}, elementTypeOf(tensor));
   pack(batch, group, chunk, scratch, 0, 0);
   Corner panels = Corner::ofPanels(b, scratch.value(), 0, 0);
   if (!buffer)
-    return {panels, {panels}};
-  if (!isTransposed) {
-    Corner next = Corner::ofRows(b, buffer, after(batch, {nextRow, nextGroup * groupColumns}));
-    return {panels, {{buffer, next.offset, panelColumns}, next.stride}};
-  }
+    return {panels, panels};
+  if (!isTransposed)
+    return {panels,
+            Corner::ofRows(b, buffer, after(batch, {nextRow, nextGroup * groupColumns})).asPanels()};
   // The rows behind the next group's panels lie end to end. Each chunk prefetches a share of them.
   Corner next = Corner::ofRows(b, buffer, after(batch, {(group + 1) * groupColumns, 0}));
   return {panels,
-          {{buffer, next.offset + chunk * chunkDepth * panelColumns, next.stride * panelColumns}}};
+          {buffer, next.offset + chunk * chunkDepth * panelColumns, next.stride * panelColumns, panelColumns}};
 }
 
 Row RightSide::keepColumn(ArrayRef<Index> batch) const {

@@ -8,27 +8,26 @@ namespace sluice {
 /// The panels that are packed and multiplied together. The widest tile takes them all.
 constexpr int64_t groupPanels = 4, groupColumns = groupPanels * panelColumns;
 
-/// Where a block starts in a buffer, and how far apart its rows or its panels are, in elements.
+/// Where a block starts in a buffer, how far apart its rows or its panels are, and how far a chain
+/// moves with each link. All are in elements.
 struct Corner {
   /// The block's rows follow the buffer's last axis but one.
   static Corner ofRows(Emitter &b, mlir::Value buffer, llvm::ArrayRef<Index> index);
   static Corner ofPanels(Emitter &b, mlir::Value buffer, Index panel, Index row);
 
-  Corner operator+(Index elements) const { return {buffer, offset + elements, stride}; }
+  Corner operator+(Index elements) const { return {buffer, offset + elements, stride, step}; }
+  /// Of a block of rows: the same memory, read down its columns.
+  Corner transposed() const { return {buffer, offset, step, stride}; }
+  /// Of a block of rows: the same memory, as the right side of a product.
+  Corner asPanels() const { return {buffer, offset, panelColumns, stride}; }
 
   mlir::Value buffer;
-  Index offset, stride;
-};
-
-/// The memory that the next block's panels come from. Its lines are `step` apart.
-struct Ahead {
-  Corner corner;
-  Index step = panelColumns;
+  Index offset, stride, step = 1;
 };
 
 /// See `sluice.multiply_block`.
 void multiplyBlock(Emitter &b, const Corner &lhs, const Corner &rhs, const Corner &sums, Index rows,
-                   Index depth, Index panels, Condition adds, const Ahead &ahead);
+                   Index depth, Index panels, Condition adds, const Corner &ahead);
 /// See `sluice.transpose_block`.
 void transposeBlock(Emitter &b, const Corner &source, const Corner &panels, Index rows,
                     Index depth);
@@ -51,8 +50,9 @@ public:
   /// Writes a block into `target`, from this panel and row on.
   void pack(llvm::ArrayRef<Index> batch, Index group, Index chunk, const Buffer &target,
             Index firstPanel, Index firstRow) const;
-  /// The panels of a block, which it packs into scratch unless they exist.
-  std::pair<Corner, Ahead> fetch(llvm::ArrayRef<Index> batch, Index group, Index chunk) const;
+  /// The panels of a block, which it packs into scratch unless they exist, and the memory that the
+  /// next block's come from.
+  std::pair<Corner, Corner> fetch(llvm::ArrayRef<Index> batch, Index group, Index chunk) const;
   /// For a matrix of one column.
   Row keepColumn(llvm::ArrayRef<Index> batch) const;
 

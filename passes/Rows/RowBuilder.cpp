@@ -31,6 +31,14 @@ Index RowBuilder::bytesOf(Value tensor) {
   return saturatingProduct(factors);
 }
 
+Index RowBuilder::usedPartOf(Index extent) {
+  auto room = extent.constant() ? nullptr : extent.toValue(b).getDefiningOp<TokenRoomOp>();
+  if (!room)
+    return extent;
+  Value offsets = room.getOffsets();
+  return clamp(integer(offsets, widthOf(offsets) - 1), 0, extent);
+}
+
 Value RowBuilder::bufferOf(Value tensor) const {
   if (Value buffer = buffers.lookup(tensor))
     return buffer;

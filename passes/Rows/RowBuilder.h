@@ -27,6 +27,8 @@ public:
   Index widthOf(mlir::Value tensor);
   Index countOf(mlir::Value tensor) { return saturatingProduct(shapeOf(tensor)); }
   Index bytesOf(mlir::Value tensor);
+  /// How much of an axis of this extent is in use; see `sluice.token_room`. Only inside a kernel.
+  Index usedPartOf(Index extent);
   Index indexOf(mlir::OpFoldResult operand) { return {b, operand}; }
   /// Such as `ids[{}, {}]`.
   std::string elementNameOf(Operand operand) {

@@ -94,11 +94,13 @@ inline RowAccess sameRowAccess(mlir::Value operand) {
   return {Reach::Rows, rowRankOf(operand), true};
 }
 
+void registerAttentionRows(mlir::DialectRegistry &registry);
 void registerBagRows(mlir::DialectRegistry &registry);
 void registerBlockDiagRows(mlir::DialectRegistry &registry);
 void registerCollectionRows(mlir::DialectRegistry &registry);
 void registerEmbeddingRows(mlir::DialectRegistry &registry);
 void registerGroupNormRows(mlir::DialectRegistry &registry);
+void registerJaggedRows(mlir::DialectRegistry &registry);
 void registerLinalgRows(mlir::DialectRegistry &registry);
 void registerLookupListRows(mlir::DialectRegistry &registry);
 void registerMaskRows(mlir::DialectRegistry &registry);

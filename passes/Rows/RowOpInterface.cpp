@@ -16,11 +16,13 @@ bool isPerRowResult(mlir::Value value) {
 }
 
 void registerRowModels(mlir::DialectRegistry &registry) {
+  registerAttentionRows(registry);
   registerBagRows(registry);
   registerBlockDiagRows(registry);
   registerCollectionRows(registry);
   registerEmbeddingRows(registry);
   registerGroupNormRows(registry);
+  registerJaggedRows(registry);
   registerLinalgRows(registry);
   registerLookupListRows(registry);
   registerMaskRows(registry);

@@ -79,7 +79,10 @@ Value GraphBuilder::createGeneric(ArrayRef<Index> shape, ArrayRef<Read> reads, V
     b.setInsertionPointToStart(block.get());
     element = body(Elements(b, *block));
     Value before = block->addArgument(element.getType(), b.getLoc());
-    linalg::YieldOp::create(b, sums ? Value(Real(b, before) + Real(b, element)) : element);
+    if (sums)
+      element = isa<FloatType>(element.getType()) ? Value(Real(b, before) + Real(b, element))
+                                                  : arith::AddIOp::create(b, before, element);
+    linalg::YieldOp::create(b, element);
     b.setListener(listener);
   }
   Type elementType = element.getType();
@@ -122,7 +125,8 @@ Value GraphBuilder::copy(ArrayRef<Index> shape, const Read &read) {
 
 Value GraphBuilder::sumOfTerms(ArrayRef<Index> shape, ArrayRef<Read> reads, Type type, Body term,
                                int64_t summedAxes) {
-  return createGeneric(shape, reads, filled(shape, type, 0), summedAxes, term);
+  Value zeros = map(shape, {}, [&](const Elements &) { return emitZero(b, type); });
+  return createGeneric(shape, reads, zeros, summedAxes, term);
 }
 
 Value GraphBuilder::filled(ArrayRef<Index> shape, Type elementType, double value) {
@@ -163,6 +167,23 @@ Value GraphBuilder::reduce(Reduction kind, ValueRange inputs, ArrayRef<int64_t> 
 Value GraphBuilder::total(Value tensor) {
   Axes all = llvm::to_vector(llvm::seq(rankOf(tensor)));
   return dropAxes(reduce(Reduction::Sum, tensor, all), all);
+}
+
+Value GraphBuilder::slice(Value tensor, int64_t axis, Index first, Index count) {
+  SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(b, b.getLoc(), tensor);
+  SmallVector<OpFoldResult> offsets(sizes.size(), b.getIndexAttr(0));
+  SmallVector<OpFoldResult> steps(sizes.size(), b.getIndexAttr(1));
+  offsets[axis] = first.toFoldResult(b);
+  sizes[axis] = count.toFoldResult(b);
+  return tensor::ExtractSliceOp::create(b, tensor, offsets, sizes, steps);
+}
+
+Value GraphBuilder::lengthsOf(Value offsets) {
+  Index count = shapeOf(offsets)[0] - 1;
+  return map({slice(offsets, 0, 0, count), slice(offsets, 0, 1, count)}, [&](const Elements &at) {
+    Index begin = at.integer(0);
+    return toI64(b, at.integer(1) - begin);
+  });
 }
 
 Value GraphBuilder::join(Value tensor, int64_t first, int64_t end) {

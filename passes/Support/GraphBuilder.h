@@ -56,6 +56,7 @@ public:
   /// A map with more axes, whose terms are summed in order. A read must span each of those.
   mlir::Value sumOfTerms(llvm::ArrayRef<Index> shape, llvm::ArrayRef<Read> reads, mlir::Type type,
                          Body term, int64_t summedAxes = 1);
+  mlir::Value createEmpty(llvm::ArrayRef<Index> shape, mlir::Type elementType);
   mlir::Value filled(llvm::ArrayRef<Index> shape, mlir::Type elementType, double value);
   /// Of floats.
   mlir::Value convert(mlir::Value tensor, mlir::Type elementType);
@@ -68,6 +69,11 @@ public:
   /// The sum of all elements, with rank 0.
   mlir::Value total(mlir::Value tensor);
 
+  /// `count` positions along `axis`, from `first` on.
+  mlir::Value slice(mlir::Value tensor, int64_t axis, Index first, Index count);
+  /// Of offsets that end with the last sequence's end: the rows of each sequence, as i64.
+  mlir::Value lengthsOf(mlir::Value offsets);
+
   /// Joins the axes `[first, end)`. If there are none, that gives an axis of extent 1.
   mlir::Value join(mlir::Value tensor, int64_t first, int64_t end);
   /// Splits `axis` into axes of these extents. If there are none, it must have extent 1, and goes.
@@ -78,7 +84,6 @@ public:
   Emitter &b;
 
 private:
-  mlir::Value createEmpty(llvm::ArrayRef<Index> shape, mlir::Type elementType);
   mlir::Value createGeneric(llvm::ArrayRef<Index> shape, llvm::ArrayRef<Read> reads,
                             mlir::Value sums, int64_t summedAxes, Body body);
 };

@@ -2,6 +2,7 @@
 #include "Support/Signature.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 
@@ -9,6 +10,12 @@ namespace sluice {
 
 bool isTensor(Value value) { return isa<TensorType>(value.getType()); }
 bool givesTensor(Operation *op) { return llvm::any_of(op->getResults(), isTensor); }
+
+SetVector<Value> readBy(Operation *op) {
+  SetVector<Value> values(llvm::from_range, op->getOperands());
+  getUsedValuesDefinedAbove(op->getRegions(), values);
+  return values;
+}
 
 GraphShapes::GraphShapes(Emitter &b, Checks checks)
     : ShapeRules([&b](const Twine &message) { b.emitError(message); }), b(b), checks(checks) {}

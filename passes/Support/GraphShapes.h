@@ -37,5 +37,7 @@ private:
 
 bool isTensor(mlir::Value value);
 bool givesTensor(mlir::Operation *op);
+/// Its operands, and what its regions use from outside.
+llvm::SetVector<mlir::Value> readBy(mlir::Operation *op);
 
 } // namespace sluice

@@ -11,6 +11,7 @@ namespace sluice {
 constexpr StringLiteral namesAttrName = SluiceDialect::NamesAttrHelper::getNameStr();
 constexpr StringLiteral typesAttrName = SluiceDialect::TypesAttrHelper::getNameStr();
 constexpr StringLiteral packedBitsAttrName = SluiceDialect::PackedBitsAttrHelper::getNameStr();
+constexpr StringLiteral transposedAttrName = SluiceDialect::TransposedAttrHelper::getNameStr();
 
 Signature Signature::of(Operation *function) {
   Signature signature;
@@ -33,6 +34,9 @@ Signature Signature::of(Operation *function) {
     for (NamedAttribute table : tables)
       if (std::optional<int64_t> bits = getConstantIntValue(table.getValue()))
         signature.packedBits[table.getName()] = *bits;
+  if (auto turned = function->getAttrOfType<ArrayAttr>(transposedAttrName);
+      turned && llvm::all_of(turned, llvm::IsaPred<StringAttr>))
+    llvm::append_range(signature.transposed, turned.getAsValueRange<StringAttr>());
   return signature;
 }
 
@@ -50,6 +54,10 @@ void Signature::recordOn(Operation *function) const {
     function->setAttr(weightAttrName,
                       builder.getDenseI64ArrayAttr(
                           {static_cast<int64_t>(numWeights), static_cast<int64_t>(numPrepared)}));
+  else
+    function->removeAttr(weightAttrName);
+  if (!transposed.empty())
+    function->setAttr(transposedAttrName, builder.getStrArrayAttr(transposed));
   SmallVector<NamedAttribute> tables;
   for (auto [name, bits] : packedBits)
     tables.emplace_back(name, builder.getI64IntegerAttr(bits));

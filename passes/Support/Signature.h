@@ -20,6 +20,10 @@ struct Signature {
   static constexpr llvm::StringLiteral weightAttrName =
       SluiceDialect::WeightAttrHelper::getNameStr();
 
+  /// On a model's function: pairs of a key and a weight's number, or of a key and bytes.
+  static constexpr llvm::StringLiteral storedKeysAttrName =
+      SluiceDialect::StoredKeysAttrHelper::getNameStr();
+
   /// Empty if none is recorded.
   static Signature of(mlir::Operation *function);
   void recordOn(mlir::Operation *function) const;
@@ -44,6 +48,8 @@ struct Signature {
   /// By name, the bits per code (8 or 4) of each input that is read as a packed table, and of each
   /// output that is one. A tensor that is used both ways gets 12.
   llvm::SmallDenseMap<llvm::StringRef, int64_t> packedBits;
+  /// The packed inputs whose rows are the columns of the graph's own argument.
+  llvm::SmallVector<llvm::StringRef> transposed;
 };
 
 /// True for the function that prepares the weights of the one before it.

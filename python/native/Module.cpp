@@ -99,7 +99,7 @@ static nb::object callKernel(const Kernel &kernel, const nb::tuple &inputs, nb::
 static nb::tuple identifyCpu() {
   unsigned model = 0, unused = 0;
   __get_cpuid(1, &model, &unused, &unused, &unused);
-  return nb::make_tuple(model, runtime::cpuLevel());
+  return nb::make_tuple(model, runtime::cpuLevel(), runtime::hasByteDots(runtime::cpuLevel()));
 }
 
 NB_MODULE(_native, module) {

@@ -8,13 +8,14 @@ The functions take any DLPack tensors, and give the same kind back. `sluice.torc
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from . import _functions, _table_functions
+from . import _functions, _sequence_functions, _table_functions
 from ._building import compile, load
 from ._functions import *  # noqa: F403
 from ._library import Argument, Function, Library
 from ._models import Model
 from ._native import Error
 from ._runtime import get_num_threads, set_num_threads, synchronize, take_bad_id_count
+from ._sequence_functions import *  # noqa: F403
 from ._table_functions import *  # noqa: F403
 
 __version__ = "0.1.0"
@@ -31,7 +32,7 @@ __all__ = [
     "synchronize",
     "take_bad_id_count",
 ]
-__all__ += _functions.__all__ + _table_functions.__all__
+__all__ += _functions.__all__ + _sequence_functions.__all__ + _table_functions.__all__
 
 if TYPE_CHECKING:
     from . import onnx as onnx

@@ -9,7 +9,7 @@ from typing import Literal
 from ._compiler import BAD_ID_POLICIES, compile_source, load_image, run_command
 from ._graph import graph_name
 from ._library import Library
-from ._models import FilePath, Model, Recipe, Weights, listed
+from ._models import FilePath, Model, Recipe, WeightFormat, Weights, listed, serving_flags, unreadable
 from ._native import Error
 from ._types import one_of
 
@@ -18,7 +18,7 @@ def _read(path: FilePath) -> bytes:
     try:
         return Path(path).read_bytes()
     except (OSError, TypeError, ValueError) as error:
-        raise Error(f"cannot read {path!s:.300}: {getattr(error, 'strerror', error)}") from None
+        raise unreadable(path, error) from None
 
 
 def _printable(path: FilePath) -> str:
@@ -48,14 +48,17 @@ def compile(
     bad_ids: Literal["error", "skip"] = "error",
     plain: bool = False,
     weights_file: FilePath | None = None,
+    padding: str | None = None,
+    weights: WeightFormat = "float",
 ) -> Library:
     """Compiles an ONNX model, or a graph: a file, its text, or its bytecode.
 
     The options are those of the command. `shapes` fixes `?` sizes, as in `{"table": (None, 128)}`.
     `gradients` names the arguments of a backward function. If there are weights, the result is a
-    `Model`. They come from `weights_file`, or else from the ONNX model.
+    `Model`. They come from `weights_file`, or else from the ONNX model. `padding` names an input
+    that is 0 where no work is to be done, and `weights="int8"` packs the weights.
     """
-    weights, flags = None, shape_flags(shapes)
+    stored, flags, serving = None, shape_flags(shapes), serving_flags(padding, weights)
     if isinstance(graph, bytes):
         source, name = graph, "graph.mlirbc"
     elif isinstance(graph, str) and ("func.func" in graph or "\n" in graph):
@@ -65,18 +68,18 @@ def compile(
     elif target != "cpu" or gradients:
         raise Error("for a GPU or for gradients, convert the model, and pass its weights yourself")
     else:
-        weights, name = Weights.in_memory(), _printable(Path(graph).name)
-        command = ["check", *flags, *weights.flags, "--", os.fspath(graph)]
-        source, flags = run_command(command, b"", [weights.descriptor]), []
+        stored, name = Weights.in_memory(), _printable(Path(graph).name)
+        command = ["check", *flags, *stored.flags, "--", os.fspath(graph)]
+        source, flags = run_command(command, b"", [stored.descriptor]), []
 
     settings = {"target": target, "arch": listed(arch), "entry": entry, "grad": listed(gradients)}
     flags += [f"--{flag}={value}" for flag, value in settings.items() if value]
     flags += [f"--bad-ids={one_of('bad_ids', bad_ids, BAD_ID_POLICIES)}"]
-    flags += ["--plain"] if plain else []
+    flags += serving + ["--plain"] * bool(plain)
     kernels = compile_source(source, name, flags)
-    recipe = Recipe((lambda own: _rename(source, own)) if weights else lambda _: source, flags)
-    if weights := weights if weights_file is None else Weights(weights_file):
-        return Model(kernels, weights, recipe)
+    recipe = Recipe((lambda own: _rename(source, own)) if stored else lambda _: source, flags)
+    if stored := stored if weights_file is None else Weights(weights_file):
+        return Model(kernels, stored, recipe)
     if any(each.weights_file for each in kernels.values()):
         raise Error(f"{name} has weights, so it needs a 'weights_file'")
     return Library(kernels)

@@ -148,7 +148,7 @@ def scaled_embedding(
     return table1.graph.op("scaled_embedding", [*first, *second])
 
 
-def _extent(name: str, value: Any) -> Extent:
+def as_extent(name: str, value: Any) -> Extent:
     return value if isinstance(value, Value) else whole(name, value)
 
 
@@ -156,7 +156,7 @@ def _pad(input: Given, name: str, amounts: Any, mode: str, value: Any, skipped: 
     """`amounts` are pairs from the last axis back, after the last `skipped`."""
     if not isinstance(amounts, list | tuple) or len(amounts) % 2:
         raise Error(f"'{name}' must be a list of pairs of amounts, but is {amounts!r:.60}")
-    flat = [0, 0] * skipped + [_extent(name, each) for each in amounts]
+    flat = [0, 0] * skipped + [as_extent(name, each) for each in amounts]
     if len(flat) > 2 * input.rank:
         raise Error(f"'{name}' needs {len(flat) // 2} axes, but 'input' has rank {input.rank}")
     graph, rising = input.graph, (flat + [0] * (2 * input.rank - len(flat)))[::-1]
@@ -245,7 +245,7 @@ def block_diag(*tensors: TensorT, out: Tensor | None = None) -> TensorT:
 
 def _mask(op: str, input: Given, diagonal: Any) -> Value:
     graph = input.graph
-    return graph.op(op, [input, graph.amount("diagonal", _extent("diagonal", diagonal))])
+    return graph.op(op, [input, graph.amount("diagonal", as_extent("diagonal", diagonal))])
 
 
 @traced
@@ -370,7 +370,7 @@ def amin(
 def _row_norm(op: str, input: Given, normalized_shape: Any, parameters: Any, eps: float) -> Value:
     is_list = isinstance(normalized_shape, list | tuple)
     row = [
-        _extent("normalized_shape", each)
+        as_extent("normalized_shape", each)
         for each in (normalized_shape if is_list else [normalized_shape])
     ]
     shape = list(input.shape if input.example is None else input.example)

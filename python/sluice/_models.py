@@ -8,10 +8,25 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 from ._compiler import Kernels, run_command
+from ._graph import graph_name
 from ._library import Library
 from ._native import Error, create_memory_file
+from ._types import one_of
 
 FilePath = str | os.PathLike[str]
+WeightFormat = Literal["float", "int8"]
+_INT8_FLAG = "--weights=int8"
+
+
+def unreadable(path: object, error: Exception) -> Error:
+    return Error(f"cannot read {path!s:.300}: {getattr(error, 'strerror', error)}")
+
+
+def serving_flags(padding: str | None, weights: WeightFormat) -> list[str]:
+    if padding is not None and not isinstance(padding, str):
+        raise Error(f"'padding' must be the name of an input, but is {padding!r:.60}")
+    flags = [] if padding is None else [f"--padding={graph_name(padding)}"]
+    return flags + [_INT8_FLAG] * (one_of("weights", weights, ("float", "int8")) == "int8")
 
 
 def listed(names: str | Sequence[str]) -> str:
@@ -33,7 +48,7 @@ class Weights:
         try:
             self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         except (OSError, TypeError, ValueError) as error:
-            raise Error(f"cannot read {path!s:.300}: {getattr(error, 'strerror', error)}") from None
+            raise unreadable(path, error) from None
         weakref.finalize(self, os.close, self.descriptor)
         self.path, own = os.fsencode(path), f"/proc/self/fd/{self.descriptor}"
         self.flags = ["--for-parent", f"--parents-weights={own}"]
@@ -71,11 +86,22 @@ class Recipe(NamedTuple):
     """Takes the name of its entry."""
     flags: Sequence[str]
 
+    def pack(self, floats: Weights) -> tuple[Weights, str]:
+        """The weights in 8 bits, and the report of their errors."""
+        packed, source = Weights.in_memory(), f"--weights-to-pack={os.fsdecode(floats.path)}"
+        command = ["check", *self.flags, *packed.flags, source, "--", "model.mlir"]
+        report = run_command(command, self.source("model"), [floats.descriptor, packed.descriptor])
+        return packed, report.decode(errors="replace")
+
 
 class Model(Library):
     """A library whose weights are bound. Call it with the model's own inputs, from any thread."""
 
     def __init__(self, kernels: Kernels, weights: Weights, recipe: Recipe | None) -> None:
+        self.weights_report = ""
+        """If the weights were packed into 8 bits: the error of each, and the sizes."""
+        if recipe and _INT8_FLAG in recipe.flags:
+            weights, self.weights_report = recipe.pack(weights)
         super().__init__({name: kernel.open(weights.path) for name, kernel in kernels.items()})
         self._kernels, self._weights, self._recipe = kernels, weights, recipe
 

@@ -1,6 +1,7 @@
 #include "Commands.h"
 #include "Inputs.h"
 #include "Outputs.h"
+#include "PackWeights.h"
 #include "Source.h"
 
 #include "Aot/Package.h"
@@ -38,6 +39,15 @@ std::vector<std::string> rowWidthsOf(const EntryInfo &entry, ArrayRef<Tensor> in
   return shapes;
 }
 
+/// A model's weights follow its inputs. On a GPU they are among those.
+void packBoundWeights(const EntryInfo &entry, MutableArrayRef<Tensor> inputs) {
+  WeightPacker packer(entry, nulls());
+  auto arguments = concat<const ArgumentInfo>(ArrayRef(entry.arguments).take_front(entry.numInputs),
+                                              entry.weights);
+  for (auto [tensor, argument] : zip_equal(inputs, arguments))
+    packer.pack(tensor, argument);
+}
+
 /// The code to run, and its inputs.
 struct Job {
   Library library;
@@ -61,11 +71,10 @@ Job prepareJob(const Request &request) {
   if (source.isCompiled()) {
     if (!options.shapes.empty() || !options.archs.empty() || options.plain || options.vectorBits ||
         !options.schedule.empty() || !options.gradients.empty() ||
-        options.badIds != BadIdPolicy::Error)
-      fail(
-          request.file +
-          " is compiled already, so --shape, --grad, --bad-ids, --arch, --plain, --vector-bits and "
-          "--schedule cannot apply");
+        options.badIds != BadIdPolicy::Error || !options.padding.empty() ||
+        options.weights != WeightFormat::Float)
+      fail(request.file + " is compiled already, so --shape, --grad, --bad-ids, --padding, --weights, "
+                          "--arch, --plain, --vector-bits and --schedule cannot apply");
     Library library = Library::load(request.file);
     StringRef built = library.entry(options.entry).device_type == kDLCUDA ? "cuda" : "cpu";
     if (request.namesTarget && options.target != built)
@@ -87,6 +96,8 @@ Job prepareJob(const Request &request) {
     fail("there are several entries; name one with --entry: " +
          join(map_range(entries, std::mem_fn(&EntryInfo::name)), ", "));
   std::vector<Tensor> inputs = flags.bind(entries.front());
+  if (options.weights == WeightFormat::Int8)
+    packBoundWeights(entries.front(), inputs);
   append_range(options.shapes, rowWidthsOf(entries.front(), inputs));
   options.entry = entries.front().name;
   Library library = compile(file, options);
@@ -197,6 +208,11 @@ void compileCommand(const Request &request) {
   const Graph &graph = source.graph();
   if (request.explains)
     outs() << explain(graph, options);
+  if (writes && options.weights == WeightFormat::Int8) {
+    if (!source.weights)
+      fail("--weights int8 packs the weights of a model, but " + request.file + " comes with none");
+    WeightPacker(readEntries(graph, options).front(), outs()).packAll(source.weights->tensors);
+  }
   if (request.stage)
     outs() << emit(graph, *request.stage, options);
   else if (writes)

@@ -42,6 +42,15 @@ cl::opt<sluice::BadIdPolicy> badIds(
     cl::values(clEnumValN(sluice::BadIdPolicy::Error, "error", "the call fails (the default)"),
                clEnumValN(sluice::BadIdPolicy::Skip, "skip", "it is padding, and is counted")),
     ours, everywhere);
+cl::opt<std::string>
+    padding("padding",
+            cl::desc("The input that is 0 at padding: no work is done there, and results are 0"),
+            cl::value_desc("NAME"), ours, everywhere);
+cl::opt<sluice::WeightFormat> weights(
+    "weights", cl::desc("How tables and the matrices of products are stored"),
+    cl::values(clEnumValN(sluice::WeightFormat::Float, "float", "as they are (the default)"),
+               clEnumValN(sluice::WeightFormat::Int8, "int8", "in 8 bits, with integer products")),
+    ours, everywhere);
 cl::opt<std::string> target("target", cl::desc("What to compile for"), cl::value_desc("cpu|cuda"),
                             cl::init("cpu"), ours, everywhere);
 cl::list<std::string> archs(
@@ -94,6 +103,7 @@ cl::opt<bool>
 cl::opt<bool> forParent("for-parent", cl::ReallyHidden, ours, cl::sub(compile), cl::sub(check));
 cl::opt<std::string> parentsWeights("parents-weights", cl::ReallyHidden, ours, cl::sub(compile),
                                     cl::sub(check));
+cl::opt<std::string> weightsToPack("weights-to-pack", cl::ReallyHidden, ours, cl::sub(check));
 
 cl::opt<std::string> model(cl::Positional, cl::Required, cl::desc("<model.onnx>"), ours,
                            cl::sub(convert));
@@ -131,7 +141,9 @@ sluice::Request readRequest() {
                       .verifyEach = verifyEach,
                       .schedule = {schedule.begin(), schedule.end()},
                       .gradients = {gradients.begin(), gradients.end()},
-                      .badIds = badIds},
+                      .badIds = badIds,
+ .padding = padding,
+ .weights = weights},
           .namesTarget = namesTarget,
           .inputs = {inputs.begin(), inputs.end()},
           .outputs = {outputs.begin(), outputs.end()},
@@ -144,7 +156,9 @@ sluice::Request readRequest() {
 }
 
 void dispatch() {
-  if (check && forParent && !parentsWeights.empty())
+  if (check && forParent && !weightsToPack.empty())
+    sluice::packForParent(readRequest(), weightsToPack, parentsWeights);
+  else if (check && forParent && !parentsWeights.empty())
     sluice::importForParent(readRequest(), parentsWeights);
   else if (compile && forParent && !parentsWeights.empty())
     sluice::saveForParent(readRequest(), parentsWeights);

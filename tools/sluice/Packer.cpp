@@ -32,8 +32,19 @@ func.func @quantize(%table: !rows) -> (!bytes, !each, !each, !each) {{
   return {formatv(text, type, bits, type == "f64" ? "tensor.cast" : "arith.extf").str(), "-"};
 }
 
-double PackingError::relativeRms() const {
-  return valueSquares > 0 ? std::sqrt(errorSquares / valueSquares) : 0.0;
+std::string PackingError::describe(StringRef name, DLDataType dtype, ArrayRef<int64_t> shape,
+                                   ArrayRef<int64_t> packedShape) const {
+  return formatv("{0}: {1}{2} -> ui8{3}, largest error {4:e2}, relative RMS error {5:e2}\n", name,
+                 typeName(dtype), shapeText(shape), shapeText(packedShape), largest,
+                 valueSquares > 0 ? std::sqrt(errorSquares / valueSquares) : 0.0);
+}
+
+std::string Packer::reword(StringRef message, StringRef name, int64_t firstRow, StringRef unit) {
+  auto [before, after] = message.split(": ").second.rsplit(" (").first.split("'table'");
+  std::string place = before.str();
+  if (int64_t row = 0; before.consume_front("row ") && !before.consumeInteger(10, row))
+    place = (unit + " " + Twine(firstRow + row) + before).str();
+  return (place + "'" + name + "'" + after).str();
 }
 
 Invocation Packer::prepare(const Tensor &rows) {

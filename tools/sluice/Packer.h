@@ -10,7 +10,9 @@ namespace sluice {
 
 /// How far the rows packed so far are from their exact values.
 struct PackingError {
-  double relativeRms() const;
+  /// One line.
+  std::string describe(llvm::StringRef name, DLDataType dtype, llvm::ArrayRef<int64_t> shape,
+                       llvm::ArrayRef<int64_t> packedShape) const;
 
   double largest = 0, errorSquares = 0, valueSquares = 0;
 };
@@ -23,6 +25,9 @@ public:
 
   int64_t packedWidth(DLDataType dtype, int64_t width);
   Tensor pack(const Tensor &rows, PackingError &error);
+  /// The kernel's message, in terms of the whole table `name`, whose rows are called `unit`.
+  static std::string reword(llvm::StringRef message, llvm::StringRef name, int64_t firstRow,
+                            llvm::StringRef unit = "row");
 
 private:
   Invocation prepare(const Tensor &rows);

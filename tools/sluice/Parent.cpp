@@ -1,8 +1,10 @@
 #include "Parent.h"
 #include "Convert.h"
+#include "PackWeights.h"
 #include "Source.h"
 
 #include "Aot/Package.h"
+#include "Compile/Artifact.h"
 #include "Cpu/SlowParts.h"
 #include "Fail.h"
 #include "Files/Safetensors.h"
@@ -35,13 +37,17 @@ void compileForParent(const Request &request) {
   outs() << compileToSharedLibrary(source.graph(), request.options);
 }
 
-void importForParent(const Request &request, const std::string &weightsPath) {
-  endWithParent();
-  CompileOptions options = request.options;
-  Source source = Source::read(request.file, options);
-  std::vector<NamedTensor> tensors = source.weights.value_or(Weights()).tensors;
+static std::vector<NamedTensor> readWeights(const std::string &path) {
+  Safetensors archive((MappedFile(path)));
+  std::vector<NamedTensor> tensors;
+  for (const std::string &key : archive.keys())
+    tensors.push_back({key, archive.read(key)});
+  return tensors;
+}
+
+static void writeWeights(const std::string &path, std::vector<NamedTensor> tensors) {
   std::error_code error;
-  raw_fd_ostream file(weightsPath, error);
+  raw_fd_ostream file(path, error);
   orFail(error, "write the weights");
   file << Safetensors::header(tensors, {});
   for (const NamedTensor &each : tensors)
@@ -50,18 +56,35 @@ void importForParent(const Request &request, const std::string &weightsPath) {
   error = file.error();
   file.clear_error();
   orFail(error, "write the weights");
+}
+
+static Graph readParentsGraph(const Request &request) {
+  Graph graph = Graph::fromFile("-");
+  graph.path = request.file;
+  return graph;
+}
+
+void importForParent(const Request &request, const std::string &weightsPath) {
+  endWithParent();
+  CompileOptions options = request.options;
+  Source source = Source::read(request.file, options);
+  writeWeights(weightsPath, source.weights.value_or(Weights()).tensors);
   outs() << source.file.source;
+}
+
+void packForParent(const Request &request, const std::string &floatsPath,
+                   const std::string &weightsPath) {
+  endWithParent();
+  std::vector<NamedTensor> tensors = readWeights(floatsPath);
+  WeightPacker(readEntries(readParentsGraph(request), request.options).front(), outs())
+      .packAll(tensors);
+  writeWeights(weightsPath, std::move(tensors));
 }
 
 void saveForParent(const Request &request, const std::string &weightsPath) {
   endWithParent();
-  Graph graph = Graph::fromFile("-");
-  graph.path = request.file;
-  Safetensors archive((MappedFile(weightsPath)));
-  Weights weights;
-  for (const std::string &key : archive.keys())
-    weights.tensors.push_back({key, archive.read(key)});
-  compileToDirectory(graph, weights, request.directory, request.options);
+  compileToDirectory(readParentsGraph(request), Weights{readWeights(weightsPath), {}},
+                     request.directory, request.options);
 }
 
 static json::Value describeOpList(mlir::MLIRContext &context, const json::Value &list) {

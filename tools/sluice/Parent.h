@@ -24,4 +24,9 @@ void saveForParent(const Request &request, const std::string &weightsPath);
 /// then a line with its wait status. Each command runs in a fork, so none affects the next.
 int runManyForParent(int (*runCommandLine)(int argc, const char *const *argv));
 
+/// Writes the weights as `--weights int8` needs them for the graph on standard input, and prints
+/// their errors.
+void packForParent(const Request &request, const std::string &floatsPath,
+                   const std::string &weightsPath);
+
 } // namespace sluice

@@ -72,14 +72,9 @@ private:
       fail(request.source + " has no matrix of floats to pack");
   }
 
-  /// The kernel's message, in terms of the whole table.
   [[noreturn]] void reject(const std::string &name, StringRef message, int64_t firstRow,
                            StringRef advice = {}) const {
-    auto [before, after] = message.split(": ").second.rsplit(" (").first.split("'table'");
-    std::string place = before.str();
-    if (int64_t row = 0; before.consume_front("row ") && !before.consumeInteger(10, row))
-      place = ("row " + Twine(firstRow + row) + before).str();
-    fail(request.source + ": " + place + "'" + name + "'" + after + advice);
+    fail(request.source + ": " + Packer::reword(message, name, firstRow) + advice);
   }
 
   Entry packedEntry(const std::string &name, const Entry &entry) {
@@ -127,9 +122,7 @@ private:
       progress.advance(rows.byteSize());
     }
     Progress::clear();
-    outs() << formatv("{0}: {1}{2} -> ui8{3}, largest error {4:e2}, relative RMS error {5:e2}\n",
-                      name, typeName(dtype), shapeText(entry.shape), shapeText(packed.shape),
-                      error.largest, error.relativeRms());
+    outs() << error.describe(name, dtype, entry.shape, packed.shape);
     outs().flush();
   }
 

@@ -14,8 +14,11 @@ Source Source::read(const std::string &path, CompileOptions &options) {
       MappedFile(path), {.shapes = std::exchange(options.shapes, {}), .marksWeights = true});
   model.requireWhole();
   Source source{std::move(model.graph), Weights{std::move(model.weights), std::move(model.files)}};
-  for (auto [argument, name] : llvm::zip_equal(model.arguments, model.sources))
+  for (auto [argument, name] : llvm::zip_equal(model.arguments, model.sources)) {
     source.modelNames[argument] = name;
+    if (name == options.padding)
+      options.padding = argument;
+  }
   return source;
 }
 

@@ -33,7 +33,7 @@ struct PairDotsLowering : RowLowering<PairDotsLowering, PairDotsOp> {
       Corner others = Corner::ofPanels(b, panels, begin, 0);
       multiplyBlock(b, vectors + first * depth, others,
                     Corner::ofRows(b, dots.value(), {first, begin * panelColumns}),
-                    min(count - first, panelColumns), depth, end - begin, /*adds=*/false, {others});
+                    min(count - first, panelColumns), depth, end - begin, /*adds=*/false, others);
     });
     return dots;
   }

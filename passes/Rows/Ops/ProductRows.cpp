@@ -30,14 +30,14 @@ class ProductKernels {
 public:
   ProductKernels(KernelBuilder &kernels, ProductOp op)
       : kernels(kernels), rows(kernels.rows), b(rows.emitter()), op(op), lhs(op.getLhs()),
-        type(elementTypeOf(op)), rhs(rows, op.getRhs(), op.getTransposed(), op.getPackedColumns()),
+        type(elementTypeOf(op)), lhsType(isa<FloatType>(type) ? type : elementTypeOf(lhs)), rhs(rows, op.getRhs(), op.getTransposed(), op.getPackedColumns()),
         paddedWidth(roundUp(rhs.width, panelColumns)),
         threads(b, ThreadsOp::create(b).getResult()) {
     Indices shape = rows.shapeOf(lhs);
     batch.assign(ArrayRef(shape).take_front(op.getBatchRank()));
     rowExtents.assign(ArrayRef(shape).drop_back().drop_front(batch.size()));
     height = saturatingProduct(rowExtents);
-    chooseBlockRows();
+    chooseBlocks();
   }
 
   void emit() {
@@ -52,37 +52,51 @@ public:
                              select(mayShare, min(height, enoughRows), 0),
                              select(sharesColumns, matrixBytes, 0));
     Indices steps = batch;
-    steps.push_back(divideCeil(height, blockRows));
+    steps.push_back(countBlocks(height));
     kernels.launchSerial(
         steps, select(sharesColumns, max(bytes - matrixBytes, 1), bytes), [&](ArrayRef<Index> at) {
-          Index first = at.back() * blockRows, count = min(height - first, blockRows);
-          Buffer sums = allocateScratchBlock(b, {blockRoom, paddedWidth}, type);
-          auto fetchShared = [&] {
-            emitFor(b, 0, count, [&](Index row) {
-              writeSpan(b, sums.row(row), 0, rhs.width,
-                        shared->row(first + row).asRow(b, rhs.width));
-            });
-          };
-          emitBranches(b, sharesColumns, fetchShared,
-                       [&] { multiplyRows(at.drop_back(), first, count, sums); });
-          emitFor(b, 0, count, [&](Index row) {
-            kernels.handOver(positionOf(at.drop_back(), first + row),
-                             sums.row(row).asRow(b, rhs.width));
+          // If not all rows are in use, their fewer blocks are spread over the steps.
+          Index used = rows.usedPartOf(height), block = at.back(), blocks = steps.back();
+          Condition hasBlock = true;
+          if (!used.sameAs(height)) {
+            blocks = countBlocks(used);
+            block = at.back() * blocks / steps.back();
+            hasBlock = (at.back() + 1) * blocks / steps.back() > block;
+          }
+          Index each = min(roundUp(divideCeil(used, blocks), 2), used), first = block * each;
+          emitWhen(b, hasBlock & (first < used), [&] {
+            emitBlock(at.drop_back(), first, min(used - first, each), sharesColumns, shared);
           });
         });
   }
 
 private:
-  /// Blocks of one size, and for each thread as many.
-  void chooseBlockRows() {
+  void chooseBlocks() {
     Index rowBytes = saturatingProduct({rhs.depth + paddedWidth, elementBytes(type)});
-    Index most = op.getPackedColumns() ? clamp(blockBytes / rowBytes, leastBlockRows, mostBlockRows)
-                                       : mostBlockRows;
-    most = clamp(mostBlockBytes / rowBytes, 1, most);
-    Index multiple = divideCeil(threads, saturatingProduct(batch));
-    Index blocks = divideCeil(divideCeil(height, most), multiple) * multiple;
-    blockRows = min(roundUp(divideCeil(height, blocks), 2), height);
-    blockRoom = min(roundUp(most, 2), height);
+    mostRows = op.getPackedColumns() ? clamp(blockBytes / rowBytes, leastBlockRows, mostBlockRows)
+                                     : mostBlockRows;
+    mostRows = clamp(mostBlockBytes / rowBytes, 1, mostRows);
+    blocksAtOnce = divideCeil(threads, saturatingProduct(batch));
+    blockRoom = min(roundUp(mostRows, 2), height);
+  }
+
+  /// Blocks of one size, and for each thread as many.
+  Index countBlocks(Index count) const {
+    return min(divideCeil(divideCeil(count, mostRows), blocksAtOnce) * blocksAtOnce, count);
+  }
+
+  void emitBlock(ArrayRef<Index> sample, Index first, Index count, Condition sharesColumns,
+                 const std::optional<Buffer> &shared) const {
+    Buffer sums = allocateScratchBlock(b, {blockRoom, paddedWidth}, type);
+    auto fetchShared = [&] {
+      emitFor(b, 0, count, [&](Index row) {
+        writeSpan(b, sums.row(row), 0, rhs.width, shared->row(first + row).asRow(b, rhs.width));
+      });
+    };
+    emitBranches(b, sharesColumns, fetchShared, [&] { multiplyRows(sample, first, count, sums); });
+    emitFor(b, 0, count, [&](Index row) {
+      kernels.handOver(positionOf(sample, first + row), sums.row(row).asRow(b, rhs.width));
+    });
   }
 
   Indices positionOf(ArrayRef<Index> sample, Index row) const {
@@ -91,10 +105,10 @@ private:
     return position;
   }
 
-  /// True if the rows are in memory, in the type of the sums, and evenly spaced.
+  /// True if the rows are in memory, in the type that tiles take, and evenly spaced.
   bool readsInPlace() const {
     Value buffer = rows.bufferOf(lhs);
-    return buffer && elementTypeOf(lhs) == type &&
+    return buffer && elementTypeOf(lhs) == lhsType &&
            (rowExtents.size() == 1 || cast<MemRefType>(buffer.getType()).getLayout().isIdentity());
   }
 
@@ -107,7 +121,7 @@ private:
   void multiplyRows(ArrayRef<Index> sample, Index first, Index count, const Buffer &sums) const {
     std::optional<Buffer> filled;
     if (!readsInPlace()) {
-      filled = allocateScratchBlock(b, {blockRoom, rhs.depth}, type);
+      filled = allocateScratchBlock(b, {blockRoom, rows.widthOf(lhs)}, lhsType);
       emitFor(b, 0, count, [&](Index row) {
         copyRow(rows, lhs, positionOf(sample, first + row), filled->row(row));
       });
@@ -125,7 +139,7 @@ private:
         sums.store({row, 0}, sum + 0.0);
       });
     };
-    emitBranches(b, equal(rhs.width, 1), multiplyByColumn, [&] {
+    emitBranches(b, Condition(type == lhsType) & equal(rhs.width, 1), multiplyByColumn, [&] {
       Corner corner = filled ? Corner::ofRows(b, filled->value(), {0, 0}) : findRows(sample, first);
       emitFor(b, 0, rhs.groups,
               [&](Index group) { multiplyGroup(sample, corner, count, group, sums, 0); });
@@ -136,10 +150,12 @@ private:
   Buffer emitByColumns(Index count, Index room, Index matrixBytes) const {
     std::optional<Buffer> filled;
     if (!readsInPlace()) {
-      filled = kernels.temporary({room, rhs.depth}, type);
+      filled = kernels.temporary({room, rows.widthOf(lhs)}, lhsType);
       kernels.launchSerial(count, saturatingProduct({count, rhs.depth, 2 * elementBytes(type)}),
                            [&](ArrayRef<Index> row) {
-                             copyRow(rows, lhs, positionOf({}, row[0]), filled->row(row));
+                             emitWhen(b, row[0] < rows.usedPartOf(height), [&] {
+                               copyRow(rows, lhs, positionOf({}, row[0]), filled->row(row));
+                             });
                            });
     }
     Buffer sums = kernels.temporary({room, paddedWidth}, type);
@@ -148,16 +164,18 @@ private:
           Index first = at[1] * mostBlockRows;
           Corner corner =
               filled ? Corner::ofRows(b, filled->value(), {first, 0}) : findRows({}, first);
-          multiplyGroup({}, corner, min(count - first, mostBlockRows), at[0], sums, first);
+          multiplyGroup({}, corner, clamp(rows.usedPartOf(height) - first, 0, mostBlockRows), at[0],
+                        sums, first);
         });
     return sums;
   }
 
   /// Multiplies `count` rows by one group of columns, into `sums` from its row `first` on.
-  void multiplyGroup(ArrayRef<Index> sample, const Corner &own, Index count, Index group,
+  void multiplyGroup(ArrayRef<Index> sample, Corner own, Index count, Index group,
                      const Buffer &sums, Index first) const {
     Index start = group * groupColumns, panels = divideCeil(rhs.columnsIn(group), panelColumns);
     Corner target = Corner::ofRows(b, sums.value(), {first, start});
+    own.step = type == lhsType ? 1 : codesPerWord;
     Index sections = divideCeil(rhs.chunks, sectionChunks), length = panels * panelColumns;
     Type wide = b.getF64Type();
     std::optional<Buffer> totals;
@@ -167,7 +185,7 @@ private:
       Index begin = section * sectionChunks;
       emitFor(b, begin, min(begin + sectionChunks, rhs.chunks), [&](Index chunk) {
         auto [matrix, ahead] = rhs.fetch(sample, group, chunk);
-        multiplyBlock(b, own + chunk * rhs.chunkDepth, matrix, target, count, rhs.depthOf(chunk),
+        multiplyBlock(b, own + chunk * rhs.chunkDepth * own.step, matrix, target, count, rhs.depthOf(chunk),
                       panels, chunk > begin, ahead);
       });
       emitFor(b, 0, select(sections > 1, count, 0), [&](Index row) {
@@ -187,12 +205,12 @@ private:
   Emitter &b;
   mutable ProductOp op;
   Value lhs;
-  Type type;
+  Type type, lhsType;
   RightSide rhs;
   Index paddedWidth, threads;
   /// The rows are the positions along `rowExtents`, for each position along `batch`.
   Indices batch, rowExtents;
-  Index height, blockRows;
+  Index height, mostRows, blocksAtOnce;
   /// Memory is for the most rows that any batch up to this one needs, so that a smaller batch never
   /// needs a larger workspace.
   Index blockRoom;
@@ -225,7 +243,8 @@ struct ProductLowering : RowLowering<ProductLowering, ProductOp> {
   /// What lies between two products joins the first, so that the second reads its rows in place.
   static RowAccess access(Op op, OpOperand &operand) {
     if (&operand == &op.getLhsMutable())
-      return {followsProduct(operand.get()) ? Reach::Buffer : Reach::Rows};
+      return {!isa<FloatType>(elementTypeOf(op)) || followsProduct(operand.get()) ? Reach::Buffer
+                                                                                  : Reach::Rows};
     return {op.getPackedColumns() ? Reach::Buffer : Reach::Scattered};
   }
 

@@ -111,10 +111,53 @@ struct QuantizeLowering : RowLowering<QuantizeLowering, QuantizeOp> {
   }
 };
 
+struct QuantizeRowsLowering : RowLowering<QuantizeRowsLowering, QuantizeRowsOp> {
+  using RowLowering::RowLowering;
+
+  static RowCost cost(Op) { return RowCost::PerRow; }
+  static RowAccess access(Op op, OpOperand &) { return {Reach::Rows, rowRankOf(op.getInput())}; }
+
+  /// The largest element and the largest negated one. Neither is below 0, so 0 has an exact code.
+  Reals findEnds(const Row &row) const {
+    Real zero = Real::constant(b, b.getF32Type(), 0);
+    return reduceColumns(b, row.width(), {zero, zero}, [&](Index column, ArrayRef<Real> ends) {
+      Real x = row.realAt(column);
+      return Reals{maximum(ends[0], x), maximum(ends[1], -x)};
+    });
+  }
+
+  Rows emitRows(ArrayRef<Index> position) {
+    // Just below 255, so that both ends may round outwards.
+    constexpr double steps = 254.99;
+    // Adding this rounds a small float to a whole number, which is then in its lowest bits.
+    constexpr double rounder = 3 << 22;
+    Row row = rows.keptRow(op.getInput(), position);
+    Reals ends = findEnds(row);
+    Real scale = (ends[0] + ends[1]) / steps;
+    Real inverse = select(scale >= std::numeric_limits<float>::min(), 1 / scale, 0);
+    Real origin = fma(ends[1], inverse, rounder);
+    StoredRow stored = allocateScratch(b, width(), b.getI8Type());
+    writeSpan(b, stored, 0, row.width(), {b, width(), [&](Index column) -> Value {
+                Real code = fma(row.realAt(column), inverse, origin);
+                return arith::TruncIOp::create(b, b.getI8Type(),
+                                               arith::BitcastOp::create(b, b.getI32Type(), code));
+              }});
+    writeSpan(b, stored, row.width(), width() - row.width(),
+              Row::splat(b, width(), emitZero(b, b.getI8Type())));
+    Row codes = stored.asRow(b, width());
+    Real zero = origin - rounder;
+    Real total = sumColumns(b, row.width(), b.getF32Type(), [&](Index column, Real sum) {
+      return sum + Real(b, arith::UIToFPOp::create(b, sum.type(), codes.at(column)));
+    });
+    total = fma(-zero, Real::fromIndex(b, total.type(), row.width()), total);
+    return {codes, Row::splat(b, 1, scale), Row::splat(b, 1, zero), Row::splat(b, 1, total)};
+  }
+};
+
 } // namespace
 
 void registerQuantizedRows(DialectRegistry &registry) {
-  attachRowLowerings<SluiceDialect, DequantizeLowering, QuantizeLowering>(registry);
+  attachRowLowerings<SluiceDialect, DequantizeLowering, QuantizeLowering, QuantizeRowsLowering>(registry);
 }
 
 } // namespace sluice

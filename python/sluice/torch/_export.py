@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only
 
 from .._compiler import BAD_ID_POLICIES, compile_source
-from .._models import Model, Recipe, Stored, Weights
+from .._models import Model, Recipe, Stored, WeightFormat, Weights, serving_flags
 from .._native import Error
 from .._types import dtype_named, one_of
 from ._batches import find_features
@@ -163,21 +163,27 @@ def export(
     dynamic_shapes: Any = None,
     strict: bool = False,
     bad_ids: str = "error",
+    padding: str | None = None,
+    weights: WeightFormat = "float",
 ) -> Model:
     """Compiles a module for the CPU, with a copy of its weights. See `torch.export.export`.
 
     Without `dynamic_shapes`, the first two axes of each input stay open if the module allows
-    that. But an extent of 1 is fixed, unless it is the first of every input.
+    that. But an extent of 1 is fixed, unless it is the first of every input. `padding` and
+    `weights` are as in `sluice.compile`.
     """
     # They import SymPy, which users of the functions alone need not wait for.
     from torch.fx.experimental import _config as shapes_config
 
     from ._decompositions import decompositions
+    from ._model_ops import add_fbgemm_lowerings
     from ._model_translation import ModelTranslation
 
     if not isinstance(module, nn.Module):
         raise Error(f"expects a torch.nn.Module, but got a {type(module).__name__}")
     skips = one_of("bad_ids", bad_ids, BAD_ID_POLICIES) == "skip"
+    flags = serving_flags(padding, weights)
+    add_fbgemm_lowerings()
     args = (args,) if isinstance(args, Tensor) else tuple(args)
     module = _prepare(getattr(module, "_orig_mod", module))
     inputs = _Inputs(module, args, kwargs or {})
@@ -196,11 +202,11 @@ def export(
         ).run_decompositions(decompositions())
     translation = ModelTranslation(program, module.training)
     graph = translation.graph
-    flags = ["--bad-ids=skip"] if skips or graph.skips_bad_ids else []
+    flags += ["--bad-ids=skip"] if skips or graph.skips_bad_ids else []
     kernels = compile_source(graph.source("model"), "model", flags)
-    weights = Weights.in_memory({name: _stored(x) for name, x in translation.weights.items()})
+    stored = Weights.in_memory({name: _stored(x) for name, x in translation.weights.items()})
     if inputs.are_flat:
-        return Model(kernels, weights, Recipe(graph.source, flags))
-    model = _NestedModel(kernels, weights, Recipe(graph.source, flags))
+        return Model(kernels, stored, Recipe(graph.source, flags))
+    model = _NestedModel(kernels, stored, Recipe(graph.source, flags))
     model.arguments = inputs
     return model

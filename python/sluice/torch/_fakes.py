@@ -82,6 +82,28 @@ def _scaled_embedding(i1: Tensor, table1: Tensor, **_: Any) -> Tensor:
     return _embedding(i1, table1)
 
 
+@_fake_of("scaled_dot_product_attention")
+def _attention(query: Tensor, value: Tensor, **_: Any) -> Tensor:
+    return query.new_empty((*query.shape[:-1], value.shape[-1]))
+
+
+@_fake_of("jagged_to_padded_dense")
+def _to_padded(
+    values: Tensor, offsets: Sequence[Tensor], max_lengths: Sequence[int], **_: Any
+) -> Tensor:
+    return values.new_empty((offsets[0].shape[0] - 1, *max_lengths, *values.shape[1:]))
+
+
+@_fake_of("dense_to_jagged_forward")
+def _to_jagged(dense: Tensor, x_offsets: Sequence[Tensor], total_L: int) -> Tensor:
+    return dense.new_empty((total_L, *dense.shape[len(x_offsets) + 1 :]))
+
+
+@_fake_of("pool_segments")
+def _pool_segments(input: Tensor, offsets: Tensor, mode: str) -> Tensor:
+    return input.new_empty((offsets.shape[0] - 1, *input.shape[1:]))
+
+
 @_fake_of("pad")
 def _pad(input: Tensor, pad: Sequence[int], **_: Any) -> Tensor:
     shape = list(input.shape)

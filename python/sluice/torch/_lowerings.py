@@ -6,18 +6,18 @@ A lowering takes what its result must be, then all of the op's arguments in the 
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import torch
 from torch._ops import OpOverload
 from torch.fx import Node
 
-from .. import _functions
+from .. import _table_functions
 from .._graph import Extent, Given, Graph, Value
 from .._native import Error
 from .._tracing import tracer_of
 from .._types import BOOL, DType, dtype_named
-from ._functions import FUNCTIONS
+from ._functions import OPS
 from ._steps import aten, example_of, named_arguments
 
 
@@ -57,7 +57,7 @@ def lowers(
 
 def write(name: str, *args: Any, **kwargs: Any) -> Value:
     """Adds what the package's function of this name does."""
-    result: Value = tracer_of(getattr(_functions, name)).write(*args, **kwargs)
+    result: Value = tracer_of(OPS[name]).write(*args, **kwargs)
     return result
 
 
@@ -81,7 +81,7 @@ def _add_namesake(names: str, count: int, kind: set[OpOverload] | None = ROW_OPS
 
 
 # The functions on many tables stay calls of their own.
-for _name in FUNCTIONS.keys() & set(_functions.__all__) - {"is_same_shape"}:
+for _name in OPS.keys() - _table_functions.__all__:
     _add_custom_op(_name)
 _add_namesake("group_norm layer_norm", 5)
 _add_namesake("pad rms_norm", 4)
@@ -375,33 +375,13 @@ def _linear(wanted: Wanted, input: Value, weight: Given, bias: Any) -> Value:
 
 
 @lowers("scaled_dot_product_attention", PRODUCTS)
-def _attention(
-    wanted: Wanted,
-    query: Given,
-    key: Given,
-    value: Given,
-    mask: Given | None,
-    dropout: float,
-    is_causal: bool,
-    scale: float | None,
-    shares_heads: bool,
-) -> Value:
-    graph, wide, depth = wanted.graph, wanted.dtype.accumulator, query.shape[-1]
-    if dropout or (shares_heads and query.shape[-3] != key.shape[-3]):
-        raise Error("attention with dropout, or with shared heads, is not covered")
-    if scale is None and not (isinstance(depth, int) and depth):
-        raise Error("the width of its heads is not fixed")
-    factor = 1 / math.sqrt(cast(int, depth)) if scale is None else scale
-    scores = _addmm(wanted._replace(dtype=wide), None, query, _swap_last_axes(key), 0, factor)
-    if is_causal:
-        lower = graph.add("full", BOOL, [query.shape[-2], key.shape[-2]], True)
-        mask = Given(write("tril", Given(lower, "", BOOL, [None, None])), "", BOOL, [None, None])
-    if mask is not None and mask.dtype == BOOL:
-        scores = graph.add("where", wide, mask, scores, -math.inf)
-    elif mask is not None:
-        scores = graph.add("add", wide, scores, graph.add("convert", mask, wide))
-    given = Given(scores, "", wide, [None] * len(wanted.shape))
-    # A row that attends to nothing gives zeros.
-    is_empty = graph.add("eq", BOOL, write("amax", given, -1, True), -math.inf)
-    weights = graph.add("where", wide, is_empty, 0.0, write("softmax", given, -1))
-    return _addmm(wanted, None, weights, value, 0, 1)
+def _attention(wanted: Wanted, query: Given, key: Given, value: Given, *settings: Any) -> Value:
+    def spread(tensor: Given) -> Given:
+        shape = [*wanted.shape[:-2], *tensor.shape[-2:]]
+        return Given(wanted.graph.add("broadcast", tensor, shape), "", tensor.dtype, shape)
+
+    # The op broadcasts keys and values only together, and no queries.
+    examples = [example_of(each) for each in wanted.node.args[1:3]]
+    if len({tuple(map(str, each.shape[:-2])) for each in examples}) > 1:
+        key, value = spread(key), spread(value)
+    return write("scaled_dot_product_attention", spread(query), key, value, *settings)

@@ -2,6 +2,7 @@
 or cost little."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,8 +10,6 @@ import torch
 
 from .._graph import Extent, Given, Value
 from .._native import Error
-from .._table_functions import embedding_bag_collection
-from .._tracing import tracer_of
 from .._types import BOOL, I64
 from ._lowerings import LOWERINGS, Wanted, compute, lowers, write
 from ._steps import example_of, named_arguments
@@ -21,8 +20,7 @@ _lowers = functools.partial(lowers, table=MODEL_LOWERINGS)
 
 def _collection(wanted: Wanted, *args: Any) -> Value:
     given = named_arguments(torch.ops.sluice.embedding_bag_collection.default, args, {})
-    pooled: Value = tracer_of(embedding_bag_collection).write(**given)
-    return pooled
+    return write("embedding_bag_collection", **given)
 
 
 MODEL_LOWERINGS[torch.ops.sluice.embedding_bag_collection.default] = _collection
@@ -75,6 +73,47 @@ def _flip(wanted: Wanted, input: Value, dims: Sequence[int]) -> Value:
 @_lowers("cumsum")
 def _cumsum(wanted: Wanted, input: Value, dim: int, dtype: Any) -> Value:
     return wanted.graph.add("running_sum", wanted.graph.add("convert", input, wanted.dtype), dim)
+
+
+@_lowers("_jagged_to_padded_dense_forward")
+def _to_padded(wanted: Wanted, *args: Any) -> Value:
+    return write("jagged_to_padded_dense", *args)
+
+
+@_lowers("_padded_dense_to_jagged_forward")
+def _to_jagged(wanted: Wanted, dense: Value, offsets: Sequence[Value], total: Any) -> Value:
+    return write("dense_to_jagged_forward", dense, offsets, wanted.shape[0])
+
+
+def _to_offsets(wanted: Wanted, lengths: Value) -> Value:
+    return wanted.graph.add("pad", _cumsum(wanted, lengths, 0, None), "constant", [1], [0], None)
+
+
+def add_fbgemm_lowerings() -> None:
+    """Its ops exist only once it is imported."""
+    own = {
+        "asynchronous_complete_cumsum": _to_offsets,
+        "dense_to_jagged_forward": _to_jagged,
+        "jagged_to_padded_dense_forward": _to_padded,
+    }
+    for name, lowering in own.items():
+        if hasattr(torch.ops.fbgemm, name):
+            MODEL_LOWERINGS[getattr(torch.ops.fbgemm, name).default] = lowering
+
+
+@_lowers("segment_reduce")
+def _segment_reduce(
+    wanted: Wanted, data: Given, mode: str, lengths: Any, indices: Any, offsets: Any, *rest: Any
+) -> Value:
+    axis, _, initial = rest
+    if offsets is None or axis != 0 or initial is not None:
+        raise Error("it is covered only with 'offsets', along axis 0, and without 'initial'")
+    pooled, add = write("pool_segments", data, offsets, mode), wanted.graph.add
+    if mode == "sum":
+        return pooled
+    begins, ends = (add("range", offsets, 0, first, wanted.shape[0]) for first in (0, 1))
+    is_empty = add("reshape", add("eq", BOOL, begins, ends), [-1] + [1] * (data.rank - 1))
+    return add("where", wanted.dtype, is_empty, math.nan if mode == "mean" else -math.inf, pooled)
 
 
 @_lowers("any any.dim any.dims")

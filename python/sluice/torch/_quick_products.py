@@ -16,8 +16,6 @@ from ._steps import aten, example_of, named_arguments
 from ._translation import symbol_of
 
 _LEAST_ROWS = 4
-# Attention stores all its scores, which PyTorch's does not.
-_MOST_KEYS, _MOST_SCORES = 256, 1 << 24
 
 
 def _factors(op: Node) -> list[Node]:
@@ -43,14 +41,7 @@ def find_needs(op: Node, is_transposed_here: Callable[[Node], bool]) -> Any:
         return sympy.false
     shape = [sympy.sympify(symbol_of(each)) for each in first.shape]
     rows = sympy.Mul(*(shape[-2:-1] if second.dim() > 2 else shape[:-1]))
-    if op.target is not aten.scaled_dot_product_attention.default:
-        return rows >= _LEAST_ROWS
-    keys = sympy.sympify(symbol_of(second.shape[-2]))
-    return (
-        (rows >= _LEAST_ROWS)
-        & (keys <= _MOST_KEYS)
-        & (sympy.Mul(*shape[:-1], keys) <= _MOST_SCORES)
-    )
+    return rows >= _LEAST_ROWS
 
 
 def as_function(needs: Any, symbols: Sequence[Any]) -> Callable[..., bool]:
