@@ -71,22 +71,15 @@ ResultShapes PoolSegmentsOp::inferShapes(ShapeRules &rules, Adaptor op) {
 
 ResultShapes TakeRowsOp::inferShapes(ShapeRules &rules, Adaptor op) {
   Indices extents = rules.shapeOf(op.getIds()), input = rules.shapeOf(op.getInput());
-  if (extents.empty() || op.getAxes() < 1 || op.getAxes() > std::ssize(input))
-    return rules.fail("expects ids, and some of the axes of its input");
+  if (extents.empty() || input.size() < 2)
+    return rules.fail("expects ids with an axis, and an input with two");
   if (op.getRoom())
     extents[0] = rules.indexOf(op.getRoom());
-  llvm::append_range(extents, ArrayRef(input).drop_front(op.getAxes()));
+  llvm::append_range(extents, ArrayRef(input).drop_front(2));
   return oneResult(extents, elementTypeOf(op.getInput()));
 }
 
 static Type slotType(Value any) { return IntegerType::get(any.getContext(), 64); }
-
-ResultShapes PaddedSlotsOp::inferShapes(ShapeRules &rules, Adaptor op) {
-  FailureOr<Index> sequences = countSequences(rules, op.getOffsets());
-  return failed(sequences)
-             ? ResultShapes(failure())
-             : oneResult({*sequences, rules.indexOf(op.getLength())}, slotType(op.getOffsets()));
-}
 
 ResultShapes JaggedSlotsOp::inferShapes(ShapeRules &rules, Adaptor op) {
   return oneResult(rules.indexOf(op.getTotal()), slotType(op.getOffsets()));

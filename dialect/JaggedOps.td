@@ -77,20 +77,19 @@ def Sluice_PoolSegmentsOp : Sluice_GraphOp<"pool_segments"> {
   let assemblyFormat = "`` $mode $values `offsets` $offsets attr-dict `:` functional-type(operands, results)";
 }
 
-def Sluice_TakeRowsOp : Sluice_PartOp<"take_rows", [AttrSizedOperandSegments]> {
-  let summary = "Moves what lies under each position of some leading axes, none of it twice";
+def Sluice_TakeRowsOp : Sluice_PartOp<"take_rows"> {
+  let summary = "Moves what lies under some positions of the first two axes, none of it twice";
   let description = [{
-    Each id counts along the first `axes` axes of `input` as if they were one. An id outside them
-    gives `fill`, or zeros. The result has the axes of `ids`, and then the others of `input`. `room`
-    stands for the first extent of `ids`.
+    Each id counts along those axes of `input` as if they were one. An id outside them gives zeros.
+    The result has the axes of `ids`, and then the others of `input`. `room` stands for the first
+    extent of `ids`.
   }];
-  let arguments = (ins Sluice_Tensor:$input, Sluice_I64Tensor:$ids, Sluice_IntAttr:$axes,
-                       Optional<Sluice_Element>:$fill, Optional<Index>:$room);
+  let arguments = (ins Sluice_Tensor:$input, Sluice_I64Tensor:$ids, Optional<Index>:$room);
   let results = (outs Sluice_Tensor:$result);
 }
 
-class Sluice_SlotsOp<string mnemonic, string gives> : Sluice_PartOp<mnemonic> {
-  let summary = gives # ", or -1; checks the offsets";
+def Sluice_JaggedSlotsOp : Sluice_PartOp<"jagged_slots"> {
+  let summary = "The padded place of each jagged row, or -1; checks the offsets";
   let description = [{
     The jagged form has `total` rows, and a message calls it `subject`. The padded form has `length`
     places for each sequence.
@@ -98,9 +97,6 @@ class Sluice_SlotsOp<string mnemonic, string gives> : Sluice_PartOp<mnemonic> {
   let arguments = (ins Sluice_IdTensor:$offsets, Index:$total, Index:$length, StrAttr:$subject);
   let results = (outs Sluice_I64Tensor:$result);
 }
-
-def Sluice_PaddedSlotsOp : Sluice_SlotsOp<"padded_slots", "The jagged row of each padded place">;
-def Sluice_JaggedSlotsOp : Sluice_SlotsOp<"jagged_slots", "The padded place of each jagged row">;
 
 def Sluice_FindTokensOp : Sluice_PartOp<"find_tokens"> {
   let summary = "Numbers the places at which a mask `[B, L]` is true";

@@ -72,8 +72,13 @@ Artifact::Artifact(const Graph &graph, const CompileOptions &options)
   Session session(graph, options);
   OwningOpRef<ModuleOp> linalg = session.lowerToLinalg();
   entryInfos = entriesOf(*linalg);
-  for (EntryInfo &entry : entryInfos)
+  for (EntryInfo &entry : entryInfos) {
     entry.weightsFile = weightsFileOf(graph);
+    // The other names of such a weight are those of its floats.
+    llvm::erase_if(entry.storedKeys, [&](const StoredKeyInfo &other) {
+      return other.weight >= 0 && !entry.weights[other.weight].transposedFrom.empty();
+    });
+  }
   assignSymbols(entryInfos, stemOf(graph), !options.gradients.empty());
   if (options.target == "cuda")
     addCudaVariant(session, *linalg);

@@ -53,8 +53,9 @@ EntryInfo EntryInfo::of(Operation *function, StringRef name) {
                           : isShapeOnly(type) ? SLUICE_SHAPE
                                               : SLUICE_TENSOR,
                           signature.isInOut(entry.arguments.size()),
-                          signature.packedBits.lookup(argumentName),
- llvm::is_contained(signature.transposed, argumentName)};
+                          signature.packedBits.lookup(argumentName)};
+    if (llvm::is_contained(signature.transposed, argumentName))
+      argument.transposedFrom = argumentName.drop_back(Signature::transposedSuffix.size());
     if (tensor)
       for (int64_t extent : tensor.getShape())
         argument.shape.push_back(ShapedType::isDynamic(extent) ? SLUICE_DYNAMIC : extent);

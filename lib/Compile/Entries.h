@@ -25,8 +25,8 @@ struct ArgumentInfo {
   bool isInOut;
   /// See `Signature::packedBits`. 0 if it is not known.
   int64_t packedBits = 0;
-  /// See `Signature::transposed`.
-  bool isTransposed = false;
+  /// If it is in `Signature::transposed`: the name of the floats that it is made from.
+  std::string transposedFrom = {};
 };
 
 /// See `runtime::StoredKey`.

@@ -8,64 +8,46 @@ using namespace mlir;
 namespace sluice {
 namespace {
 
-/// How a message names the jagged side of `dense_to_jagged`.
-constexpr StringLiteral jaggedResult = "the jagged result";
-
-Value toPadded(GraphBuilder &graph, Value values, Value offsets, Index length, StringRef subject,
-               Value fill = nullptr) {
-  Emitter &b = graph.b;
-  Value total = graph.shapeOf(values)[0].toValue(b);
-  Value slots = PaddedSlotsOp::create(b, offsets, total, length.toValue(b), subject);
-  return TakeRowsOp::create(b, values, slots, 1, fill, nullptr);
+/// Keeps the name that messages give an operand.
+Value namedLike(Value tensor, Value original) {
+  if (std::optional<StringRef> name = sourceNameOf(original))
+    tensor.setLoc(NameLoc::get(StringAttr::get(tensor.getContext(), *name), tensor.getLoc()));
+  return tensor;
 }
 
-Value toJagged(GraphBuilder &graph, Value dense, Value offsets, Index total, StringRef subject) {
-  Emitter &b = graph.b;
-  Value length = graph.shapeOf(dense)[1].toValue(b);
-  Value slots = JaggedSlotsOp::create(b, offsets, total.toValue(b), length, subject);
-  return TakeRowsOp::create(b, dense, slots, 2, nullptr, nullptr);
+/// These two take a vector as one column.
+Values decomposeJaggedVector(GraphBuilder &graph, DenseToJaggedOp op) {
+  if (rankOf(op) > 1)
+    return {};
+  Value column = graph.join(op.getDense(), 2, 2);
+  return {graph.dropAxes(DenseToJaggedOp::create(graph.b, column, op.getOffsets(), op.getTotal()), 1)};
 }
 
-Values decomposeToPadded(GraphBuilder &graph, JaggedToPaddedOp op) {
-  return {toPadded(graph, op.getValues(), op.getOffsets(), {graph.b, op.getLength()},
-                   graph.nameOf({op.getValues(), "values"}), op.getFill())};
-}
-
-Values decomposeToJagged(GraphBuilder &graph, DenseToJaggedOp op) {
-  return {toJagged(graph, op.getDense(), op.getOffsets(), {graph.b, op.getTotal()}, jaggedResult)};
-}
-
-/// A vector is pooled as one column.
 Values decomposePooledVector(GraphBuilder &graph, PoolSegmentsOp op) {
   if (rankOf(op) > 1)
     return {};
-  Emitter &b = graph.b;
-  Value column = graph.join(op.getValues(), 1, 1);
-  if (std::optional<StringRef> name = sourceNameOf(op.getValues()))
-    column.getDefiningOp()->setLoc(NameLoc::get(b.getStringAttr(*name), b.getLoc()));
-  return {graph.dropAxes(PoolSegmentsOp::create(b, op.getMode(), column, op.getOffsets()), 1)};
+  Value column = namedLike(graph.join(op.getValues(), 1, 1), op.getValues());
+  return {graph.dropAxes(PoolSegmentsOp::create(graph.b, op.getMode(), column, op.getOffsets()), 1)};
 }
 
 void differentiateToPadded(Backward &backward, JaggedToPaddedOp op) {
   GraphBuilder &graph = backward.graph;
   Value values = op.getValues(), grad = backward.gradOf(op);
-  std::string subject = graph.nameOf({values, "values"});
-  backward.add(values, toJagged(graph, grad, op.getOffsets(), graph.shapeOf(values)[0], subject));
+  Value total = graph.shapeOf(values)[0].toValue(graph.b);
+  backward.add(values, DenseToJaggedOp::create(graph.b, grad, op.getOffsets(), total));
   if (!backward.wants(op.getFill()))
     return;
-  Value slots = PaddedSlotsOp::create(graph.b, op.getOffsets(),
-                                      graph.shapeOf(values)[0].toValue(graph.b), op.getLength(),
-                                      subject);
-  backward.add(op.getFill(),
-               graph.total(graph.map({grad, Read(slots, Axes{0, 1})}, [](const Elements &at) {
-                 return select(at.integer(1) < 0, at[0], 0);
-               })));
+  Value padding = graph.map({grad, graph.lengthsOf(op.getOffsets())}, [](const Elements &at) {
+    return select(at.position(1) >= at.integer(1), at[0], 0);
+  });
+  backward.add(op.getFill(), graph.total(padding));
 }
 
 void differentiateToJagged(Backward &backward, DenseToJaggedOp op) {
   GraphBuilder &graph = backward.graph;
-  backward.add(op.getDense(), toPadded(graph, backward.gradOf(op), op.getOffsets(),
-                                       graph.shapeOf(op.getDense())[1], jaggedResult));
+  Value length = graph.shapeOf(op.getDense())[1].toValue(graph.b);
+  backward.add(op.getDense(), JaggedToPaddedOp::create(graph.b, backward.gradOf(op), op.getOffsets(),
+                                                       length, nullptr));
 }
 
 void differentiateSegments(Backward &backward, PoolSegmentsOp op) {
@@ -73,11 +55,8 @@ void differentiateSegments(Backward &backward, PoolSegmentsOp op) {
   Emitter &b = graph.b;
   Value x = op.getValues(), offsets = op.getOffsets(), grad = backward.gradOf(op);
   Indices shape = graph.shapeOf(x);
-  // With as many places for each sequence as there are rows, a place tells its sequence.
-  Value total = shape[0].toValue(b);
-  Value places = JaggedSlotsOp::create(b, offsets, total, total, graph.nameOf({x, "values"}));
-  Value sequences =
-      graph.map({places}, [&](const Elements &at) { return toI64(b, at.integer(0) / shape[0]); });
+  Value numbers = graph.map(shape[0], {}, [&](const Elements &at) { return toI64(b, at.position(0)); });
+  Value sequences = BagNumbersOp::create(b, namedLike(numbers, x), offsets, /*include_last_offset=*/true);
   auto ofEachRow = [&](Value pooled) {
     Value rows = GatherRowsOp::create(b, graph.join(pooled, 1, rankOf(x)), sequences);
     return graph.split(rows, 1, ArrayRef(shape).drop_front());
@@ -129,7 +108,7 @@ void differentiateAttention(Backward &backward, AttentionOp op) {
 } // namespace
 
 void populateSequences(RewritePatternSet &patterns) {
-  addDecompositions<decomposeToPadded, decomposeToJagged, decomposePooledVector>(patterns);
+  addDecompositions<decomposeJaggedVector, decomposePooledVector>(patterns);
 }
 
 void registerSequenceRules(DialectRegistry &registry) {

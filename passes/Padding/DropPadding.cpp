@@ -14,7 +14,7 @@ namespace sluice {
 namespace {
 
 /// The inputs whose first two extents are known to be the mask's have tokens. If there is none, as
-/// when the model never compares them, it is those whose extents may be, which are then checked.
+/// when the model never compares them, it is the first whose extents may be, which is then checked.
 void findInputs(Tokens &tokens, ValueRange inputs, EqualExtents &areEqual) {
   Indices wanted = tokens.shapes.shapeOf(tokens.mask);
   auto findAlike = [&](auto matches) {
@@ -24,8 +24,10 @@ void findInputs(Tokens &tokens, ValueRange inputs, EqualExtents &areEqual) {
     });
   };
   SmallVector<Value> alike = findAlike(std::cref(areEqual));
-  if (alike.size() == 1)
-    alike = findAlike([](Index own, Index other) { return own.constant() == other.constant(); });
+  auto mayMatch = [](Index own, Index other) { return own.constant() == other.constant(); };
+  for (Value input : findAlike(mayMatch))
+    if (alike.size() == 1 && input != tokens.mask)
+      alike.push_back(input);
   for (Value input : alike) {
     Indices shape = tokens.shapes.shapeOf(input);
     Layout &layout = tokens.layouts[input] = Layout(shape.size());

@@ -29,9 +29,16 @@ bool EqualExtents::operator()(Index first, Index second) const {
 
 static bool isOther(const Factor &factor) { return factor.kind == Factor::Other; }
 
-static Factors unlessAllOther(Factors factors) {
-  llvm::erase_if(factors, [](const Factor &each) { return isOther(each) && each.extent.is(1); });
-  return llvm::all_of(factors, isOther) ? Factors() : factors;
+/// Joins neighbouring fixed factors, and gives none for an axis without the batch or the tokens.
+static Factors simplified(ArrayRef<Factor> factors) {
+  auto isFixed = [](const Factor &factor) { return isOther(factor) && factor.extent.constant(); };
+  Factors kept;
+  for (const Factor &factor : factors)
+    if (isFixed(factor) && !kept.empty() && isFixed(kept.back()))
+      kept.back().extent = kept.back().extent * factor.extent;
+    else if (!isOther(factor) || !factor.extent.is(1))
+      kept.push_back(factor);
+  return llvm::all_of(kept, isOther) ? Factors() : kept;
 }
 
 int64_t Layout::axisOf(Factor::Kind kind) const {
@@ -53,7 +60,7 @@ Layout Layout::joined(ArrayRef<ReassociationIndices> groups, ArrayRef<Index> sha
     Factors all;
     for (int64_t axis : group)
       all.append((*this)[axis].empty() ? Factors{{Factor::Other, shape[axis]}} : (*this)[axis]);
-    result.push_back(unlessAllOther(all));
+    result.push_back(simplified(all));
   }
   return result;
 }
@@ -64,7 +71,7 @@ static std::optional<Factors> takeFront(Factors &factors, Index extent,
   if (!factors.empty() && areEqual(factors.front().extent, extent)) {
     Factors taken{factors.front()};
     factors.erase(factors.begin());
-    return unlessAllOther(taken);
+    return simplified(taken);
   }
   if (extent.is(1))
     return Factors();
@@ -93,9 +100,9 @@ std::optional<Layout> Layout::split(ArrayRef<ReassociationIndices> groups, Array
       std::ranges::reverse(rest);
       std::ranges::reverse(axes);
     }
-    if (axes.size() > 1 && !unlessAllOther(rest).empty())
+    if (axes.size() > 1 && !simplified(rest).empty())
       return std::nullopt;
-    result[axes.front()] = unlessAllOther(rest);
+    result[axes.front()] = simplified(rest);
   }
   return result;
 }

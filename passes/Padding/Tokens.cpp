@@ -89,7 +89,7 @@ Value Tokens::move(Value tensor, const Layout &layout, bool isPacked) {
       order.push_back(axis);
   Value moved =
       TakeRowsOp::create(b, permute(tensor, order), isPacked ? found.getNumbers() : found.getPlaces(),
-                         2, nullptr, isPacked ? nullptr : room.toValue(b));
+                         isPacked ? nullptr : room.toValue(b));
   return joinFactors(permute(moved, invertPermutationVector(order)), layout);
 }
 

@@ -71,7 +71,7 @@ std::optional<Element> skipNanGuard(const Element &element) {
 /// One thing that is done to the scores before the softmax.
 struct Step {
   enum Kind : uint8_t { Scale, Add, Keep, Hide } kind;
-  /// The factor, or what stands for a hidden score.
+  /// The factor, the sign of what is added, or what stands for a hidden score.
   double number;
   /// What is added, or the condition under which a score is kept or hidden.
   Element operand = {};
@@ -172,9 +172,9 @@ private:
     Operation *op = formula ? formula->openAny() : nullptr;
     auto operand = [&](unsigned number) { return formula->operand(op->getOperand(number)); };
     for (unsigned side : {0, 1}) {
-      if (isa_and_present<arith::AddFOp>(op))
+      if (isa_and_present<arith::AddFOp>(op) || (isa_and_present<arith::SubFOp>(op) && side == 0))
         if (std::optional<Element> bias = operand(1 - side).asElement();
-            bias && tryStep(operand(side).asElement(), {Step::Add, 0, *bias}))
+            bias && tryStep(operand(side).asElement(), {Step::Add, isa<arith::SubFOp>(op) ? -1.0 : 1.0, *bias}))
           return true;
       if (!isa_and_present<arith::SelectOp>(op))
         continue;
@@ -219,7 +219,7 @@ private:
         if (step.kind == Step::Scale)
           bias = bias * step.number;
         else if (step.kind == Step::Add)
-          bias = bias + at[read++];
+          bias = bias + at[read++] * step.number;
         else
           bias = select(isKept(step, read++), bias, step.number);
       return bias;

@@ -3,6 +3,7 @@
 #include "Support/Signature.h"
 
 #include "mlir/Transforms/RegionUtils.h"
+#include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
 
@@ -158,11 +159,12 @@ void packArgument(BlockArgument weight, int64_t axis, Signature &signature) {
   auto packed = type.clone({type.getDimSize(axis), type.getDimSize(1 - axis) + packing.trailerBytes()},
                            b.getI8Type());
   weight.setType(packed);
-  StringRef name = signature.names[weight.getArgNumber()];
+  StringRef &name = signature.names[weight.getArgNumber()];
   b.setLoc(NameLoc::get(b.getStringAttr(name), b.getLoc()));
   Value floats = DequantizeOp::create(b, weight, packing.bits);
   if (axis == 1) {
     floats = graph.copy({type.getDimSize(0), type.getDimSize(1)}, Read(floats, Axes{1, 0}));
+    name = b.getStringAttr(name + Signature::transposedSuffix);
     signature.transposed.push_back(name);
   }
   floats = graph.fit(floats, type);
@@ -178,8 +180,10 @@ struct QuantizeWeightsPass : impl::QuantizeWeightsPassBase<QuantizeWeightsPass> 
   void runOnOperation() override {
     func::FuncOp entry = getOperation();
     Signature signature = Signature::of(entry);
+    llvm::StringSet<> names(llvm::from_range, signature.names);
     auto mayPack = [&](BlockArgument argument) {
       return argument && argument.getArgNumber() >= signature.firstWeight() &&
+             !names.contains((signature.names[argument.getArgNumber()] + Signature::transposedSuffix).str()) &&
              cast<ShapedType>(argument.getType()).hasStaticShape() &&
              isa<Float16Type, BFloat16Type, Float32Type>(elementTypeOf(argument));
     };

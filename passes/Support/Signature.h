@@ -48,8 +48,10 @@ struct Signature {
   /// By name, the bits per code (8 or 4) of each input that is read as a packed table, and of each
   /// output that is one. A tensor that is used both ways gets 12.
   llvm::SmallDenseMap<llvm::StringRef, int64_t> packedBits;
-  /// The packed inputs whose rows are the columns of the graph's own argument.
+  /// The packed inputs whose rows are the columns of the graph's own argument. Their names end
+  /// with `transposedSuffix`, so that a table that was packed by rows cannot pass for one.
   llvm::SmallVector<llvm::StringRef> transposed;
+  static constexpr llvm::StringLiteral transposedSuffix = ".transposed";
 };
 
 /// True for the function that prepares the weights of the one before it.

@@ -3,6 +3,7 @@
 import numpy as np
 
 import reference
+import sequence_reference
 from harness import bf16, element_type, f16, f32, f64, type_of
 from reference import wide
 
@@ -358,6 +359,68 @@ def bag(graph, name, x):
     text += f" {settings(**own)} : ({graph.types(name, ids, offsets, weights)}) -> {{}}"
     factor = largest(graph.values[weights]) if weights else 1
     graph.emit(text, y, largest(x) * factor * bags * length)
+
+
+def sequences_of(graph, rows, count=None):
+    offsets = offsets_into(graph, rows, count or graph.between(1, 5))
+    return graph.argument(offsets.astype(graph.pick([np.int64, np.int32])))
+
+
+def index_constant(graph, number):
+    name = graph.next_name()
+    graph.lines.append(f"%{name} = arith.constant {number} : index")
+    return name
+
+
+@move
+def to_padded(graph, name, x):
+    if x.ndim and graph.has_room_for(45 * np.prod(x.shape[1:])):
+        offsets, length = sequences_of(graph, len(x)), graph.pick([0, 1, 3, 9])
+        text = f"sluice.jagged_to_padded_dense %{name} offsets %{offsets}"
+        text += f" length %{index_constant(graph, length)} : ({graph.types(name, offsets)}, index) -> {{}}"
+        graph.emit(text, sequence_reference.jagged_to_padded(x, graph.inputs[offsets], length))
+
+
+@move
+def to_jagged(graph, name, x):
+    if x.ndim > 1 and len(x):
+        total = graph.between(0, len(x) * x.shape[1])
+        offsets = sequences_of(graph, total, len(x))
+        text = f"sluice.dense_to_jagged %{name} offsets %{offsets}"
+        text += f" total %{index_constant(graph, total)} : ({graph.types(name, offsets)}, index) -> {{}}"
+        graph.emit(text, sequence_reference.dense_to_jagged(x, graph.inputs[offsets]))
+
+
+@arithmetic
+def pool_segments(graph, name, x):
+    if x.ndim:
+        offsets, mode = sequences_of(graph, len(x)), graph.pick(["sum", "mean", "max"])
+        text = f"sluice.pool_segments {mode} %{name} offsets %{offsets} : ({graph.types(name, offsets)}) -> {{}}"
+        y = sequence_reference.pool_segments(x, graph.inputs[offsets], mode)
+        graph.emit(text, y, largest(x) * len(x))
+
+
+@arithmetic
+def attention(graph, name, x):
+    # Which queries a value that is not finite reaches is not promised.
+    if x.ndim < 2 or graph.oddity or not graph.has_room_for(x.size * x.shape[-2] // 8):
+        return
+    is_ragged, batch, queries = graph.chance(2), x.shape[:-2], x.shape[-2]
+    shared = (*batch, queries if is_ragged else graph.pick([queries, 1, 9, 140]))
+    if np.prod(shared) * max(x.shape[-1], 17) > 4 * graph.max_elements:
+        return
+    key, value = (graph.like((*shared, width)) for width in (x.shape[-1], graph.pick([1, 4, 17])))
+    offsets, mask = sequences_of(graph, queries) if is_ragged else "", ""
+    if graph.chance(2):
+        shape = [1] * is_ragged + [graph.pick([1, n]) for n in (*batch, queries, shared[-1])]
+        mask = graph.argument(graph.generator().random(shape) < 0.7) if graph.chance(2) else graph.like(shape)
+    own = {"causal": graph.chance(2), "scale": graph.pick([None, 0.5])}
+    k, v, given = graph.values[key], graph.values[value], graph.values.get(mask, graph.inputs.get(mask))
+    y = sequence_reference.attention(x, k, v, given, graph.inputs.get(offsets), **own)
+    text = f"sluice.attention %{name}, %{key}, %{value}{optional(mask=mask, offsets=offsets)}"
+    text += f" {settings(**own)} : ({graph.types(name, key, value, mask, offsets)}) -> {{}}"
+    scores = largest(x) * largest(k) * x.shape[-1] + (largest(given) if mask else 0)
+    graph.emit(text, y, largest(v) * (8 + scores))
 
 
 @arithmetic

@@ -340,3 +340,12 @@ def layer_norm_gradients(x, scale, grad, eps=1e-5):
     level, slope = (each.mean(-1, keepdims=True) for each in (scaled, scaled * normalized))
     of_x = rstd[..., None] * (scaled - level - normalized * slope)
     return of_x, (grad * normalized).sum(rows), grad.sum(rows)
+
+
+def round_rows(x):
+    """What an int8 product makes of its left side. The scale is found in f32, as it decides ties."""
+    x, single = np.asarray(x, np.float32), np.float32
+    below = -x.min(-1, keepdims=True, initial=0)
+    scale = (x.max(-1, keepdims=True, initial=0) + below) / single(254.99)
+    inverse = np.divide(1, scale, np.zeros_like(scale), where=scale >= np.finfo(single).tiny)
+    return np.round(wide(x) * inverse) * scale

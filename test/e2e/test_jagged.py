@@ -72,8 +72,7 @@ def test_they_fuse(tmp_path):
       return %d, %g : tensor<?x8xf32>, tensor<?x?x8xf32>
     }""")
     linalg = sluice("compile", tmp_path / "f.mlir", "--emit", "linalg").stdout
-    # One more kernel finds the row of each padded place.
-    assert linalg.count("sluice.kernel") == 3 and linalg.count("memref.alloc(") == 1
+    assert linalg.count("sluice.kernel") == 2 and "memref.alloc(" not in linalg
 
 
 @pytest.mark.parametrize("mode", ["sum", "mean", "max"])

@@ -50,6 +50,30 @@ def group_norm(x, *args, channels_last=False, **kwargs):
     return F.group_norm(x, *args, **kwargs)
 
 
+def attention(query, key, value, attn_mask=None, offsets=None, **settings):
+    if offsets is not None:
+        attn_mask = torch.block_diag(*(torch.ones(n, n, dtype=bool) for n in offsets.diff()))
+    return F.scaled_dot_product_attention(query, key, value, attn_mask, **settings)
+
+
+def jagged_to_padded_dense(values, offsets, max_lengths, padding_value=0.0):
+    for own, length in reversed(list(zip(offsets, max_lengths, strict=True))):
+        ends = [0, 0] * (values.dim() - 1)
+        parts = values.split(own.diff().tolist())
+        values = torch.stack([F.pad(x, [*ends, 0, length - len(x)], value=padding_value) for x in parts])
+    return values
+
+
+def dense_to_jagged_forward(dense, x_offsets, total_L):
+    for own in x_offsets:
+        dense = torch.cat([x[:length] for x, length in zip(dense, own.diff(), strict=True)])
+    return dense
+
+
+def pool_segments(input, offsets, mode="mean"):
+    return F.embedding_bag(torch.arange(len(input)), input, offsets[:-1], mode=mode)
+
+
 def embedding_bag_collection(ids, tables, offsets, mode="sum", per_sample_weights=None):
     samples, weights = (len(offsets) - 1) // len(tables), per_sample_weights
     modes = [mode] * len(tables) if isinstance(mode, str) else mode
@@ -68,6 +92,10 @@ def embedding_bag_collection(ids, tables, offsets, mode="sum", per_sample_weight
 REFERENCES = {
     "embedding_bag_collection": embedding_bag_collection,
     "causal_softmax": causal_softmax,
+    "dense_to_jagged_forward": dense_to_jagged_forward,
+    "jagged_to_padded_dense": jagged_to_padded_dense,
+    "pool_segments": pool_segments,
+    "scaled_dot_product_attention": attention,
     "group_norm": group_norm,
     "hsigmoid_loss": hsigmoid_loss,
     "matrix_rank": torch.linalg.matrix_rank,
@@ -97,6 +125,16 @@ CASES = [
     case("embedding_bag_collection", IDS, [TABLE], BOUNDS, per_sample_weights=real(6)),
     case("scaled_embedding", IDS, TABLE, alpha1=0.5),
     case("scaled_embedding", IDS, TABLE, IDS % 2, real(2, 5), 2, -1.5),
+    case("scaled_dot_product_attention", IMAGE, real(2, 6, 5, 4), real(2, 6, 5, 2), real(3, 5)),
+    case("scaled_dot_product_attention", IMAGE, real(2, 2, 3, 4), real(2, 2, 3, 7), is_causal=True, enable_gqa=True),
+    case("scaled_dot_product_attention", X, X.flip(0), X.flip(1), real(4, 4) > -1, scale=0.5),
+    case("scaled_dot_product_attention", real(2, 6, 3), real(6, 3), real(6, 5), offsets=BOUNDS),
+    case("jagged_to_padded_dense", real(6, 5), [BOUNDS], [2], -1.5),
+    case("jagged_to_padded_dense", IDS, [torch.tensor([0, 1, 4]), BOUNDS], [4, 3]),
+    case("dense_to_jagged_forward", real(4, 3, 5), [BOUNDS], 6),
+    case("dense_to_jagged_forward", IMAGE, [torch.tensor([0, 1, 4]), BOUNDS], 6),
+    case("pool_segments", real(6, 5), BOUNDS),
+    case("pool_segments", real(6, 5), BOUNDS.int(), "max"),
     case("pad", X, (1, 2)),
     case("pad", X, [2, -1, 0, 1], value=2.5),
     case("pad", X, (3, 2), "reflect"),

@@ -5,6 +5,17 @@ import torch
 from torch import nn
 
 
+class Of(nn.Module):
+    """A function of some layers and of the inputs."""
+
+    def __init__(self, function, *layers):
+        super().__init__()
+        self.function, self.layers = function, nn.ModuleList(layers)
+
+    def forward(self, *inputs):
+        return self.function(*self.layers, *inputs)
+
+
 class Ranker(nn.Module):
     """DLRM: dense features and bags, the products of all their pairs, and layers on top."""
 

@@ -13,22 +13,11 @@ from torch.testing import assert_close
 
 import sluice
 import sluice.torch as st
-from example_models import FAMILIES, Encoder, Ranker, sentences
+from example_models import FAMILIES, Encoder, Of, Ranker, sentences
 from sluice import Error
 from sluice._commands import TOOLS
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-
-
-class Of(nn.Module):
-    """A function of some layers and of the inputs."""
-
-    def __init__(self, function, *layers):
-        super().__init__()
-        self.function, self.layers = function, nn.ModuleList(layers)
-
-    def forward(self, *inputs):
-        return self.function(*self.layers, *inputs)
 
 
 def assert_agree(model, module, *args, **kwargs):

@@ -158,3 +158,29 @@ def test_the_commands_take_a_model(tmp_path):
     weights.write_bytes(tuned)
     assert "Sluice did not write it" in command("compile", "ranker.onnx", "-o", "out")
     assert weights.read_bytes() == tuned
+
+
+@pytest.mark.parametrize(
+    ("dynamo", "opset"), [(False, 17), (True, 18), pytest.param(True, 23, marks=pytest.mark.full)]
+)
+@pytest.mark.parametrize("attention", ["sdpa", pytest.param("eager", marks=pytest.mark.full)])
+def test_encoders_drop_their_padding(dynamo, opset, attention, tmp_path):
+    module = Encoder("bert", attention)
+    model = export(module, sentences(3, 7), dynamo, (0, 1), opset_version=opset)
+    onnx.save(model, path := tmp_path / "encoder.onnx")
+    mask = model.graph.input[1].name
+    assert_agree(sluice.compile(path, padding=mask), module, *sentences(4, 6))
+    flags = "--padding", mask, "--weights", "int8", "-o", tmp_path / "out"
+    printed = subprocess.check_output([TOOLS / "sluice", "compile", path, *flags], text=True)
+    assert "relative RMS error" in printed and "all weights:" in printed
+    small = sluice.load(tmp_path / "out/libencoder.so")
+    inputs = sentences(4, 6)
+    assert torch.cosine_similarity(small(*inputs), module(*inputs)).min() > 0.999
+
+
+def test_a_quantised_model_is_refused(tmp_path):
+    quantization = pytest.importorskip("onnxruntime.quantization")
+    model = export(nn.Linear(32, 32), (torch.ones(2, 3, 32),), dynamo=False)
+    quantization.quantize_dynamic(model, path := tmp_path / "small.onnx")
+    with pytest.raises(sluice.Error, match="Start from its float file, and compile that with --w"):
+        sluice.compile(path)

@@ -19,6 +19,16 @@ def to_array(value):
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
 
 
+def is_covered(node):
+    if node.op_type != "Attention":
+        return node.op_type in sluice.onnx.SUPPORTED_OPS
+    settings = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
+    is_plain = not settings.get("softcap") and all(
+        settings.get(f"{side}_window_size", -1) == -1 for side in ("left", "right")
+    )
+    return is_plain and not any([*node.input[4:], *node.output[1:]])
+
+
 def find_cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -27,7 +37,7 @@ def find_cases():
         if "_expanded" in case.name:
             continue
         nodes = case.model.graph.node
-        if all(node.op_type in sluice.onnx.SUPPORTED_OPS and not node.domain for node in nodes):
+        if all(is_covered(node) and not node.domain for node in nodes):
             yield case
 
 

@@ -73,6 +73,19 @@ def test_an_onnx_file_compiles_whole(tmp_path):
     serve_from_c(tmp_path, inputs.values(), expected)
 
 
+def test_padding_and_int8_on_a_real_encoder():
+    from huggingface_hub import hf_hub_download
+
+    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    inputs = tokenize(ENCODER, [TEXTS[0] * 7, *TEXTS])
+    exact = sluice.compile(path)(**inputs) * inputs["attention_mask"][..., None]
+    assert torch.equal(sluice.compile(path, padding="attention_mask")(**inputs), exact)
+    small = sluice.compile(path, padding="attention_mask", weights="int8")
+    assert torch.cosine_similarity((found := small(**inputs)).sum(1), exact.sum(1)).min() > 0.99
+    alone = small(**tokenize(ENCODER, TEXTS[1:2]))[0]
+    assert torch.equal(alone, found[2, : len(alone)])
+
+
 def test_a_cross_encoder_runs_from_c(tmp_path):
     module = transformers.AutoModelForSequenceClassification.from_pretrained(RERANKER)
     sluice.torch.export(module, kwargs=tokenize(RERANKER, TEXTS[:2], TEXTS[1:])).save(tmp_path)

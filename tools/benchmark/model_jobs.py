@@ -1,6 +1,7 @@
 """Whole models as their users write them, each with batches of inputs."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -25,6 +26,9 @@ class Job:
     """How many batches take turns. With tables, enough that their rows leave the second cache."""
     hub_name: str | None = None
     """For a peer that converts the model itself."""
+    padding: str | None = None
+    """The name of the last input, if that is a mask with padding."""
+    is_int8: bool = False
     input_sets: list[Inputs] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -123,6 +127,26 @@ def tokens(count: int, length: int) -> Inputs:
     return torch.randint(1000, 30000, (count, length)), torch.ones(count, length, dtype=torch.int64)
 
 
+def draw_lengths(count: int, mean: int, longest: int) -> Tensor:
+    """Log-normal, as those of sentences and of histories are, with at least one of the longest."""
+    spread = math.log(longest / mean) / 2
+    lengths = (mean * (spread * torch.randn(count) - spread**2 / 2).exp()).round().clamp(1, longest)
+    lengths[0] = longest
+    return lengths.long()
+
+
+def offsets_of(lengths: Tensor) -> Tensor:
+    return F.pad(lengths.cumsum(0), (1, 0))
+
+
+def mixed_tokens() -> Inputs:
+    """32 sentences with 577 tokens in all, the longest of which has 41."""
+    while (lengths := draw_lengths(32, 18, 41)).sum() != 577:
+        pass
+    mask = (torch.arange(41) < lengths[:, None]).long()
+    return tokens(32, 41)[0] * mask, mask
+
+
 def cross_ids(samples: int) -> Tensor:
     sizes = zip(CAPPED_HEIGHTS, DLRM_LENGTHS, strict=True)
     return torch.cat([torch.randint(height, (samples, count)) for height, count in sizes], 1)
@@ -153,9 +177,12 @@ def candidates() -> Job:
     return Job(Candidates(), draw, 64)
 
 
-def encoder(length: int) -> Job:
+def encoder(length: int | None, is_int8: bool = False) -> Job:
+    """Without a `length`, it takes the mixed batch."""
     module = _last_module(Transformer, ENCODER, "AutoModel", "last_hidden_state")
-    return Job(module, partial(tokens, 1, length), hub_name=ENCODER)
+    if length is None:
+        return Job(module, mixed_tokens, 4, ENCODER, "attention_mask", is_int8)
+    return Job(module, partial(tokens, 1, length), hub_name=ENCODER, is_int8=is_int8)
 
 
 def reranker() -> Job:
@@ -177,6 +204,8 @@ def product(rows: int, shape: Sequence[int] = (768, 768)) -> Job:
 JOBS: dict[str, Callable[[], Job]] = {
     **{f"ranker-{samples}": partial(ranker, samples) for samples in (1, 16, 256)},
     **{f"encoder-{length}": partial(encoder, length) for length in (16, 128)},
+    "encoder-mixed": partial(encoder, None),
+    **{f"int8-{length or 'mixed'}": partial(encoder, length, True) for length in (16, 128, None)},
     "dcn-64": partial(cross_ranker, 64),
     "candidates": candidates,
     "reranker": reranker,

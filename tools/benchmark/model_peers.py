@@ -1,32 +1,35 @@
 """Each contender of the race of whole models, at its best.
 
 It gets a job and a folder, and gives None if it does not take the job. Otherwise it gives a
-function from a thread count to a call, which takes tensors as `convert` makes them.
+function from a thread count to a call, which takes a batch as `convert` makes it.
 """
 
+import contextlib
 import copy
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch._inductor import config as inductor
 
 import sluice.torch
-from model_jobs import Job
+from model_jobs import Inputs, Job
 
 
 class Contender(NamedTuple):
     start: Callable[[int], Callable[..., Any]]
-    convert: Callable[[Tensor], Any] = lambda tensor: tensor
+    convert: Callable[[Inputs], Sequence[Any]] = list
 
 
 def with_sluice(job: Job, folder: Path) -> Contender:
     """Its batch size and length stay open, where PyTorch's compilers are given fixed ones."""
-    model = sluice.torch.export(job.module, job.input_sets[0])
+    model = sluice.torch.export(
+        job.module, job.input_sets[0], padding=job.padding, weights="int8" if job.is_int8 else "float"
+    )
     return Contender(lambda _: model)
 
 
@@ -36,7 +39,8 @@ def with_backend(job: Job, folder: Path) -> Contender:
 
 
 def with_eager(job: Job, folder: Path) -> Contender:
-    return Contender(lambda _: job.module)
+    module = torch.ao.quantization.quantize_dynamic(job.module) if job.is_int8 else job.module
+    return Contender(lambda _: module)
 
 
 def with_onednn(job: Job, folder: Path) -> Contender | None:
@@ -53,7 +57,7 @@ INDUCTOR = {"freezing": True, "cpp.dynamic_threads": True}
 
 
 def with_inductor(job: Job, folder: Path) -> Contender | None:
-    if isinstance(job.module, nn.Linear):
+    if isinstance(job.module, nn.Linear) or job.is_int8:
         return None
     compiled = torch.compile(job.module, dynamic=False)
     with inductor.patch(INDUCTOR):
@@ -62,7 +66,7 @@ def with_inductor(job: Job, folder: Path) -> Contender | None:
 
 
 def with_aot_inductor(job: Job, folder: Path) -> Contender | None:
-    if isinstance(job.module, nn.Linear):
+    if isinstance(job.module, nn.Linear) or job.is_int8:
         return None
     program, path = torch.export.export(job.module, job.input_sets[0]), str(folder / "model.pt2")
     torch._inductor.aoti_compile_and_package(
@@ -72,29 +76,56 @@ def with_aot_inductor(job: Job, folder: Path) -> Contender | None:
     return Contender(lambda _: lambda *inputs: loader.boxed_run(list(inputs))[0])
 
 
+def as_arrays(inputs: Inputs) -> list[Any]:
+    return [each.numpy() for each in inputs]
+
+
 def onnx_file(job: Job, folder: Path) -> Path:
+    """Its shapes are fixed, unless the job's batches differ in theirs."""
     if not (path := folder / "model.onnx").exists():
-        torch.onnx.export(job.module, job.input_sets[0], path, dynamo=False, opset_version=17)
+        names = [f"input{number}" for number in range(len(job.input_sets[0]))]
+        is_open = len({each[0].shape for each in job.input_sets}) > 1
+        torch.onnx.export(
+            job.module,
+            job.input_sets[0],
+            path,
+            dynamo=False,
+            opset_version=17,
+            input_names=names,
+            dynamic_axes={name: {0: "batch", 1: "tokens"} for name in names} if is_open else None,
+        )
     return path
 
 
 def with_onnx_runtime(job: Job, folder: Path) -> Contender:
     import onnxruntime
+    from onnxruntime.quantization import quantize_dynamic
+
+    path = onnx_file(job, folder)
+    if job.is_int8:
+        quantize_dynamic(path, path := folder / "int8.onnx", per_channel=True)
 
     def start(threads: int) -> Callable[..., Any]:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
-        session = onnxruntime.InferenceSession(onnx_file(job, folder), options)
+        session = onnxruntime.InferenceSession(path, options)
         names = [each.name for each in session.get_inputs()]
         return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0]
 
-    return Contender(start, Tensor.numpy)
+    return Contender(start, as_arrays)
 
 
 def with_openvino(job: Job, folder: Path) -> Contender:
     # Without this, importing OpenVINO reports to its makers.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import nncf
     import openvino
+
+    source = openvino.Core().read_model(onnx_file(job, folder))
+    if job.is_int8:
+        samples = nncf.Dataset([as_arrays(each) for each in job.input_sets[:16]])
+        with contextlib.redirect_stdout(None):
+            source = nncf.quantize(source, samples, model_type=nncf.ModelType.TRANSFORMER)
 
     def start(threads: int) -> Callable[..., Any]:
         # On some CPUs it would otherwise compute in bf16.
@@ -103,13 +134,13 @@ def with_openvino(job: Job, folder: Path) -> Contender:
             "INFERENCE_PRECISION_HINT": "f32",
             "ENABLE_CPU_PINNING": False,
         }
-        model = openvino.Core().compile_model(onnx_file(job, folder), "CPU", settings)
+        model = openvino.Core().compile_model(source, "CPU", settings)
         infer = functools.partial(
             model.create_infer_request().infer, share_inputs=True, share_outputs=True
         )
         return lambda *inputs: infer(inputs)[0]
 
-    return Contender(start, Tensor.numpy)
+    return Contender(start, as_arrays)
 
 
 def with_ctranslate2(job: Job, folder: Path) -> Contender | None:
@@ -120,10 +151,14 @@ def with_ctranslate2(job: Job, folder: Path) -> Contender | None:
     path = ctranslate2.converters.TransformersConverter(job.hub_name).convert(str(folder / "ct2"))
 
     def start(threads: int) -> Callable[..., Any]:
-        encoder = ctranslate2.Encoder(path, intra_threads=threads, compute_type="float32")
-        return lambda ids, mask: encoder.forward_batch(ids).last_hidden_state
+        kind = "int8" if job.is_int8 else "float32"
+        encoder = ctranslate2.Encoder(path, intra_threads=threads, compute_type=kind)
+        return lambda sentences: encoder.forward_batch(sentences).last_hidden_state
 
-    return Contender(start, Tensor.tolist)
+    def without_padding(inputs: Inputs) -> list[Any]:
+        return [[ids[mask == 1].tolist() for ids, mask in zip(*inputs, strict=True)]]
+
+    return Contender(start, without_padding)
 
 
 PEERS: dict[str, Callable[[Job, Path], Contender | None]] = {

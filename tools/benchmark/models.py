@@ -27,6 +27,15 @@ def count_operations(job: Job) -> int:
     return int(counter.get_total_flops())
 
 
+def check_result(who: str, job: Job, result: torch.Tensor, expected: torch.Tensor) -> None:
+    if job.padding:
+        result, expected = (each[job.input_sets[0][-1] == 1] for each in (result, expected))
+    if not job.is_int8:
+        return check(who, [result], [expected])
+    if not (cosine := torch.cosine_similarity(result.flatten(), expected.flatten(), 0)) > 0.8:
+        raise AssertionError(f"{who}: the result has a cosine of only {cosine:.2f} with that in f32")
+
+
 def race(name: str, folder: Path, options: argparse.Namespace) -> None:
     torch.manual_seed(0)
     torch.compiler.reset()
@@ -40,8 +49,8 @@ def race(name: str, folder: Path, options: argparse.Namespace) -> None:
         torch.set_num_threads(threads)
         runners = {}
         for who, (start, convert) in contenders.items():
-            call, turns = start(threads), [list(map(convert, each)) for each in job.input_sets]
-            check(who, [torch.from_numpy(np.array(call(*turns[0])))], [expected])
+            call, turns = start(threads), list(map(convert, job.input_sets))
+            check_result(who, job, torch.from_numpy(np.array(call(*turns[0]))), expected)
             runners[who] = repeat(call, turns)
             # The first call for each row of a mapped table is a page fault.
             runners[who](len(turns))

@@ -39,13 +39,18 @@ std::vector<std::string> rowWidthsOf(const EntryInfo &entry, ArrayRef<Tensor> in
   return shapes;
 }
 
-/// A model's weights follow its inputs. On a GPU they are among those.
-void packBoundWeights(const EntryInfo &entry, MutableArrayRef<Tensor> inputs) {
+/// Reads the floats of weights that the entry takes in 8 bits, and packs them.
+std::vector<Tensor> bindAndPack(Inputs &flags, EntryInfo entry) {
+  // A model's weights follow its inputs. On a GPU they are among those.
+  auto arguments = concat<ArgumentInfo>(MutableArrayRef(entry.arguments).take_front(entry.numInputs),
+                                        entry.weights);
+  for (ArgumentInfo &argument : arguments)
+    argument.name = floatNameOf(argument);
+  std::vector<Tensor> inputs = flags.bind(entry);
   WeightPacker packer(entry, nulls());
-  auto arguments = concat<const ArgumentInfo>(ArrayRef(entry.arguments).take_front(entry.numInputs),
-                                              entry.weights);
   for (auto [tensor, argument] : zip_equal(inputs, arguments))
     packer.pack(tensor, argument);
+  return inputs;
 }
 
 /// The code to run, and its inputs.
@@ -95,9 +100,8 @@ Job prepareJob(const Request &request) {
   if (entries.size() > 1)
     fail("there are several entries; name one with --entry: " +
          join(map_range(entries, std::mem_fn(&EntryInfo::name)), ", "));
-  std::vector<Tensor> inputs = flags.bind(entries.front());
-  if (options.weights == WeightFormat::Int8)
-    packBoundWeights(entries.front(), inputs);
+  std::vector<Tensor> inputs = options.weights == WeightFormat::Int8
+ ? bindAndPack(flags, entries.front()) : flags.bind(entries.front());
   append_range(options.shapes, rowWidthsOf(entries.front(), inputs));
   options.entry = entries.front().name;
   Library library = compile(file, options);
@@ -208,11 +212,8 @@ void compileCommand(const Request &request) {
   const Graph &graph = source.graph();
   if (request.explains)
     outs() << explain(graph, options);
-  if (writes && options.weights == WeightFormat::Int8) {
-    if (!source.weights)
-      fail("--weights int8 packs the weights of a model, but " + request.file + " comes with none");
+  if (writes && source.weights && options.weights == WeightFormat::Int8)
     WeightPacker(readEntries(graph, options).front(), outs()).packAll(source.weights->tensors);
-  }
   if (request.stage)
     outs() << emit(graph, *request.stage, options);
   else if (writes)

@@ -2,7 +2,7 @@
 
 #include "Fail.h"
 
-#include "llvm/ADT/StringMap.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace llvm;
@@ -26,12 +26,15 @@ static Tensor takeRows(const Tensor &matrix, bool transposes, int64_t first, int
 }
 
 void WeightPacker::pack(Tensor &tensor, const ArgumentInfo &argument) {
+  bool transposes = !argument.transposedFrom.empty();
+  const std::string &name = floatNameOf(argument);
+  if (transposes && !floatFormatOf(tensor.dtype))
+    fail("the weight '" + name + "' must be floats, since it is packed by columns");
   if (argument.packedBits != 8 || !floatFormatOf(tensor.dtype))
     return;
-  bool transposes = argument.isTransposed;
   if (tensor.shape.size() != 2 || tensor.shape[transposes ? 1 : 0] != argument.shape[0] ||
       packer.packedWidth(tensor.dtype, tensor.shape[transposes ? 0 : 1]) != argument.shape[1])
-    fail("the weight '" + argument.name + "' has the shape " + shapeText(tensor.shape) +
+    fail("the weight '" + name + "' has the shape " + shapeText(tensor.shape) +
          ", which is not the model's");
   Tensor packed = Tensor::allocate(argument.dtype, argument.shape);
   packed.packedBits = 8;
@@ -42,10 +45,10 @@ void WeightPacker::pack(Tensor &tensor, const ArgumentInfo &argument) {
     try {
       copy(packer.pack(rows, error).bytes(), packed.data + first * argument.shape[1]);
     } catch (const Error &failure) {
-      fail(Packer::reword(failure.what(), argument.name, first, transposes ? "column" : "row"));
+      fail(Packer::reword(failure.what(), name, first, transposes ? "column" : "row"));
     }
   }
-  report << error.describe(argument.name, tensor.dtype, tensor.shape, packed.shape);
+  report << error.describe(name, tensor.dtype, tensor.shape, packed.shape);
   tensor = packed;
 }
 
@@ -56,14 +59,20 @@ void WeightPacker::packAll(std::vector<NamedTensor> &tensors) {
       byName[other.key] = &entry.weights[other.weight];
   for (const ArgumentInfo &argument :
        concat<const ArgumentInfo>(ArrayRef(entry.arguments).take_front(entry.numInputs), entry.weights))
-    byName[argument.name] = &argument;
+    byName[floatNameOf(argument)] = &argument;
   size_t before = 0, after = 0;
   for (auto &[name, tensor] : tensors) {
     before += tensor.byteSize();
-    if (const ArgumentInfo *argument = byName.lookup(name))
+    if (const ArgumentInfo *argument = byName.lookup(name)) {
       pack(tensor, *argument);
+      if (!argument->transposedFrom.empty())
+        name = argument->name;
+    }
     after += tensor.byteSize();
   }
+  // Tied weights may have come under several names.
+  llvm::StringSet<> seen;
+  erase_if(tensors, [&](const NamedTensor &each) { return !seen.insert(each.name).second; });
   report << formatv("all weights: {0:N} bytes -> {1:N} bytes\n", before, after);
 }
 

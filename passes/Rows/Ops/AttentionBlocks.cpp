@@ -4,8 +4,9 @@ using namespace mlir;
 
 namespace sluice {
 
-/// A block fills the widest tile, and its scores with a chunk take 32 KB in f32.
-constexpr int64_t tiledOwn = groupColumns, tiledChunk = 128;
+/// Each block copies the whole other side, so it takes enough tokens to hide that. Its scores with
+/// a chunk should stay near the first-level cache.
+constexpr int64_t tiledOwn = 2 * groupColumns, tiledChunk = 96;
 /// Small enough for a GPU's shared memory.
 constexpr int64_t plainOwn = 32, plainChunk = 32;
 /// The multiply-adds that take about as long as moving a byte.
@@ -137,7 +138,7 @@ Buffer AttentionBlocks::copyOwn(Value tensor, const AttentionStep &step, bool sc
   if (!isTiled)
     return copy;
   Index width = rows.widthOf(tensor);
-  Buffer panels = allocateScratchBlock(b, {groupPanels, width, panelColumns}, type);
+  Buffer panels = allocateScratchBlock(b, {ownRoom / panelColumns, width, panelColumns}, type);
   transposeBlock(b, Corner::ofRows(b, copy.value(), {0, 0}),
                  Corner::ofPanels(b, panels.value(), 0, 0), step.own.count, width);
   return panels;
@@ -145,7 +146,8 @@ Buffer AttentionBlocks::copyOwn(Value tensor, const AttentionStep &step, bool sc
 
 Buffer AttentionBlocks::dots(const AttentionStep &step, Tokens chunk, const Buffer &others,
                              const Buffer &own, Index depth) const {
-  Buffer block = allocateScratchBlock(b, {chunkRoom, ownRoom}, type);
+  // Rows that are a power of two apart would compete for the same sets of the cache.
+  Buffer block = allocateScratchBlock(b, {chunkRoom, ownRoom + (isTiled ? panelColumns : 0)}, type);
   if (isTiled) {
     Corner panels = Corner::ofPanels(b, own.value(), 0, 0);
     multiplyBlock(b, Corner::ofRows(b, others.value(), {0, 0}), panels,

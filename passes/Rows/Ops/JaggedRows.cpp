@@ -11,7 +11,7 @@ namespace {
 struct TakeRowsLowering : RowLowering<TakeRowsLowering, TakeRowsOp> {
   using RowLowering::RowLowering;
 
-  static bool takesElements(Op op) { return op.getAxes() == rankOf(op.getInput()); }
+  static bool takesElements(Op op) { return rankOf(op.getInput()) == 2; }
 
   static RowCost cost(Op op) { return takesElements(op) ? RowCost::PerElement : RowCost::PerRow; }
   static RowAccess access(Op op, OpOperand &operand) {
@@ -20,14 +20,14 @@ struct TakeRowsLowering : RowLowering<TakeRowsLowering, TakeRowsOp> {
   }
 
   Indices countedExtents() const {
-    return Indices(ArrayRef(rows.shapeOf(op.getInput())).take_front(op.getAxes()));
+    return Indices(ArrayRef(rows.shapeOf(op.getInput())).take_front(2));
   }
   Condition exists(Index id) const {
     Index count;
     rows.atLaunch([&] { count = saturatingProduct(countedExtents()); });
     return inRange(id, count);
   }
-  Value fill() const { return op.getFill() ? op.getFill() : emitZero(b, elementTypeOf(op)); }
+  Value zero() const { return emitZero(b, elementTypeOf(op)); }
 
   Rows emitRows(ArrayRef<Index> position) {
     if (!takesElements(op))
@@ -38,7 +38,7 @@ struct TakeRowsLowering : RowLowering<TakeRowsLowering, TakeRowsOp> {
       return emitIf(
           b, exists(id),
           [&] { return Values{rows.element(op.getInput(), delinearize(id, countedExtents()))}; },
-          [&] { return Values{fill()}; })[0];
+          [&] { return Values{zero()}; })[0];
     })};
   }
 
@@ -54,56 +54,90 @@ struct TakeRowsLowering : RowLowering<TakeRowsLowering, TakeRowsOp> {
           llvm::append_range(source, position.drop_front(idRank));
           rows.spans(op.getInput(), source, sink);
         },
-        [&] { sink(0, width(), Row::splat(b, width(), fill())); });
+        [&] { sink(0, width(), Row::splat(b, width(), zero())); });
   }
 };
 
-template <typename Self, typename Op>
-struct SlotsLowering : RowLowering<Self, Op> {
-  using Base = RowLowering<Self, Op>;
-  using Base::Base, Base::op, Base::rows;
+template <typename Op>
+Offsets offsetsOfValues(RowBuilder &rows, Op op) {
+  return {rows, op.getOffsets(), rows.shapeOf(op.getValues())[0],
+          rows.nameOf({op.getValues(), "values"})};
+}
 
-  /// In kernels of their own, so that offsets are checked even if their reader has no rows.
-  static RowCost cost(Op) { return RowCost::Whole; }
-  static RowAccess access(Op, OpOperand &) { return {Reach::Repeated}; }
+struct JaggedToPaddedLowering : RowLowering<JaggedToPaddedLowering, JaggedToPaddedOp> {
+  using RowLowering::RowLowering;
 
-  Offsets offsets() const {
-    return {rows, op.getOffsets(), rows.indexOf(op.getTotal()), op.getSubject().str()};
+  static RowCost cost(Op) { return RowCost::PerRow; }
+  static RowAccess access(Op op, OpOperand &operand) {
+    if (&operand == &op.getOffsetsMutable())
+      return {Reach::Repeated};
+    return {rankOf(op.getValues()) == 1 ? Reach::Scattered : Reach::Rows};
   }
+
+  void emitPrologue() { offsetsOfValues(rows, op).checkEnds(); }
+
+  bool comesInSpans() { return true; }
+
+  void emitSpans(ArrayRef<Index> position, SpanSink sink) {
+    auto [begin, end] = offsetsOfValues(rows, op).find(position[0]);
+    Row fill = Row::splat(b, width(), op.getFill() ? op.getFill() : emitZero(b, elementTypeOf(op)));
+    if (position.size() == 1) {
+      Index kept = min(end - begin, width());
+      sink(0, kept, rows.row(op.getValues(), {}).shifted(begin, width()));
+      return sink(kept, width() - kept, fill);
+    }
+    Indices source(position.drop_front());
+    source[0] = begin + source[0];
+    emitBranches(
+        b, source[0] < end, [&] { rows.spans(op.getValues(), source, sink); },
+        [&] { sink(0, width(), fill); });
+  }
+};
+
+/// It leads its group, since a row alone would have to search for its sequence.
+struct DenseToJaggedLowering : RowLowering<DenseToJaggedLowering, DenseToJaggedOp> {
+  using RowLowering::RowLowering;
+
+  static RowCost cost(Op) { return RowCost::Leads; }
+  static RowAccess access(Op op, OpOperand &operand) {
+    return {&operand == &op.getDenseMutable() ? Reach::Rows : Reach::Repeated};
+  }
+
+  Offsets offsets() const { return {rows, op.getOffsets(), rows.shapeOf(op)[0], "the result"}; }
   void emitPrologue() { offsets().checkEnds(); }
 
+  /// The row of a sequence at `source`, or zeros if the dense form has cut it off.
+  Row readRow(ArrayRef<Index> source) const {
+    Condition exists = source[1] < rows.shapeOf(op.getDense())[1];
+    Value zero = emitZero(b, elementTypeOf(op));
+    if (rows.bufferOf(op.getDense()))
+      return {b, width(), [=, row = rows.row(op.getDense(), source), &b = b](Index column) {
+                return emitIf(
+                    b, exists, [&] { return Values{row.at(column)}; },
+                    [&] { return Values{zero}; })[0];
+              }};
+    StoredRow kept = allocateScratch(b, width(), elementTypeOf(op));
+    auto write = [&](Index start, Index length, const Row &values) {
+      writeSpan(b, kept, start, length, values);
+    };
+    emitBranches(
+        b, exists, [&] { rows.spans(op.getDense(), source, write); },
+        [&] { write(0, width(), Row::splat(b, width(), zero)); });
+    return kept.asRow(b, width());
+  }
+
   void emitKernels(KernelBuilder &kernels) {
-    Buffer slots = kernels.bufferFor(op);
-    kernels.launch(offsets().numBags(), kernels.groupBytes(), [&](ArrayRef<Index> sequence) {
-      auto [begin, end] = offsets().find(sequence[0]);
-      static_cast<Self *>(this)->fill(slots, sequence[0], begin, end - begin,
-                                      rows.indexOf(op.getLength()));
+    Indices steps(ArrayRef(rows.shapeOf(op)).drop_back());
+    steps[0] = offsets().numBags();
+    kernels.launch(steps, kernels.groupBytes(), [&](ArrayRef<Index> at) {
+      auto [begin, end] = offsets().find(at[0]);
+      emitFor(b, 0, end - begin, [&, begin = begin](Index place) {
+        Indices source(at), position(at);
+        source.insert(source.begin() + 1, place);
+        position[0] = begin + place;
+        kernels.handOver(position, readRow(source));
+      });
     });
-  }
-
-  /// Writes `room` slots from `start` on: `count` that rise from `first`, and then -1.
-  void write(const StoredRow &target, Index start, Index room, Index first, Index count) const {
-    Emitter &b = rows.emitter();
-    Index width = Base::width(), shift = first - start, kept = min(count, room);
-    writeSpan(b, target, start, kept,
-              {b, width, [&](Index column) { return toI64(b, column + shift); }});
-    writeSpan(b, target, start + kept, room - kept, Row::splat(b, width, toI64(b, -1)));
-  }
-};
-
-struct PaddedSlotsLowering : SlotsLowering<PaddedSlotsLowering, PaddedSlotsOp> {
-  using SlotsLowering::SlotsLowering;
-
-  void fill(const Buffer &slots, Index sequence, Index begin, Index count, Index length) const {
-    write(slots.row(sequence), 0, length, begin, count);
-  }
-};
-
-struct JaggedSlotsLowering : SlotsLowering<JaggedSlotsLowering, JaggedSlotsOp> {
-  using SlotsLowering::SlotsLowering;
-
-  void fill(const Buffer &slots, Index sequence, Index begin, Index count, Index length) const {
-    write(slots.row({}), begin, count, sequence * length, length);
   }
 };
 
@@ -147,13 +181,9 @@ struct PoolSegmentsLowering : RowLowering<PoolSegmentsLowering, PoolSegmentsOp> 
     return {&operand == &op.getValuesMutable() ? Reach::Rows : Reach::Repeated};
   }
 
-  Offsets offsets() const {
-    return {rows, op.getOffsets(), rows.shapeOf(op.getValues())[0],
-            rows.nameOf({op.getValues(), "values"})};
-  }
   void emitPrologue() {
     rows.markPooling();
-    offsets().checkEnds();
+    offsetsOfValues(rows, op).checkEnds();
   }
 
   Real combine(Real total, Real term) const {
@@ -189,7 +219,7 @@ struct PoolSegmentsLowering : RowLowering<PoolSegmentsLowering, PoolSegmentsOp> 
 
   Rows emitRows(ArrayRef<Index> position) {
     Type type = accumulationType(elementTypeOf(op));
-    auto [begin, end] = offsets().find(position[0]);
+    auto [begin, end] = offsetsOfValues(rows, op).find(position[0]);
     Real start = Real::constant(b, type, op.getMode() == BagMode::Max ? -infinity : 0);
     StoredRow totals = allocateScratch(b, width(), type);
     writeSpan(b, totals, 0, width(), Row::splat(b, width(), select(begin < end, start, 0)));
@@ -208,7 +238,7 @@ struct PoolSegmentsLowering : RowLowering<PoolSegmentsLowering, PoolSegmentsOp> 
 } // namespace
 
 void registerJaggedRows(DialectRegistry &registry) {
-  attachRowLowerings<SluiceDialect, FindTokensLowering, JaggedSlotsLowering, PaddedSlotsLowering,
+  attachRowLowerings<SluiceDialect, FindTokensLowering, DenseToJaggedLowering, JaggedToPaddedLowering,
                      PoolSegmentsLowering, TakeRowsLowering>(registry);
 }
 

@@ -119,6 +119,16 @@ def _replace_slice(
     return torch.cat([before, part.to(x.dtype), after], dim)
 
 
+def _einsum(equation: str, tensors: Sequence[Tensor], *, path: Any = None) -> Any:
+    """A plain product of two stays whole, since reshapes around it would hide attention."""
+    terms, _, result = equation.replace(" ", "").partition("->")
+    labels = terms.replace(",", "") + result
+    is_product = len(tensors) == 2 and all(labels.count(each) > 1 for each in labels)
+    if is_product and all(each.is_floating_point() for each in tensors):
+        return NotImplemented
+    return aten.einsum.default.decompose(equation, tensors, path=path)
+
+
 _DECOMPOSITIONS: dict[OpOverload, Callable[..., Any]] = {
     aten._log_softmax.default: _log_softmax,
     aten._native_batch_norm_legit_no_training.default: _batch_norm,
@@ -127,6 +137,7 @@ _DECOMPOSITIONS: dict[OpOverload, Callable[..., Any]] = {
     aten.bilinear.default: _bilinear,
     aten.bucketize.Tensor: _bucketize,
     aten.copy.default: lambda x, source, non_blocking=False: source.to(x.dtype).expand_as(x),
+    aten.einsum.default: _einsum,
     aten.index_put.default: _fill_masked,
     aten.one_hot.default: _one_hot,
     aten.slice_scatter.default: _replace_slice,

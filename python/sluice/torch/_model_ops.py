@@ -70,6 +70,11 @@ def _flip(wanted: Wanted, input: Value, dims: Sequence[int]) -> Value:
     return functools.reduce(lambda x, dim: wanted.graph.add("reverse", x, dim), dims, input)
 
 
+@_lowers("einsum")
+def _einsum(wanted: Wanted, equation: str, tensors: Sequence[Value], path: Any) -> Value:
+    return wanted.graph.add("einsum", equation, tensors)
+
+
 @_lowers("cumsum")
 def _cumsum(wanted: Wanted, input: Value, dim: int, dtype: Any) -> Value:
     return wanted.graph.add("running_sum", wanted.graph.add("convert", input, wanted.dtype), dim)
