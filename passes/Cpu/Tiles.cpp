@@ -61,13 +61,9 @@ public:
   Tiler(Emitter &b, const BlockProduct &block, Link link, Type sumType, Type panelType,
         int64_t vectorBits)
       : b(b), block(block), link(link), sumType(sumType), panelType(panelType),
-        lanes(vectorBits / 8 / elementBytes(sumType)) {
-    // The other registers are for the operands.
-    if (link == Link::BytePairs)
-      sumRegisters = vectorBits == 512 ? 16 : 8;
-    else
-      sumRegisters = vectorBits == 512 ? 24 : 12;
-  }
+        lanes(vectorBits / 8 / elementBytes(sumType)),
+        // A quarter of the registers are for the operands.
+        sumRegisters(vectorBits == 512 ? 24 : 12) {}
 
   void emit() {
     Index done = 0;
@@ -138,14 +134,14 @@ private:
       panels.push_back(
           toPointer(b, block.rhs.start + (tile.firstPanel + number) * block.rhs.stride));
 
-    Values zeros(height * vectors, emitZero(b, type));
-    Values sums = emitFor(b, 0, block.depth, 1, zeros, [&](Index step, ValueRange before) {
-      for (Value start : upcoming)
-        LLVM::Prefetch::create(b, emitByteOffset(b, start, step * block.aheadStep), /*rw=*/0,
-                               llvm::to_underlying(CacheLevel::Second), /*cache=*/1);
-      Values next(before);
-      for (int64_t half = 0; half < (link == Link::BytePairs ? 2 : 1); ++half) {
-        Values factors(height), columns(vectors);
+    Values sums(height * vectors, emitZero(b, type));
+    // In one loop, LLVM would mix the two halves and run out of registers.
+    for (int64_t half = 0; half < (link == Link::BytePairs ? 2 : 1); ++half)
+      sums = emitFor(b, 0, block.depth, 1, sums, [&](Index step, ValueRange before) {
+        for (Value start : half == 0 ? upcoming : Values())
+          LLVM::Prefetch::create(b, emitByteOffset(b, start, step * block.aheadStep), /*rw=*/0,
+                                 llvm::to_underlying(CacheLevel::Second), /*cache=*/1);
+        Values factors(height), columns(vectors), next(before);
         // The operands of the shorter side stay in registers, and those of the longer pass through
         // one.
         for (int64_t count = 0; count < height * vectors; ++count) {
@@ -162,9 +158,8 @@ private:
           Value &sum = next[row * vectors + vector];
           sum = addProduct(factors[row], columns[vector], sum);
         }
-      }
-      return next;
-    });
+        return next;
+      });
     storeSums(tile, findRows(tile, known, height, block.sums), sums);
   }
 
@@ -244,7 +239,7 @@ void widenRows(Emitter &b, BlockAddress source, BlockAddress target, Index rows,
 
 /// Widens a few rows at a time on the stack, where all the panels then find them.
 void emitPairTiles(Emitter &b, const BlockProduct &block, int64_t vectorBits) {
-  constexpr int64_t sliceRows = 8, wordBytes = 2 * codesPerWord;
+  constexpr int64_t sliceRows = 2 * goodTileRows, wordBytes = 2 * codesPerWord;
   // Rows that are a power of two apart would compete for the same sets of the cache.
   constexpr int64_t rowBytes = maxChainLength * wordBytes + cacheLineBytes;
   Value room = LLVM::AllocaOp::create(b, LLVM::LLVMPointerType::get(b.getContext()), b.getI8Type(),
