@@ -8,7 +8,7 @@ static void requireBroadcast(ShapeRules &rules, Operand operand, int64_t axis, I
   Index extent = rules.shapeOf(operand.value)[axis];
   rules.require(equal(extent, wanted) | equal(extent, 1),
                 "dimension " + Twine(axis) + " of " + rules.nameOf(operand) +
-                    " is {}, but must be {} or 1",
+                    " is {}, but the scores have {} there, and only 1 is broadcast",
                 {extent, wanted});
 }
 
@@ -62,7 +62,8 @@ ResultShapes AttentionOp::inferShapes(ShapeRules &rules, Adaptor op) {
     FailureOr<Indices> scores = findMaskedScores(rules, op);
     if (failed(scores))
       return failure();
-    for (auto [axis, extent] : llvm::enumerate(ArrayRef(*scores).drop_back(op.getOffsets() ? 2 : 0)))
+    for (auto [axis, extent] :
+         llvm::enumerate(ArrayRef(*scores).drop_back(op.getOffsets() ? 2 : 0)))
       requireBroadcast(rules, {op.getMask(), "mask"}, static_cast<int64_t>(axis), extent);
   }
   result.back() = rules.shapeOf(value.value).back();

@@ -37,8 +37,8 @@ ResultShapes JaggedToPaddedOp::inferShapes(ShapeRules &rules, Adaptor op) {
   if (failed(extents))
     return failure();
   Type type = elementTypeOf(op.getValues());
-  Type signless = type.isInteger() ? IntegerType::get(type.getContext(), type.getIntOrFloatBitWidth())
-                                   : type;
+  Type signless =
+      type.isInteger() ? IntegerType::get(type.getContext(), type.getIntOrFloatBitWidth()) : type;
   if (op.getFill() && op.getFill().getType() != signless) // jagged_to_padded_dense_c3
     return rules.fail(llvm::formatv("expects 'fill' to have type {0}, but got {1}", signless,
                                     op.getFill().getType()));
@@ -79,17 +79,11 @@ ResultShapes TakeRowsOp::inferShapes(ShapeRules &rules, Adaptor op) {
   return oneResult(extents, elementTypeOf(op.getInput()));
 }
 
-static Type slotType(Value any) { return IntegerType::get(any.getContext(), 64); }
-
-ResultShapes JaggedSlotsOp::inferShapes(ShapeRules &rules, Adaptor op) {
-  return oneResult(rules.indexOf(op.getTotal()), slotType(op.getOffsets()));
-}
-
 ResultShapes FindTokensOp::inferShapes(ShapeRules &rules, Adaptor op) {
   Indices mask = rules.shapeOf(op.getMask());
   if (mask.size() != 2)
     return rules.fail("expects a matrix");
-  Type type = slotType(op.getMask());
+  Type type = IntegerType::get(op.getMask().getContext(), 64);
   return SmallVector<ResultShape, 1>{
       {{mask[0] + 1}, type}, {mask, type}, {{saturatingProduct(mask), 1}, type}, {mask, type}};
 }

@@ -88,16 +88,6 @@ def Sluice_TakeRowsOp : Sluice_PartOp<"take_rows"> {
   let results = (outs Sluice_Tensor:$result);
 }
 
-def Sluice_JaggedSlotsOp : Sluice_PartOp<"jagged_slots"> {
-  let summary = "The padded place of each jagged row, or -1; checks the offsets";
-  let description = [{
-    The jagged form has `total` rows, and a message calls it `subject`. The padded form has `length`
-    places for each sequence.
-  }];
-  let arguments = (ins Sluice_IdTensor:$offsets, Index:$total, Index:$length, StrAttr:$subject);
-  let results = (outs Sluice_I64Tensor:$result);
-}
-
 def Sluice_FindTokensOp : Sluice_PartOp<"find_tokens"> {
   let summary = "Numbers the places at which a mask `[B, L]` is true";
   let description = [{

@@ -35,6 +35,7 @@ sluice_add_library(sluice_passes
 
   Padding/Attention.cpp
   Padding/DropPadding.cpp
+  Padding/Inputs.cpp
   Padding/Layout.cpp
   Padding/PerToken.cpp
   Padding/Readers.cpp

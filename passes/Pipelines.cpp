@@ -29,9 +29,9 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
             {},
             /*explain=*/false,
             gpu,
- padding,
- int8,
- byteDots};
+            padding,
+            int8,
+            byteDots};
   }
 
   ListOption<std::string> shapes{*this, "shapes", llvm::cl::desc("NAME=DIMS for arguments")};

@@ -21,12 +21,14 @@ SluiceStatus startCall(const Errors &errors, const SluiceEntry &entry, const Slu
                        context.num_threads);
   const auto &program = *static_cast<const Program *>(entry.program);
   const Variant *end = program.variants + program.numVariants;
-  variant = std::find_if(program.variants, end,
-                         [](const Variant &each) { 
- return each.cpuLevel <= cpuLevel() && (!each.needsByteDots || hasByteDots(static_cast<int>(each.cpuLevel))); });
+  variant = std::find_if(program.variants, end, [](const Variant &each) {
+    return each.cpuLevel <= cpuLevel() &&
+           (!each.needsByteDots || hasByteDots(static_cast<int>(each.cpuLevel)));
+  });
   if (variant == end)
     return errors.fail(SLUICE_UNSUPPORTED, "was compiled for x86-64-v%d%s, which this CPU lacks",
-                       static_cast<int>(end[-1].cpuLevel), end[-1].needsByteDots ? " with VNNI" : "");
+                       static_cast<int>(end[-1].cpuLevel),
+                       end[-1].needsByteDots ? " with VNNI" : "");
   return SLUICE_OK;
 }
 

@@ -55,8 +55,8 @@ struct CompileOptions {
   /// Names float arguments. Each entry that has one gets a second entry, `<entry>_backward`.
   std::vector<std::string> gradients = {};
   BadIdPolicy badIds = BadIdPolicy::Error;
-  /// Names an input `[batch, tokens]` that is 0 at padding, and 1 elsewhere. No work is then done at
-  /// padding, and results there are 0.
+  /// Names an input `[batch, tokens]` that is 0 at padding, and 1 elsewhere. No work is then done
+  /// at padding, and results there are 0.
   std::string padding = {};
   WeightFormat weights = WeightFormat::Float;
 };

@@ -12,8 +12,10 @@ using namespace mlir;
 namespace sluice {
 
 static VariantInfo describeVariant(ModuleOp module, const CpuArch &arch) {
-  VariantInfo variant{.cpuLevel = arch.level, .needsByteDots = arch.hasByteDots,
-                      .suffix = ".v" + std::to_string(arch.level) + (arch.hasByteDots ? ".vnni" : "")};
+  VariantInfo variant{.cpuLevel = arch.level,
+                      .needsByteDots = arch.hasByteDots,
+                      .suffix =
+                          ".v" + std::to_string(arch.level) + (arch.hasByteDots ? ".vnni" : "")};
   for (auto function : module.getOps<LLVM::LLVMFuncOp>())
     if (std::optional<FrameLayout> layout = FrameLayout::of(function))
       variant.plans.push_back({function.getName().str(), *layout});

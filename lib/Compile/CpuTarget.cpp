@@ -49,7 +49,8 @@ std::vector<CpuArch> resolveCpuArchs(const CompileOptions &options, bool multipl
     int widest = level == 4 ? 512 : 256;
     int bits = options.vectorBits ? options.vectorBits : widest;
     bool isNamed = is_contained(options.archs, "x86-64-v" + std::to_string(level));
-    bool hasByteDots = multipliesBytes && bits <= widest && (isNamed || runtime::hasByteDots(level));
+    bool hasByteDots =
+        multipliesBytes && bits <= widest && (isNamed || runtime::hasByteDots(level));
     archs.push_back({level, bits, tuning, hasByteDots});
     if (hasByteDots && isNamed)
       archs.push_back({level, bits, tuning});

@@ -157,10 +157,11 @@ private:
                          : null(),
                      word(layout.kernelSlots[index])});
     });
-    return record({word(variant.cpuLevel), word(variant.needsByteDots), word(layout.numWords), words(slotsOf(entry, layout)),
-                   word(layout.temporaryBytesSlot), word(layout.badIdsSlot),
-                   word(layout.threadsSlot), word(std::ssize(layout.temporarySlots)),
-                   words(layout.temporarySlots), internalFunction(plan.function + variant.suffix),
+    return record({word(variant.cpuLevel), word(variant.needsByteDots), word(layout.numWords),
+                   words(slotsOf(entry, layout)), word(layout.temporaryBytesSlot),
+                   word(layout.badIdsSlot), word(layout.threadsSlot),
+                   word(std::ssize(layout.temporarySlots)), words(layout.temporarySlots),
+                   internalFunction(plan.function + variant.suffix),
                    word(std::ssize(layout.kernelSlots)), kernels, checkMessages});
   }
 

@@ -36,7 +36,8 @@ static std::vector<StoredKeyInfo> storedKeysOf(Operation *function, size_t numWe
     else if (key && isa<StringAttr>(pair[1]))
       keys.push_back({key.str(), -1, cast<StringAttr>(pair[1]).str()});
     else
-      fail("an entry of " + Signature::storedKeysAttrName + " is not a key with a weight or with bytes");
+      fail("an entry of " + Signature::storedKeysAttrName +
+           " is not a key with a weight or with bytes");
   }
   return keys;
 }

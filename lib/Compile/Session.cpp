@@ -92,8 +92,8 @@ PipelineOptions Session::pipelineOptions() const {
           .plain = options.plain,
           .gpuSchedule = parseSchedule(options.schedule),
           .isForGpu = options.target == "cuda",
- .padding = options.padding,
- .quantizesWeights = options.weights == WeightFormat::Int8};
+          .padding = options.padding,
+          .quantizesWeights = options.weights == WeightFormat::Int8};
 }
 
 void Session::runPipeline(ModuleOp module, function_ref<void(OpPassManager &)> build) {

@@ -327,7 +327,10 @@ const llvm::StringMap<Kind> &kinds() {
 
       {"matmul", {2, [](B &, X x) -> Items { return {matmul(x[0].tensor(), x[1].tensor())}; }}},
       {"einsum",
-       {2, [](B &, X x) -> Items { return {einsum(x[0].text().str(), x[1].each(&Argument::tensor))}; }}},
+       {2,
+        [](B &, X x) -> Items {
+          return {einsum(x[0].text().str(), x[1].each(&Argument::tensor))};
+        }}},
       {"running_sum",
        {2,
         [](B &, X x) -> Items {

@@ -29,8 +29,8 @@ Tensor fullMask(Node &node, const Tensor &mask, const Extent &keys) {
     return full;
   high.back() = keys - shape.back();
   node.builder.sizes.requireAtMost(-high.back(), 0, "the mask is longer than the keys");
-  Element hidden = mask.type().isInteger(1) ? Element(Extent(0))
-                                            : -std::numeric_limits<double>::infinity();
+  Element hidden =
+      mask.type().isInteger(1) ? Element(Extent(0)) : -std::numeric_limits<double>::infinity();
   return pad(full, PadMode::Constant, low, high,
              Scalar::of(node.b, node.builder.sizes, hidden, mask.type()).value);
 }
@@ -46,7 +46,8 @@ Tensor translateAttention(Node &node) {
   // The softmax is in f32 at least, and no scores are a result.
   node.integer("softmax_precision", 0);
   node.integer("qk_matmul_output_mode", 0);
-  Tensor query = byHeads(node, node[0], "q_num_heads"), key = byHeads(node, node[1], "kv_num_heads"),
+  Tensor query = byHeads(node, node[0], "q_num_heads"),
+         key = byHeads(node, node[1], "kv_num_heads"),
          value = byHeads(node, node[2], "kv_num_heads");
   if (key.rank() != 4)
     fail("its operands must have rank 3 or 4");

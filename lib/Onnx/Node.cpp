@@ -7,8 +7,8 @@ namespace sluice::importer {
 const Translations &translations() {
   static const Translations table = [] {
     Translations all;
-    for (auto add : {addAttentionOps, addBagLoops, addElementwiseOps, addGatherOps, addMoveOps, addNormOps,
-                     addReductionOps, addSourceOps})
+    for (auto add : {addAttentionOps, addBagLoops, addElementwiseOps, addGatherOps, addMoveOps,
+                     addNormOps, addReductionOps, addSourceOps})
       add(all);
     return all;
   }();

@@ -177,41 +177,44 @@ Results softmax(const Input &input, const SoftmaxOptions &options, const Launch 
 Results attention(const Input &query, const Input &key, const Input &value,
                   const AttentionOptions &options, const Launch &launch) {
   OpGraph graph("attention");
-  return run(graph.finishWithOp({graph.tensor("query", query, Fixed), graph.tensor("key", key, Fixed),
-                                 graph.tensor("value", value, Fixed),
-                                 graph.optional("mask", options.mask),
-                                 graph.optional("offsets", options.offsets)},
-                                {{"scale", options.scale},
-                                 {"causal", options.causal},
-                                 {"grouped_heads", options.grouped_heads}}),
-             launch);
+  return run(
+      graph.finishWithOp({graph.tensor("query", query, Fixed), graph.tensor("key", key, Fixed),
+                          graph.tensor("value", value, Fixed), graph.optional("mask", options.mask),
+                          graph.optional("offsets", options.offsets)},
+                         {{"scale", options.scale},
+                          {"causal", options.causal},
+                          {"grouped_heads", options.grouped_heads}}),
+      launch);
 }
 
 Results jagged_to_padded_dense(const Input &values, const Input &offsets,
                                const JaggedToPaddedOptions &options, const Launch &launch) {
   OpGraph graph("jagged_to_padded_dense");
-  return run(graph.finishWithOp({graph.tensor("values", values, Fixed), graph.tensor("offsets", offsets),
-                                 graph.index("length", options.length),
-                                 graph.scalar("fill", values.dtype, options.fill)},
-                                {}),
-             launch);
+  return run(
+      graph.finishWithOp({graph.tensor("values", values, Fixed), graph.tensor("offsets", offsets),
+                          graph.index("length", options.length),
+                          graph.scalar("fill", values.dtype, options.fill)},
+                         {}),
+      launch);
 }
 
 Results dense_to_jagged(const Input &dense, const Input &offsets,
                         const DenseToJaggedOptions &options, const Launch &launch) {
   OpGraph graph("dense_to_jagged");
-  return run(graph.finishWithOp({graph.tensor("dense", dense, dense.ndim > 2 ? Fixed : OpGraph::Width::Open),
-                                 graph.tensor("offsets", offsets), graph.index("total", options.total)},
-                                {}),
+  return run(graph.finishWithOp(
+                 {graph.tensor("dense", dense, dense.ndim > 2 ? Fixed : OpGraph::Width::Open),
+                  graph.tensor("offsets", offsets), graph.index("total", options.total)},
+                 {}),
              launch);
 }
 
 Results pool_segments(const Input &values, const Input &offsets, const PoolSegmentsOptions &options,
                       const Launch &launch) {
   OpGraph graph("pool_segments");
-  return run(graph.finishWithOp({graph.tensor("values", values, Fixed), graph.tensor("offsets", offsets)},
-                                {{"mode", bagMode(options.mode)}}),
-             launch);
+  return run(
+      graph.finishWithOp({graph.tensor("values", values, Fixed), graph.tensor("offsets", offsets)},
+                         {{"mode", bagMode(options.mode)}}),
+      launch);
 }
 
 Results reduce(const Input &input, const ReduceOptions &options, const Launch &launch) {

@@ -20,14 +20,16 @@ Values decomposeJaggedVector(GraphBuilder &graph, DenseToJaggedOp op) {
   if (rankOf(op) > 1)
     return {};
   Value column = graph.join(op.getDense(), 2, 2);
-  return {graph.dropAxes(DenseToJaggedOp::create(graph.b, column, op.getOffsets(), op.getTotal()), 1)};
+  return {
+      graph.dropAxes(DenseToJaggedOp::create(graph.b, column, op.getOffsets(), op.getTotal()), 1)};
 }
 
 Values decomposePooledVector(GraphBuilder &graph, PoolSegmentsOp op) {
   if (rankOf(op) > 1)
     return {};
   Value column = namedLike(graph.join(op.getValues(), 1, 1), op.getValues());
-  return {graph.dropAxes(PoolSegmentsOp::create(graph.b, op.getMode(), column, op.getOffsets()), 1)};
+  return {
+      graph.dropAxes(PoolSegmentsOp::create(graph.b, op.getMode(), column, op.getOffsets()), 1)};
 }
 
 void differentiateToPadded(Backward &backward, JaggedToPaddedOp op) {
@@ -46,8 +48,8 @@ void differentiateToPadded(Backward &backward, JaggedToPaddedOp op) {
 void differentiateToJagged(Backward &backward, DenseToJaggedOp op) {
   GraphBuilder &graph = backward.graph;
   Value length = graph.shapeOf(op.getDense())[1].toValue(graph.b);
-  backward.add(op.getDense(), JaggedToPaddedOp::create(graph.b, backward.gradOf(op), op.getOffsets(),
-                                                       length, nullptr));
+  backward.add(op.getDense(), JaggedToPaddedOp::create(graph.b, backward.gradOf(op),
+                                                       op.getOffsets(), length, nullptr));
 }
 
 void differentiateSegments(Backward &backward, PoolSegmentsOp op) {
@@ -55,8 +57,10 @@ void differentiateSegments(Backward &backward, PoolSegmentsOp op) {
   Emitter &b = graph.b;
   Value x = op.getValues(), offsets = op.getOffsets(), grad = backward.gradOf(op);
   Indices shape = graph.shapeOf(x);
-  Value numbers = graph.map(shape[0], {}, [&](const Elements &at) { return toI64(b, at.position(0)); });
-  Value sequences = BagNumbersOp::create(b, namedLike(numbers, x), offsets, /*include_last_offset=*/true);
+  Value numbers =
+      graph.map(shape[0], {}, [&](const Elements &at) { return toI64(b, at.position(0)); });
+  Value sequences =
+      BagNumbersOp::create(b, namedLike(numbers, x), offsets, /*include_last_offset=*/true);
   auto ofEachRow = [&](Value pooled) {
     Value rows = GatherRowsOp::create(b, graph.join(pooled, 1, rankOf(x)), sequences);
     return graph.split(rows, 1, ArrayRef(shape).drop_front());
@@ -75,8 +79,8 @@ void differentiateSegments(Backward &backward, PoolSegmentsOp op) {
   });
   Value winners = PoolSegmentsOp::create(b, BagMode::Sum, wins, offsets);
   Value shares = graph.map({grad, winners}, [](const Elements &at) { return at[0] / at[1]; });
-  backward.add(x, graph.map({wins, ofEachRow(shares)},
-                            [](const Elements &at) { return at[0] * at[1]; }));
+  backward.add(
+      x, graph.map({wins, ofEachRow(shares)}, [](const Elements &at) { return at[0] * at[1]; }));
 }
 
 /// Sums `grads` to the shape of `mask`, whose open extents may turn out to be 1.
@@ -94,10 +98,10 @@ Value sumOverBroadcast(GraphBuilder &graph, Value grads, Value mask) {
 
 void differentiateAttention(Backward &backward, AttentionOp op) {
   Value mask = op.getMask();
-  auto grads = AttentionGradOp::create(
-      backward.b, op.getQuery(), op.getKey(), op.getValue(), mask, op.getOffsets(),
-      op.getScaleAttr(), op.getCausal(), op.getGroupedHeads(), op.getMaskedScoreAttr(),
-      op.getZeroRows(), backward.gradOf(op), backward.wants(mask));
+  auto grads = AttentionGradOp::create(backward.b, op.getQuery(), op.getKey(), op.getValue(), mask,
+                                       op.getOffsets(), op.getScaleAttr(), op.getCausal(),
+                                       op.getGroupedHeads(), op.getMaskedScoreAttr(),
+                                       op.getZeroRows(), backward.gradOf(op), backward.wants(mask));
   backward.add(op.getQuery(), grads.getQueryGrad());
   backward.add(op.getKey(), grads.getKeyGrad());
   backward.add(op.getValue(), grads.getValueGrad());

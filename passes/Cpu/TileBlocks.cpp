@@ -48,7 +48,8 @@ struct CpuTileBlocksPass : impl::CpuTileBlocksPassBase<CpuTileBlocksPass> {
       Values arguments = findArguments(b, op);
       Type first = elementTypeOf(op->getOperand(0)), second = elementTypeOf(op->getOperand(3));
       std::string name = llvm::formatv("{0}.{1}.{2}", op->getName(), first, second);
-      for (size_t position : isa<MultiplyBlockOp>(op) ? ArrayRef(stepPositions) : ArrayRef<size_t>())
+      for (size_t position :
+           isa<MultiplyBlockOp>(op) ? ArrayRef(stepPositions) : ArrayRef<size_t>())
         name += "." + std::to_string(getConstantIntValue(arguments[position]).value_or(-1));
       func::FuncOp &function = functions[name];
       if (!function) {

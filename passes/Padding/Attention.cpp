@@ -1,5 +1,5 @@
-// Attention whose keys are tokens. Its mask is computed as before, and checked as the model runs: so
-// it does not matter how the model spells it, or what else it holds.
+// Attention whose keys are tokens. Its mask is computed as before, and checked as the model runs:
+// so it does not matter how the model spells it, or what else it holds.
 #include "Padding/Tokens.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -97,7 +97,8 @@ private:
                             graph.lengthsOf(tokens.found.getOffsets())};
     bool hasOwnRows = areTokens && !shape[queries].is(1);
     if (hasOwnRows)
-      reads.append({{tokens.isReal, Axes{0, queries}}, {tokens.found.getColumns(), Axes{0, queries}}});
+      reads.append(
+          {{tokens.isReal, Axes{0, queries}}, {tokens.found.getColumns(), Axes{0, queries}}});
     return graph.map(reads, [&](const Elements &at) {
       Condition isHidden = equal(at[1], -infinity) | (at[0] - at[1] >= hidingGap);
       if (hasOwnRows)

@@ -13,43 +13,9 @@ namespace sluice {
 
 namespace {
 
-/// The inputs whose first two extents are known to be the mask's have tokens. If there is none, as
-/// when the model never compares them, it is the first whose extents may be, which is then checked.
-void findInputs(Tokens &tokens, ValueRange inputs, EqualExtents &areEqual) {
-  Indices wanted = tokens.shapes.shapeOf(tokens.mask);
-  auto findAlike = [&](auto matches) {
-    return llvm::filter_to_vector(inputs, [&](Value input) {
-      Indices shape = isTensor(input) ? tokens.shapes.shapeOf(input) : Indices();
-      return shape.size() >= 2 && matches(shape[0], wanted[0]) && matches(shape[1], wanted[1]);
-    });
-  };
-  SmallVector<Value> alike = findAlike(std::cref(areEqual));
-  auto mayMatch = [](Index own, Index other) { return own.constant() == other.constant(); };
-  for (Value input : findAlike(mayMatch))
-    if (alike.size() == 1 && input != tokens.mask)
-      alike.push_back(input);
-  for (Value input : alike) {
-    Indices shape = tokens.shapes.shapeOf(input);
-    Layout &layout = tokens.layouts[input] = Layout(shape.size());
-    for (Factor::Kind kind : {Factor::Batch, Factor::Token}) {
-      layout[kind] = {{kind, wanted[kind]}};
-      if (!areEqual(shape[kind], wanted[kind]))
-        emitRequire(tokens.b, equal(shape[kind], wanted[kind]),
-                    "dimension " + Twine(unsigned(kind)) + " of " +
-                        GraphBuilder::nameOf({input, "input"}) + " is {}, but that of " +
-                        tokens.maskName() + " is {}",
-                    {shape[kind], wanted[kind]});
-      areEqual.note(shape[kind], wanted[kind]);
-    }
-  }
-}
-
 /// Gives the op a layout and a twin if it should have them. False if it mixes packed tokens.
 bool visit(Tokens &tokens, Operation *op, const EqualExtents &areEqual) {
-  SetVector<Value> sources = readBy(op);
-  if (givesTensor(op) && llvm::any_of(sources, [&](Value x) { return tokens.guided.contains(x); }))
-    tokens.guided.insert_range(op->getResults());
-  bool readsPacked = llvm::any_of(sources, [&](Value each) { return tokens.isPacked(each); });
+  bool readsPacked = llvm::any_of(readBy(op), [&](Value each) { return tokens.isPacked(each); });
   Value twin;
   if (auto attention = dyn_cast<AttentionOp>(op)) {
     twin = packAttention(tokens, attention);
@@ -63,7 +29,8 @@ bool visit(Tokens &tokens, Operation *op, const EqualExtents &areEqual) {
   return twin || !readsPacked;
 }
 
-/// Those that a result depends on. The others cannot be erased yet, since extents may be among them.
+/// Those that a result depends on. The others cannot be erased yet, since extents may be among
+/// them.
 SmallVector<Operation *> findNeededOps(Block &body) {
   DenseSet<Value> needed(llvm::from_range, body.getTerminator()->getOperands());
   SmallVector<Operation *> ops;
@@ -111,7 +78,10 @@ struct DropPaddingPass : impl::DropPaddingPassBase<DropPaddingPass> {
     EqualExtents areEqual(entry);
     Operation *exit = entry.front().getTerminator();
     b.setInsertionPoint(exit);
-    findInputs(tokens, entry.getArguments().take_front(signature.firstWeight()), areEqual);
+    b.setLoc(entry.getLoc());
+    if (failed(findInputs(tokens, entry.getArguments().take_front(signature.firstWeight()), ops,
+                          areEqual)))
+      return failure();
 
     SmallVector<Operation *> readers;
     for (Operation *op : ops) {

@@ -46,8 +46,8 @@ struct Layout : llvm::SmallVector<Factors> {
   /// After a reshape from `shape` that joins each group of axes.
   Layout joined(llvm::ArrayRef<mlir::ReassociationIndices> groups,
                 llvm::ArrayRef<Index> shape) const;
-  /// After a reshape to `shape` that splits each axis into a group. Nothing if that cuts through the
-  /// batch or the tokens.
+  /// After a reshape to `shape` that splits each axis into a group. Nothing if that cuts through
+  /// the batch or the tokens.
   std::optional<Layout> split(llvm::ArrayRef<mlir::ReassociationIndices> groups,
                               llvm::ArrayRef<Index> shape, const EqualExtents &areEqual) const;
 };

@@ -70,8 +70,9 @@ Found findGenericLayout(Tokens &tokens, linalg::GenericOp op, OpOperand &lead) {
   }
   WalkResult search = op.getBody()->walk([&](Operation *nested) {
     auto index = dyn_cast<linalg::IndexOp>(nested);
-    bool looksAround = index ? !(*loops)[index.getDim()].empty()
-                             : isa<tensor::ExtractOp>(nested) && tokens.isPacked(nested->getOperand(0));
+    bool looksAround =
+        index ? !(*loops)[index.getDim()].empty()
+              : isa<tensor::ExtractOp>(nested) && tokens.isPacked(nested->getOperand(0));
     return looksAround ? WalkResult::interrupt() : WalkResult::advance();
   });
   return search.wasInterrupted() ? std::nullopt
@@ -93,7 +94,8 @@ Found findSliceLayout(Tokens &tokens, tensor::ExtractSliceOp op, const Layout &l
   Indices whole = tokens.shapes.shapeOf(op.getSource());
   Indices sizes = toIndices(tokens.b, op.getMixedSizes());
   for (auto [axis, factors] : llvm::enumerate(layout))
-    if (!factors.empty() && !(areEqual(sizes[axis], whole[axis]) && op.getStaticStrides()[axis] == 1))
+    if (!factors.empty() &&
+        !(areEqual(sizes[axis], whole[axis]) && op.getStaticStrides()[axis] == 1))
       return std::nullopt;
   return withoutAxes(layout, llvm::to_vector_of<int64_t>(op.getDroppedDims().set_bits()), false);
 }
@@ -150,9 +152,9 @@ Value packGeneric(Tokens &tokens, linalg::GenericOp op, const Layout &layout) {
 Value packSlice(Tokens &tokens, tensor::ExtractSliceOp op) {
   Layout layout = tokens.layouts.at(op.getSource());
   Value source = tokens.packed(op.getSource(), layout);
-  auto sizes = llvm::map_to_vector(
-      tokens.packedShape(toIndices(tokens.b, op.getMixedSizes()), layout),
-      [&](Index size) { return size.toFoldResult(tokens.b); });
+  auto sizes =
+      llvm::map_to_vector(tokens.packedShape(toIndices(tokens.b, op.getMixedSizes()), layout),
+                          [&](Index size) { return size.toFoldResult(tokens.b); });
   Value slice = tensor::ExtractSliceOp::create(tokens.b, source, op.getMixedOffsets(), sizes,
                                                op.getMixedStrides());
   return tokens.graph.dropAxes(slice, llvm::to_vector_of<int64_t>(op.getDroppedDims().set_bits()));
@@ -170,7 +172,8 @@ std::optional<Layout> findPerTokenLayout(Tokens &tokens, Operation *op,
   // Where only one operand may have tokens.
   auto onlyFrom = [&](Value operand, Found found) {
     auto isElsewhere = [&](Value each) { return each != operand && tokens.isPacked(each); };
-    return lead->get() == operand && llvm::none_of(op->getOperands(), isElsewhere) ? found : Found();
+    return lead->get() == operand && llvm::none_of(op->getOperands(), isElsewhere) ? found
+                                                                                   : Found();
   };
   return llvm::TypeSwitch<Operation *, Found>(op)
       .Case([&](linalg::GenericOp own) { return findGenericLayout(tokens, own, *lead); })
@@ -183,7 +186,9 @@ std::optional<Layout> findPerTokenLayout(Tokens &tokens, Operation *op,
       .Case([&](tensor::ExpandShapeOp own) {
         return layout.split(own.getReassociationIndices(), tokens.shapes.shapeOf(own), areEqual);
       })
-      .Case([&](tensor::ExtractSliceOp own) { return findSliceLayout(tokens, own, layout, areEqual); })
+      .Case([&](tensor::ExtractSliceOp own) {
+        return findSliceLayout(tokens, own, layout, areEqual);
+      })
       .Case([&](tensor::ConcatOp own) {
         bool agree = llvm::all_of(own.getInputs(), [&](Value part) {
           return !tokens.isPacked(part) || tokens.layouts.at(part) == layout;
@@ -215,7 +220,8 @@ bool isProductOfTokens(Tokens &tokens, Operation *op) {
   auto generic = dyn_cast<linalg::GenericOp>(op);
   if (!generic || !Contraction::of(generic))
     return false;
-  Layout loops = *findLoops(generic, *generic.getDpsInitOperand(0), tokens.layouts.at(op->getResult(0)));
+  Layout loops =
+      *findLoops(generic, *generic.getDpsInitOperand(0), tokens.layouts.at(op->getResult(0)));
   return llvm::any_of(ArrayRef(generic.getIndexingMapsArray()).drop_back(), [&](AffineMap map) {
     return llvm::none_of(map.getResults(), [&](AffineExpr at) { return followsTokens(at, loops); });
   });
@@ -240,13 +246,14 @@ Value packPerToken(Tokens &tokens, Operation *op, const Layout &layout) {
     return input;
   }
   if (auto concat = dyn_cast<tensor::ConcatOp>(op))
-    return tensor::ConcatOp::create(
-        tokens.b, concat.getDim(),
-        llvm::map_to_vector(concat.getInputs(), [&](Value part) { return tokens.packed(part, layout); }));
+    return tensor::ConcatOp::create(tokens.b, concat.getDim(),
+                                    llvm::map_to_vector(concat.getInputs(), [&](Value part) {
+                                      return tokens.packed(part, layout);
+                                    }));
   Operation *twin = tokens.b.clone(*op);
   twin->setOperand(lead->getOperandNumber(), input);
   twin->getResult(0).setType(
-isa<SoftmaxOp, NormalizeOp>(op)
+      isa<SoftmaxOp, NormalizeOp>(op)
           ? input.getType()
           : RankedTensorType::get(staticShape(shape), elementTypeOf(op->getResult(0))));
   return twin->getResult(0);

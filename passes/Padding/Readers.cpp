@@ -1,6 +1,6 @@
-// Ops that mix tokens, such as a pooling. They stay padded, and so does what lies between them and a
-// *shield*: a multiplication or a selection by which the model itself discards the padding. A shield
-// gets zeros for what is not computed, and a check that it does discard them.
+// Ops that mix tokens, such as a pooling. They stay padded, and so does what lies between them and
+// a *shield*: a multiplication or a selection by which the model itself discards the padding. A
+// shield gets zeros for what is not computed, and a check that it does discard them.
 #include "Fusion/Notes.h"
 #include "Padding/Tokens.h"
 
@@ -12,8 +12,10 @@ namespace {
 void requireComputed(Tokens &tokens, Condition condition, Operation *reader, Index sequence,
                      Index position) {
   emitRequire(tokens.b, condition,
-              "'" + shortNameOf(reader) + "' reads position {} of sequence {}, which is not computed "
-                  "since " + tokens.maskName() + " is 0 there",
+              "'" + shortNameOf(reader) +
+                  "' reads position {} of sequence {}, which is not computed "
+                  "since " +
+                  tokens.maskName() + " is 0 there",
               {position, sequence});
 }
 
@@ -32,11 +34,13 @@ void checkSlice(Tokens &tokens, tensor::ExtractSliceOp op) {
   if (!axes || op.getStaticSizes()[(*axes)[1]] != 1 || op.getDroppedDims().any())
     return;
   auto [batch, token] = *axes;
-  Indices offsets = toIndices(b, op.getMixedOffsets()), strides = toIndices(b, op.getMixedStrides());
+  Indices offsets = toIndices(b, op.getMixedOffsets()),
+          strides = toIndices(b, op.getMixedStrides());
   op.getSourceMutable().assign(tokens.unpacked(op.getSource()));
   auto pick = [&](ArrayRef<OpFoldResult> all) { return SmallVector{all[batch], all[token]}; };
-  Value areReal = tensor::ExtractSliceOp::create(b, tokens.isReal, pick(op.getMixedOffsets()),
-                                                 pick(op.getMixedSizes()), pick(op.getMixedStrides()));
+  Value areReal =
+      tensor::ExtractSliceOp::create(b, tokens.isReal, pick(op.getMixedOffsets()),
+                                     pick(op.getMixedSizes()), pick(op.getMixedStrides()));
   Value slice = b.clone(*op)->getResult(0);
   Value checked = tokens.graph.map({slice, Read(areReal, *axes)}, [&](const Elements &at) {
     requireComputed(tokens, {b, at.value(1)}, op,
@@ -58,8 +62,18 @@ void checkGathers(Tokens &tokens, linalg::GenericOp op) {
     b.setInsertionPointAfter(read);
     Values place{read.getIndices()[(*axes)[0]], read.getIndices()[(*axes)[1]]};
     Condition isReal(b, tensor::ExtractOp::create(b, tokens.isReal, place).getResult());
-    requireComputed(tokens, isReal, read, {b, place[0]}, {b, place[1]});
+    requireComputed(tokens, isReal, op, {b, place[0]}, {b, place[1]});
   });
+}
+
+LogicalResult reportLeak(Tokens &tokens, Operation *reader) {
+  bool mayAttend = shortNameOf(reader) == "product";
+  return reader->emitError("'")
+         << shortNameOf(reader) << "' reads places where " << tokens.maskName()
+         << " is 0, which are not computed; mask its input, or compile without padding"
+         << (mayAttend ? ". If it is part of attention, that is recognised only in its usual form "
+                         "in f32 or f64, or as scaled_dot_product_attention"
+                       : "");
 }
 
 class Shield {
@@ -136,7 +150,8 @@ private:
       auto axes = findPlainAxes(tokens, operand.get());
       SmallVector<unsigned, 2> own;
       for (int64_t axis : axes ? ArrayRef(*axes) : ArrayRef<int64_t>())
-        if (auto loop = dyn_cast<AffineDimExpr>(op.getMatchingIndexingMap(&operand).getResult(axis)))
+        if (auto loop =
+                dyn_cast<AffineDimExpr>(op.getMatchingIndexingMap(&operand).getResult(axis)))
           own.push_back(loop.getPosition());
       if (own.size() != 2 || op.isDpsInit(&operand) || (!place.empty() && own != place))
         return false;
@@ -193,9 +208,7 @@ LogicalResult serveReader(Tokens &tokens, Operation *reader, DenseSet<Operation 
   for (SmallVector<Operation *> waiting{reader}; !waiting.empty();) {
     Operation *op = waiting.pop_back_val();
     if (op != reader && (isa<AttentionOp>(op) || isProductOfTokens(tokens, op)))
-      return reader->emitError("'")
-             << shortNameOf(reader) << "' reads places where " << tokens.maskName()
-             << " is 0, which are not computed; mask its input, or compile without padding";
+      return reportLeak(tokens, reader);
     if (auto generic = dyn_cast<linalg::GenericOp>(op))
       if (Shield shield(tokens, generic); shield.mayHold()) {
         b.setInsertionPoint(op);

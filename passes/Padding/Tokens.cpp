@@ -28,13 +28,16 @@ static Value checkedBools(GraphBuilder &graph, Value mask, StringRef name) {
 
 Tokens::Tokens(GraphBuilder &graph, GraphShapes &shapes, BlockArgument mask)
     : graph(graph), b(graph.b), shapes(shapes), mask(mask) {
+  guided.insert(mask);
+  for (Operation &op : *mask.getOwner())
+    if (givesTensor(&op) && llvm::any_of(readBy(&op), [&](Value x) { return guided.contains(x); }))
+      guided.insert_range(op.getResults());
   b.setInsertionPointToStart(mask.getOwner());
   b.setLoc(mask.getLoc());
   isReal = checkedBools(graph, mask, maskName());
   found = FindTokensOp::create(b, isReal);
   Value size = saturatingProduct(graph.shapeOf(mask)).toValue(b);
   room = {b, TokenRoomOp::create(b, size, found.getOffsets()).getResult()};
-  guided.insert(mask);
 }
 
 Index Tokens::extentOf(const Factor &factor, bool isPacked) const {
@@ -56,9 +59,9 @@ Layout Tokens::splitFactors(Value &tensor, const Layout &layout, bool isPacked) 
   Layout apart;
   for (const Factors &factors : layout) {
     if (factors.size() > 1)
-      tensor = graph.split(tensor, std::ssize(apart), llvm::map_to_vector(factors, [&](Factor each) {
-                             return extentOf(each, isPacked);
-                           }));
+      tensor = graph.split(
+          tensor, std::ssize(apart),
+          llvm::map_to_vector(factors, [&](Factor each) { return extentOf(each, isPacked); }));
     for (const Factor &factor : factors)
       apart.push_back(factor.kind == Factor::Other ? Factors() : Factors{factor});
     if (factors.empty())
@@ -87,9 +90,9 @@ Value Tokens::move(Value tensor, const Layout &layout, bool isPacked) {
   for (int64_t axis = 0; axis < std::ssize(apart); ++axis)
     if (apart[axis].empty())
       order.push_back(axis);
-  Value moved =
-      TakeRowsOp::create(b, permute(tensor, order), isPacked ? found.getNumbers() : found.getPlaces(),
-                         isPacked ? nullptr : room.toValue(b));
+  Value moved = TakeRowsOp::create(b, permute(tensor, order),
+                                   isPacked ? found.getNumbers() : found.getPlaces(),
+                                   isPacked ? nullptr : room.toValue(b));
   return joinFactors(permute(moved, invertPermutationVector(order)), layout);
 }
 
@@ -104,7 +107,8 @@ Value Tokens::packed(Value tensor, const Layout &layout) {
   Indices shape = packedShape(graph.shapeOf(tensor), layout);
   if (!constant)
     return graph.createEmpty(shape, elementTypeOf(tensor));
-  return graph.map(shape, {}, [&](const Elements &) { return arith::ConstantOp::create(b, constant); });
+  return graph.map(shape, {},
+                   [&](const Elements &) { return arith::ConstantOp::create(b, constant); });
 }
 
 Value Tokens::unpacked(Value tensor) {

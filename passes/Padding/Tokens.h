@@ -1,8 +1,8 @@
 // What the parts of `sluice-drop-padding` share.
 //
-// The *packed* form of a tensor is a batch of all real tokens, each a sequence of length 1. So an op
-// that works on each token alone applies to it unchanged. The graph's own, *padded* ops stay beside
-// their packed twins, and go when nothing reads them.
+// The *packed* form of a tensor is a batch of all real tokens, each a sequence of length 1. So an
+// op that works on each token alone applies to it unchanged. The graph's own, *padded* ops stay
+// beside their packed twins, and go when nothing reads them.
 #pragma once
 
 #include "Padding/Layout.h"
@@ -54,6 +54,10 @@ private:
 
   Index room;
 };
+
+/// Gives a layout to the mask, and to the other `inputs` whose first two axes are the mask's.
+llvm::LogicalResult findInputs(Tokens &tokens, mlir::ValueRange inputs,
+                               llvm::ArrayRef<mlir::Operation *> ops, EqualExtents &areEqual);
 
 /// The layout of the op's result, if that has each token from the same token of its operands alone.
 std::optional<Layout> findPerTokenLayout(Tokens &tokens, mlir::Operation *op,

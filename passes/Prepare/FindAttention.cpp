@@ -114,10 +114,9 @@ public:
     Index depth = first->findLoops(graph)[depthLoop];
     Value queries = arrange(query, ArrayRef(extents).drop_back(2), rank - 2, depth);
     Value keys = arrange(key, shared, rank - 1, depth);
-    Value result = AttentionOp::create(b, queries, keys,
-                                       arrange(value, shared, rank - 1, all[across[0]]), *mask,
-                                       nullptr, b.getF64FloatAttr(scale),
-                                       isa<CausalSoftmaxOp>(softmax), false, maskedScore, zeroRows);
+    Value result = AttentionOp::create(
+        b, queries, keys, arrange(value, shared, rank - 1, all[across[0]]), *mask, nullptr,
+        b.getF64FloatAttr(scale), isa<CausalSoftmaxOp>(softmax), false, maskedScore, zeroRows);
     loops.erase(loops.begin() + rank - 1);
     return graph.copy(extentsOf(kept, all), renumber(Read(result, loops), kept));
   }
@@ -174,7 +173,8 @@ private:
     for (unsigned side : {0, 1}) {
       if (isa_and_present<arith::AddFOp>(op) || (isa_and_present<arith::SubFOp>(op) && side == 0))
         if (std::optional<Element> bias = operand(1 - side).asElement();
-            bias && tryStep(operand(side).asElement(), {Step::Add, isa<arith::SubFOp>(op) ? -1.0 : 1.0, *bias}))
+            bias && tryStep(operand(side).asElement(),
+                            {Step::Add, isa<arith::SubFOp>(op) ? -1.0 : 1.0, *bias}))
           return true;
       if (!isa_and_present<arith::SelectOp>(op))
         continue;

@@ -172,8 +172,8 @@ private:
     for (Value part : op.getLhs().getDefiningOp()->getOperands()) {
       Value single = repeated.lookup(part).single;
       parts[single ? 1 : 0].push_back(single ? single : part);
-      slices[single ? 1 : 0].push_back(
-          graph.slice(op.getRhs(), axis, std::exchange(start, start + widthOf(part)), widthOf(part)));
+      slices[single ? 1 : 0].push_back(graph.slice(
+          op.getRhs(), axis, std::exchange(start, start + widthOf(part)), widthOf(part)));
     }
     auto multiply = [&](size_t side) -> Value {
       Value rows = b.createOrFold<tensor::ConcatOp>(rankOf(op) - 1, parts[side]);

@@ -67,15 +67,16 @@ public:
   /// Signed codes, four in each word, and zeros after a row's last.
   Value words() {
     Index length = divideCeil(depth, codesPerWord);
-    return graph.map(
-        {count, length}, readWord(b.getAffineDimExpr(1) * codesPerWord), [&](const Elements &at) {
-          return joinBytes([&](int64_t byte) -> Value {
-            Value flipped =
-                arith::XOrIOp::create(b, at.value(byte), emitInteger(b, b.getI8Type(), -middleCode));
-            Condition exists = at.position(1) * codesPerWord + byte < depth;
-            return arith::SelectOp::create(b, exists.toValue(b), flipped, emitZero(b, b.getI8Type()));
-          });
-        });
+    return graph.map({count, length}, readWord(b.getAffineDimExpr(1) * codesPerWord),
+                     [&](const Elements &at) {
+                       return joinBytes([&](int64_t byte) -> Value {
+                         Value flipped = arith::XOrIOp::create(
+                             b, at.value(byte), emitInteger(b, b.getI8Type(), -middleCode));
+                         Condition exists = at.position(1) * codesPerWord + byte < depth;
+                         return arith::SelectOp::create(b, exists.toValue(b), flipped,
+                                                        emitZero(b, b.getI8Type()));
+                       });
+                     });
   }
 
   Value scales() { return field(0); }
@@ -115,10 +116,11 @@ private:
 
   Value field(int64_t number) {
     int64_t column = *depth.constant() + number * packing.fieldBytes();
-    return graph.map(Index(count), readWord(b.getAffineConstantExpr(column)), [&](const Elements &at) {
-      return arith::BitcastOp::create(b, b.getF32Type(),
-                                      joinBytes([&](int64_t byte) { return at.value(byte); }));
-    });
+    return graph.map(
+        Index(count), readWord(b.getAffineConstantExpr(column)), [&](const Elements &at) {
+          return arith::BitcastOp::create(b, b.getF32Type(),
+                                          joinBytes([&](int64_t byte) { return at.value(byte); }));
+        });
   }
 
   GraphBuilder &graph;
@@ -156,8 +158,8 @@ void packArgument(BlockArgument weight, int64_t axis, Signature &signature) {
   GraphBuilder graph(b);
   auto type = cast<RankedTensorType>(weight.getType());
   auto readers = llvm::to_vector(llvm::make_pointer_range(weight.getUses()));
-  auto packed = type.clone({type.getDimSize(axis), type.getDimSize(1 - axis) + packing.trailerBytes()},
-                           b.getI8Type());
+  auto packed = type.clone(
+      {type.getDimSize(axis), type.getDimSize(1 - axis) + packing.trailerBytes()}, b.getI8Type());
   weight.setType(packed);
   StringRef &name = signature.names[weight.getArgNumber()];
   b.setLoc(NameLoc::get(b.getStringAttr(name), b.getLoc()));
@@ -183,7 +185,8 @@ struct QuantizeWeightsPass : impl::QuantizeWeightsPassBase<QuantizeWeightsPass> 
     llvm::StringSet<> names(llvm::from_range, signature.names);
     auto mayPack = [&](BlockArgument argument) {
       return argument && argument.getArgNumber() >= signature.firstWeight() &&
-             !names.contains((signature.names[argument.getArgNumber()] + Signature::transposedSuffix).str()) &&
+             !names.contains(
+                 (signature.names[argument.getArgNumber()] + Signature::transposedSuffix).str()) &&
              cast<ShapedType>(argument.getType()).hasStaticShape() &&
              isa<Float16Type, BFloat16Type, Float32Type>(elementTypeOf(argument));
     };
@@ -201,8 +204,9 @@ struct QuantizeWeightsPass : impl::QuantizeWeightsPassBase<QuantizeWeightsPass> 
           axes.try_emplace(found->weight, found->axis).first->second == found->axis)
         matrices.push_back(*found);
     if (axes.empty()) {
-      entry.emitError("'") << entry.getName() << "' has no table or matrix among its weights "
-                           << "that is large enough to store in 8 bits";
+      entry.emitError("'") << entry.getName() << "' has no weight to store in 8 bits: that takes a "
+                           << "table, or the right side of a product, of 16 or more columns and "
+                           << "not in f64";
       return signalPassFailure();
     }
 
@@ -212,8 +216,8 @@ struct QuantizeWeightsPass : impl::QuantizeWeightsPassBase<QuantizeWeightsPass> 
     if (!bindsWeights)
       signature.numWeights = 0;
     signature.recordOn(entry);
-    entry.setType(FunctionType::get(&getContext(), entry.front().getArgumentTypes(),
-                                    entry.getResultTypes()));
+    entry.setType(
+        FunctionType::get(&getContext(), entry.front().getArgumentTypes(), entry.getResultTypes()));
     IRRewriter rewriter(&getContext());
     (void)runRegionDCE(rewriter, entry.getBody());
   }

@@ -48,7 +48,9 @@ void copyRow(RowBuilder &rows, Value tensor, ArrayRef<Index> position, const Sto
   rows.spans(tensor, position, [&](Index start, Index length, const Row &values) {
     writeSpan(b, target, start, length, {b, values.width(), [&](Index column) {
                                            Value element = values.at(column);
-                                           return isa<FloatType>(element.getType()) ? convertFloat(b, element, target.elementType) : element;
+                                           return isa<FloatType>(element.getType())
+                                                      ? convertFloat(b, element, target.elementType)
+                                                      : element;
                                          }});
   });
 }
@@ -121,12 +123,14 @@ std::pair<Corner, Corner> RightSide::fetch(ArrayRef<Index> batch, Index group, I
   if (!buffer)
     return {panels, panels};
   if (!isTransposed)
-    return {panels,
-            Corner::ofRows(b, buffer, after(batch, {nextRow, nextGroup * groupColumns})).asPanels()};
+    return {
+        panels,
+        Corner::ofRows(b, buffer, after(batch, {nextRow, nextGroup * groupColumns})).asPanels()};
   // The rows behind the next group's panels lie end to end. Each chunk prefetches a share of them.
   Corner next = Corner::ofRows(b, buffer, after(batch, {(group + 1) * groupColumns, 0}));
   return {panels,
-          {buffer, next.offset + chunk * chunkDepth * panelColumns, next.stride * panelColumns, panelColumns}};
+          {buffer, next.offset + chunk * chunkDepth * panelColumns, next.stride * panelColumns,
+           panelColumns}};
 }
 
 Row RightSide::keepColumn(ArrayRef<Index> batch) const {

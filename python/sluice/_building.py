@@ -9,7 +9,16 @@ from typing import Literal
 from ._compiler import BAD_ID_POLICIES, compile_source, load_image, run_command
 from ._graph import graph_name
 from ._library import Library
-from ._models import FilePath, Model, Recipe, WeightFormat, Weights, listed, serving_flags, unreadable
+from ._models import (
+    FilePath,
+    Model,
+    Recipe,
+    WeightFormat,
+    Weights,
+    listed,
+    serving_flags,
+    unreadable,
+)
 from ._native import Error
 from ._types import one_of
 

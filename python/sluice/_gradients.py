@@ -6,7 +6,17 @@ from typing import Any
 from ._native import Error
 from ._tracing import Traced, items_of, map_items
 
-_MOVES = ("block_diag", "dense_to_jagged_forward", "jagged_to_padded_dense", "pad", "tril", "triu", "zero_pad1d", "zero_pad2d", "zero_pad3d")
+_MOVES = (
+    "block_diag",
+    "dense_to_jagged_forward",
+    "jagged_to_padded_dense",
+    "pad",
+    "tril",
+    "triu",
+    "zero_pad1d",
+    "zero_pad2d",
+    "zero_pad3d",
+)
 
 TENSOR = object()
 """Stands where a tensor was. Autograd wants to keep those itself."""

@@ -49,12 +49,13 @@ def scaled_dot_product_attention(
     out: Tensor | None = None,
 ) -> TensorT:
     """Attention of `[..., tokens, width]` tensors, without dropout. `offsets` cut the tokens into
-    sequences that each attend to themselves. `attn_mask` then has a first axis for the sequence, and
+    sequences that each attend to themselves. `attn_mask` then has one more axis, the first, for the sequence, and
     counts tokens from its start."""
     if real("dropout_p", dropout_p) != 0:
         raise Error(f"there is no dropout, but 'dropout_p' is {dropout_p}")
     operands = [_with_rank(each.fix_width(), query.rank) for each in (query, key, value)]
-    mask = attn_mask and _with_rank(attn_mask, query.rank + (offsets is not None))
+    # With offsets, a shorter mask could lack the axis of the sequences or that of the heads.
+    mask = _with_rank(attn_mask, query.rank) if attn_mask and not offsets else attn_mask
     return query.graph.op(
         "attention",
         [*operands, mask, offsets],

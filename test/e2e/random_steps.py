@@ -413,9 +413,17 @@ def attention(graph, name, x):
     offsets, mask = sequences_of(graph, queries) if is_ragged else "", ""
     if graph.chance(2):
         shape = [1] * is_ragged + [graph.pick([1, n]) for n in (*batch, queries, shared[-1])]
-        mask = graph.argument(graph.generator().random(shape) < 0.7) if graph.chance(2) else graph.like(shape)
+        mask = (
+            graph.argument(graph.generator().random(shape) < 0.7)
+            if graph.chance(2)
+            else graph.like(shape)
+        )
     own = {"causal": graph.chance(2), "scale": graph.pick([None, 0.5])}
-    k, v, given = graph.values[key], graph.values[value], graph.values.get(mask, graph.inputs.get(mask))
+    k, v, given = (
+        graph.values[key],
+        graph.values[value],
+        graph.values.get(mask, graph.inputs.get(mask)),
+    )
     y = sequence_reference.attention(x, k, v, given, graph.inputs.get(offsets), **own)
     text = f"sluice.attention %{name}, %{key}, %{value}{optional(mask=mask, offsets=offsets)}"
     text += f" {settings(**own)} : ({graph.types(name, key, value, mask, offsets)}) -> {{}}"

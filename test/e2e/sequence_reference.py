@@ -23,7 +23,15 @@ def attend_once(q, k, v, mask, scale, causal, masked_score, zero_rows):
 
 
 def attention(
-    q, k, v, mask=None, offsets=None, scale=None, causal=False, masked_score=-np.inf, zero_rows="blind"
+    q,
+    k,
+    v,
+    mask=None,
+    offsets=None,
+    scale=None,
+    causal=False,
+    masked_score=-np.inf,
+    zero_rows="blind",
 ):
     q, k, v = wide(q), wide(k), wide(v)
     result = np.zeros((*q.shape[:-1], v.shape[-1]))
@@ -38,7 +46,14 @@ def attention(
                 own = mask[tuple(i % n for i, n in zip(place, mask.shape, strict=False))]
             with np.errstate(invalid="ignore"):
                 result[at][span] = attend_once(
-                    q[at][span], k[shared][span], v[shared][span], own, scale, causal, masked_score, zero_rows
+                    q[at][span],
+                    k[shared][span],
+                    v[shared][span],
+                    own,
+                    scale,
+                    causal,
+                    masked_score,
+                    zero_rows,
                 )
     return result
 

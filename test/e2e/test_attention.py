@@ -17,7 +17,9 @@ def text(inputs, attributes=""):
 def operands(batch, queries, keys, depth, width, dtype=f32, shared=None):
     shared = batch if shared is None else shared
     shapes = (*batch, queries, depth), (*shared, keys, depth), (*shared, keys, width)
-    return {x: random(shape, dtype, k) for k, (x, shape) in enumerate(zip("qkv", shapes, strict=True))}
+    return {
+        x: random(shape, dtype, k) for k, (x, shape) in enumerate(zip("qkv", shapes, strict=True))
+    }
 
 
 def check(target, inputs, attributes="", **settings):
@@ -45,7 +47,12 @@ def test_dense(target, sizes, dtype, causal):
 
 @pytest.mark.parametrize(
     ("shape", "dtype"),
-    [((2, 1, 1, 140), BOOL), ((1, 2, 70, 140), f32), ((2, 1, 70, 140), BOOL), ((1, 1, 70, 1), BOOL)],
+    [
+        ((2, 1, 1, 140), BOOL),
+        ((1, 2, 70, 140), f32),
+        ((2, 1, 70, 140), BOOL),
+        ((1, 1, 70, 1), BOOL),
+    ],
     ids=str,
 )
 def test_masks(target, shape, dtype):
@@ -62,7 +69,12 @@ def test_queries_without_a_softmax(target, zero_rows):
     inputs = operands((), 4, 6, 4, 4) | {"mask": np.ones((4, 6), bool)}
     inputs["mask"][1], inputs["q"][2] = False, np.nan
     y = check(target, inputs, f"zero_rows = #sluice<zero_rows {zero_rows}>", zero_rows=zero_rows)
-    assert np.isnan(y[:, 0]).tolist() == [False, zero_rows == "none", zero_rows != "undefined", False]
+    assert np.isnan(y[:, 0]).tolist() == [
+        False,
+        zero_rows == "none",
+        zero_rows != "undefined",
+        False,
+    ]
 
 
 def test_a_hidden_key_that_is_nan_does_no_harm(target):
@@ -115,7 +127,7 @@ def test_bad_offsets(tuned, offsets, message):
 
 def test_a_mask_of_another_shape(native):
     inputs = operands((2,), 4, 5, 4, 4) | {"mask": random((2, 3, 5))}
-    with pytest.raises(CallError, match="dimension 1 of 'mask' is 3, but must be 4 or 1"):
+    with pytest.raises(CallError, match="dimension 1 of 'mask' is 3, but the scores have 4"):
         native.function(text(inputs), inputs, {"y": inputs["q"]})(*inputs.values())
 
 
@@ -142,7 +154,8 @@ GRADIENT_CASES = {
         {"masked_score": -2.0},
     ),
     "ragged": (
-        operands((2,), 9, 9, 2, 2) | {"mask": random((1, 1, 6, 6)), "offsets": offsets_of([3, 0, 6])},
+        operands((2,), 9, 9, 2, 2)
+        | {"mask": random((1, 1, 6, 6)), "offsets": offsets_of([3, 0, 6])},
         "causal",
         {"causal": True},
     ),
@@ -153,4 +166,6 @@ GRADIENT_CASES = {
 @pytest.mark.parametrize("case", GRADIENT_CASES)
 def test_gradients(target, case):
     inputs, attributes, settings = GRADIENT_CASES[case]
-    check_gradients(target, text(inputs, attributes), inputs, lambda **x: attention(**x, **settings))
+    check_gradients(
+        target, text(inputs, attributes), inputs, lambda **x: attention(**x, **settings)
+    )

@@ -29,7 +29,16 @@ def run(tmp_path):
         (tmp_path / "f.mlir").write_text(text)
         save_file({"x": x, "w": w}, tmp_path / "in.safetensors")
         files = "--input", tmp_path / "in.safetensors", "--output", tmp_path / "y.safetensors"
-        sluice("run", tmp_path / "f.mlir", "--weights", "int8", "--verify-each", *files, *flags, env=env)
+        sluice(
+            "run",
+            tmp_path / "f.mlir",
+            "--weights",
+            "int8",
+            "--verify-each",
+            *files,
+            *flags,
+            env=env,
+        )
         return load_file(tmp_path / "y.safetensors")["y"]
 
     return run
@@ -41,7 +50,12 @@ def rounded_product(x, columns):
 
 @pytest.mark.parametrize(
     ("rows", "depth", "width", "transposed", "dtype"),
-    [(1, 16, 16, False, f32), (7, 70, 33, False, f16), (200, 1101, 130, True, f32), (0, 20, 20, True, f32)],
+    [
+        (1, 16, 16, False, f32),
+        (7, 70, 33, False, f16),
+        (200, 1101, 130, True, f32),
+        (0, 20, 20, True, f32),
+    ],
 )
 def test_every_cpu_path_has_the_same_bits(run, has_avx512, rows, depth, width, transposed, dtype):
     x, columns = random((rows, depth), dtype), random((width, depth), dtype, 1)
@@ -95,12 +109,15 @@ def test_a_named_architecture_has_both_kinds_of_tile(tmp_path, arch, instruction
 def test_refusals(tmp_path):
     graph, flags = tmp_path / "f.mlir", ("--weights", "int8")
     graph.write_text(product_text(8, 64))
-    assert "has no table or matrix among its weights" in error_of("check", graph, *flags)
+    assert "has no weight to store in 8 bits" in error_of("check", graph, *flags)
     graph.write_text(product_text(16, 20))
     assert "have no gradient" in error_of("check", graph, *flags, "--grad", "x")
     w = random((16, 20))
     w[2, 7] = np.nan
-    for weight, message in [(w, "column 7 of 'w' has a value that is not finite"), (w.T, "[20, 16]"),
-        (reference.quantize(random((20, 16)), 8), "must be floats, since it is packed by columns")]:
+    for weight, message in [
+        (w, "column 7 of 'w' has a value that is not finite"),
+        (w.T, "[20, 16]"),
+        (reference.quantize(random((20, 16)), 8), "must be floats, since it is packed by columns"),
+    ]:
         save_file({"x": random((1, 16)), "w": weight.copy()}, tmp_path / "in.safetensors")
         assert message in error_of("run", graph, *flags, "--input", tmp_path / "in.safetensors")

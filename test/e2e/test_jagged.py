@@ -87,10 +87,15 @@ def test_gradient_of_pooling(target, mode, row):
 def test_gradients_of_moves(target):
     inputs = {"x": random((11, 3)), "offsets": OFFSETS, "n": 4, "fill": f32.type(2)}
     check_gradients(
-        target, TO_PADDED, inputs, lambda x, offsets, n, fill: reference.jagged_to_padded(x.astype(f64), offsets, n, fill)
+        target,
+        TO_PADDED,
+        inputs,
+        lambda x, offsets, n, fill: reference.jagged_to_padded(x.astype(f64), offsets, n, fill),
     )
     inputs = {"x": random((5, 4, 3)), "offsets": OFFSETS, "n": 11}
-    check_gradients(target, TO_JAGGED, inputs, lambda x, offsets, n: reference.dense_to_jagged(x, offsets))
+    check_gradients(
+        target, TO_JAGGED, inputs, lambda x, offsets, n: reference.dense_to_jagged(x, offsets)
+    )
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,7 @@ def test_a_shield_that_does_not_hold(tuned):
 
 
 def test_the_first_token_must_be_real(tuned):
-    function = compiled(tuned, FIRST, {"z": INPUTS["x"][:, :1]})
+    function = compiled(tuned, SPREAD + FIRST, {"z": INPUTS["x"][:, :1]})
     Near(H[::2, :1], f32).check(function(INPUTS["x"][::2], MASK[::2], INPUTS["w"])[0])
     with pytest.raises(CallError, match="position 0 of sequence 1, .* since 'mask' is 0 there"):
         function(*INPUTS.values())
@@ -112,8 +112,15 @@ def test_attention_that_sees_the_padding(tuned):
     ],
 )
 def test_padding_that_would_reach_a_result(native, body, op):
-    with pytest.raises(AssertionError, match=rf"mlir:\d+:\d+: '{op}' reads places where 'mask' is 0"):
-        compiled(native, body, {"y": INPUTS["x"]})
+    with pytest.raises(
+        AssertionError, match=rf"mlir:\d+:\d+: '{op}' reads places where 'mask' is 0"
+    ):
+        compiled(native, SPREAD + body, {"y": INPUTS["x"]})
+
+
+def test_a_mask_that_could_belong_to_either_input(native):
+    with pytest.raises(AssertionError, match="whether 'mask' marks the padding of 'x' or of 'w'"):
+        compiled(native, "%y = math.tanh %h : $x", {"y": INPUTS["x"]})
 
 
 def test_bad_masks(tuned):
@@ -126,7 +133,10 @@ def test_bad_masks(tuned):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("mast", "'mast' is no input of 'f', which has: x, mask, w"), ("x", r"must be \[batch, tokens\]")],
+    [
+        ("mast", "'mast' is no input of 'f', which has: x, mask, w"),
+        ("x", r"must be \[batch, tokens\]"),
+    ],
 )
 def test_bad_names(native, name, message):
     with pytest.raises(AssertionError, match=message):

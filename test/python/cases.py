@@ -60,7 +60,9 @@ def jagged_to_padded_dense(values, offsets, max_lengths, padding_value=0.0):
     for own, length in reversed(list(zip(offsets, max_lengths, strict=True))):
         ends = [0, 0] * (values.dim() - 1)
         parts = values.split(own.diff().tolist())
-        values = torch.stack([F.pad(x, [*ends, 0, length - len(x)], value=padding_value) for x in parts])
+        values = torch.stack(
+            [F.pad(x, [*ends, 0, length - len(x)], value=padding_value) for x in parts]
+        )
     return values
 
 
@@ -126,7 +128,14 @@ CASES = [
     case("scaled_embedding", IDS, TABLE, alpha1=0.5),
     case("scaled_embedding", IDS, TABLE, IDS % 2, real(2, 5), 2, -1.5),
     case("scaled_dot_product_attention", IMAGE, real(2, 6, 5, 4), real(2, 6, 5, 2), real(3, 5)),
-    case("scaled_dot_product_attention", IMAGE, real(2, 2, 3, 4), real(2, 2, 3, 7), is_causal=True, enable_gqa=True),
+    case(
+        "scaled_dot_product_attention",
+        IMAGE,
+        real(2, 2, 3, 4),
+        real(2, 2, 3, 7),
+        is_causal=True,
+        enable_gqa=True,
+    ),
     case("scaled_dot_product_attention", X, X.flip(0), X.flip(1), real(4, 4) > -1, scale=0.5),
     case("scaled_dot_product_attention", real(2, 6, 3), real(6, 3), real(6, 5), offsets=BOUNDS),
     case("jagged_to_padded_dense", real(6, 5), [BOUNDS], [2], -1.5),

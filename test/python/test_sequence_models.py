@@ -79,7 +79,9 @@ class Attention(nn.Module):
         self.attend, self.inner = SPELLINGS[spelling], nn.Linear(WIDTH, 3 * WIDTH)
 
     def forward(self, x, mask):
-        q, k, v = (each.unflatten(-1, (4, -1)).transpose(1, 2) for each in self.inner(x).chunk(3, -1))
+        q, k, v = (
+            each.unflatten(-1, (4, -1)).transpose(1, 2) for each in self.inner(x).chunk(3, -1)
+        )
         return x + self.attend(q, k, v, mask[:, None, None] == 1).transpose(1, 2).flatten(2)
 
 
@@ -104,11 +106,15 @@ LAYERS = {
 }
 PER_TOKEN = {
     "flat": lambda: Masked(lambda f, x, _: f(x.flatten(0, 1)).view_as(x), nn.Linear(WIDTH, WIDTH)),
-    "gate": lambda: Masked(lambda f, x, _: F.glu(torch.cat([f(x), x], -1)), nn.Linear(WIDTH, WIDTH)),
+    "gate": lambda: Masked(
+        lambda f, x, _: F.glu(torch.cat([f(x), x], -1)), nn.Linear(WIDTH, WIDTH)
+    ),
     "norm": lambda: Masked(lambda f, x, _: f(x), nn.LayerNorm(WIDTH)),
     "spread": lambda: Masked(lambda x, _: x / (1 + x.abs().amax(-1, keepdim=True))),
     "zeroed": lambda: Masked(lambda x, mask: x * mask[..., None]),
-    "placed": lambda: Masked(lambda f, x, _: x + f(torch.arange(x.shape[1])), nn.Embedding(9, WIDTH)),
+    "placed": lambda: Masked(
+        lambda f, x, _: x + f(torch.arange(x.shape[1])), nn.Embedding(9, WIDTH)
+    ),
     "context": lambda: Masked(lambda x, mask: x + (x * mask[..., None]).sum(1, keepdim=True) / 7),
 }
 
@@ -165,7 +171,9 @@ POOLINGS = {
     "mean": lambda x, mask: (x * mask[..., None]).sum(1) / mask.sum(1, True).clamp(min=1),
     "max": lambda x, mask: x.masked_fill(mask[..., None] == 0, -1e9).amax(1),
     "product": lambda x, mask: mask[:, None].float() @ x,
-    "softmax": lambda x, mask: (x * x[..., :1].masked_fill(mask[..., None] == 0, -1e9).softmax(1)).sum(1),
+    "softmax": lambda x, mask: (
+        x * x[..., :1].masked_fill(mask[..., None] == 0, -1e9).softmax(1)
+    ).sum(1),
     "last": lambda x, mask: x[torch.arange(x.shape[0]), (mask * torch.arange(x.shape[1])).amax(1)],
     "query": by_a_query,
 }
@@ -186,14 +194,32 @@ def test_poolings_that_follow_the_mask(name):
 
 @pytest.mark.parametrize(
     ("pool", "op"),
-    [(lambda x, _: x.mean(1), "mean"), (lambda x, _: x[:, 1:] - x[:, :-1], "slice"), (lambda x, _: x @ x.mT, "matmul")],
+    [
+        (lambda x, _: x.mean(1), "mean"),
+        (lambda x, _: x[:, 1:] - x[:, :-1], "slice"),
+        (lambda x, _: x @ x.mT, "matmul"),
+    ],
 )
 def test_poolings_that_do_not(pool, op):
     with pytest.raises(Error, match=f"{op}.* reads places where 'mask' is 0"):
         st.export(Stack(Attention("sdpa"), pool=pool), (IDS, MASKS), padding="mask")
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(x, marks=pytest.mark.full) for x in range(2, 24))])
+class TwoSequences(Stack):
+    def forward(self, other, ids, mask):
+        states = super().forward(ids, mask)
+        return F.scaled_dot_product_attention(self.words(other), states, states, mask[:, None] == 1)
+
+
+def test_another_sequence_of_the_same_fixed_length_is_not_padded():
+    module, inputs = TwoSequences(Attention("sdpa")), (IDS.flip(0), IDS, MASKS)
+    model = st.export(module, inputs, dynamic_shapes={}, padding="mask")
+    assert_near(model(*inputs), module(*inputs))
+
+
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(x, marks=pytest.mark.full) for x in range(2, 24))]
+)
 def test_random_models(seed):
     choose = random.Random(seed)
     kinds = choose.choices([*LAYERS.values(), *PER_TOKEN.values()], k=4)
@@ -202,7 +228,10 @@ def test_random_models(seed):
     mask = (torch.rand(choose.randint(2, 40), choose.randint(2, 9)) < choose.random()).long()
     mask[:, choose.randrange(mask.shape[1])] = 1
     ids, shapes = torch.randint(50, mask.shape), choose.choice([None, {}])
-    assert_near(st.export(module, (ids, mask), dynamic_shapes=shapes, padding="mask")(ids, mask), module(ids, mask))
+    assert_near(
+        st.export(module, (ids, mask), dynamic_shapes=shapes, padding="mask")(ids, mask),
+        module(ids, mask),
+    )
     small = st.export(module, (ids, mask), padding="mask", weights="int8")
     assert F.cosine_similarity(small(ids, mask).flatten(), module(ids, mask).flatten(), 0) > 0.999
     assert torch.equal(small(ids[-1:], mask[-1:]), small(ids, mask)[-1:])
@@ -230,7 +259,11 @@ def test_int8_models_save_load_and_take_new_weights(tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"weights": "int4"}, "'weights' must be"), ({"padding": 1}, "name of an input"), ({"padding": "m"}, "which has: ids, mask")],
+    [
+        ({"weights": "int4"}, "'weights' must be"),
+        ({"padding": 1}, "name of an input"),
+        ({"padding": "m"}, "which has: ids, mask"),
+    ],
 )
 def test_bad_options(options, message):
     with pytest.raises(Error, match=message):
@@ -256,7 +289,9 @@ class Recommender(nn.Module):
             return st.pool_segments(x + y, offsets, "sum")
         padded = (ops.jagged_to_padded_dense(each, [offsets], [6]) for each in parts)
         y = F.scaled_dot_product_attention(*padded, is_causal=True)
-        return torch.segment_reduce(x + ops.dense_to_jagged(y, [offsets], total)[0], "sum", offsets=offsets)
+        return torch.segment_reduce(
+            x + ops.dense_to_jagged(y, [offsets], total)[0], "sum", offsets=offsets
+        )
 
 
 @pytest.mark.parametrize("is_ragged", [False, True])
@@ -288,6 +323,21 @@ def test_the_jagged_functions_are_fbgemms():
             back = ops.dense_to_jagged(padded.sin(), offsets)
             found.append([padded, back, torch.autograd.grad(back[0].exp().sum(), values)])
     assert_close(*found)
+
+
+def test_a_ragged_mask_needs_all_its_axes():
+    x, offsets = torch.ones(2, 4, 3), torch.tensor([0, 2, 4])
+    with pytest.raises(Error, match="expects 'mask' to have rank 4, but got rank 3"):
+        st.scaled_dot_product_attention(x, x, x, torch.ones(2, 2, 2), offsets=offsets)
+
+
+def test_dense_features_as_wide_as_the_tokens_are_not_padded():
+    def score(words, inner, ids, mask, dense):
+        return POOLINGS["mean"](inner(words(ids)), mask) + dense
+
+    module, inputs = Of(score, nn.Embedding(50, 8), nn.Linear(8, 7)), (IDS, MASKS, torch.ones(5, 7))
+    model = st.export(module, inputs, dynamic_shapes={}, padding="inputs_1")
+    assert_near(model(*inputs), module(*inputs))
 
 
 def test_attention_refuses_dropout():

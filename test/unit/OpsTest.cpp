@@ -83,6 +83,18 @@ TEST(Ops, PadsAndMasks) {
                Floats({2, 2}, {1, 0, 0.5, 0.5}));
 }
 
+TEST(Ops, Sequences) {
+  Integers offsets({3}, {0, 1, 3});
+  Floats values({3, 1}, {2, 4, 8}), alike({3, 1}, {1, 1, 1});
+  expectTensor(sluice::attention(alike, alike, values, {.offsets = offsets, .causal = true}),
+               Floats({3, 1}, {2, 4, 6}));
+  sluice::Results padded =
+      sluice::jagged_to_padded_dense(values, offsets, {.length = 2, .fill = 9});
+  expectTensor(padded, Floats({2, 2, 1}, {2, 9, 4, 8}));
+  expectTensor(sluice::dense_to_jagged(padded, offsets, {.total = 3}), values);
+  expectTensor(sluice::pool_segments(values, offsets), Floats({2, 1}, {2, 6}));
+}
+
 TEST(Ops, Norms) {
   sluice::Results all =
       sluice::layer_norm(square, {.bias = Floats({2}, {1, 2}), .eps = 0, .statistics = true});

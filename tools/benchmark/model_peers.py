@@ -28,7 +28,10 @@ class Contender(NamedTuple):
 def with_sluice(job: Job, folder: Path) -> Contender:
     """Its batch size and length stay open, where PyTorch's compilers are given fixed ones."""
     model = sluice.torch.export(
-        job.module, job.input_sets[0], padding=job.padding, weights="int8" if job.is_int8 else "float"
+        job.module,
+        job.input_sets[0],
+        padding=job.padding,
+        weights="int8" if job.is_int8 else "float",
     )
     return Contender(lambda _: model)
 

@@ -33,7 +33,9 @@ def check_result(who: str, job: Job, result: torch.Tensor, expected: torch.Tenso
     if not job.is_int8:
         return check(who, [result], [expected])
     if not (cosine := torch.cosine_similarity(result.flatten(), expected.flatten(), 0)) > 0.8:
-        raise AssertionError(f"{who}: the result has a cosine of only {cosine:.2f} with that in f32")
+        raise AssertionError(
+            f"{who}: the result has a cosine of only {cosine:.2f} with that in f32"
+        )
 
 
 def race(name: str, folder: Path, options: argparse.Namespace) -> None:

@@ -77,7 +77,11 @@ def race(job: Job, folder: Path, options: argparse.Namespace, exact: dict[str, A
         for who, own in seconds.items():
             cosines = torch.cosine_similarity(sums[who].double(), reference.double())
             cells = [who, "int8" if job.is_int8 else "f32", threads, f"{len(cosines) / own:.0f}"]
-            cells += [f"{own / seconds['sluice']:.2f}", f"{cosines.min():.4f}", f"{cosines.mean():.4f}"]
+            cells += [
+                f"{own / seconds['sluice']:.2f}",
+                f"{cosines.min():.4f}",
+                f"{cosines.mean():.4f}",
+            ]
             print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
@@ -93,9 +97,14 @@ def main() -> None:
     warnings.simplefilter("ignore")
     batches = tokenize(read_sentences(options.count))
     masks = torch.cat([mask.flatten() for _, mask in batches])
-    print(f"{cpu_name()}; {options.count} sentences of {masks.sum() / options.count:.1f} tokens,", end=" ")
+    print(
+        f"{cpu_name()}; {options.count} sentences of {masks.sum() / options.count:.1f} tokens,",
+        end=" ",
+    )
     print(f"in batches of {BATCH} that are {1 - masks.float().mean():.0%} padding\n")
-    print("| Runtime | Weights | Threads | Sentences a second | Sluice's gain | Worst cosine | Mean cosine |")
+    print(
+        "| Runtime | Weights | Threads | Sentences a second | Sluice's gain | Worst cosine | Mean cosine |"
+    )
     print("| --- | --- |" + " ---: |" * 5)
     exact: dict[str, Any] = {}
     for is_int8 in (False, True):

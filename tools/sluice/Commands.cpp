@@ -42,8 +42,8 @@ std::vector<std::string> rowWidthsOf(const EntryInfo &entry, ArrayRef<Tensor> in
 /// Reads the floats of weights that the entry takes in 8 bits, and packs them.
 std::vector<Tensor> bindAndPack(Inputs &flags, EntryInfo entry) {
   // A model's weights follow its inputs. On a GPU they are among those.
-  auto arguments = concat<ArgumentInfo>(MutableArrayRef(entry.arguments).take_front(entry.numInputs),
-                                        entry.weights);
+  auto arguments = concat<ArgumentInfo>(
+      MutableArrayRef(entry.arguments).take_front(entry.numInputs), entry.weights);
   for (ArgumentInfo &argument : arguments)
     argument.name = floatNameOf(argument);
   std::vector<Tensor> inputs = flags.bind(entry);
@@ -78,8 +78,9 @@ Job prepareJob(const Request &request) {
         !options.schedule.empty() || !options.gradients.empty() ||
         options.badIds != BadIdPolicy::Error || !options.padding.empty() ||
         options.weights != WeightFormat::Float)
-      fail(request.file + " is compiled already, so --shape, --grad, --bad-ids, --padding, --weights, "
-                          "--arch, --plain, --vector-bits and --schedule cannot apply");
+      fail(request.file +
+           " is compiled already, so --shape, --grad, --bad-ids, --padding, --weights, "
+           "--arch, --plain, --vector-bits and --schedule cannot apply");
     Library library = Library::load(request.file);
     StringRef built = library.entry(options.entry).device_type == kDLCUDA ? "cuda" : "cpu";
     if (request.namesTarget && options.target != built)
@@ -101,7 +102,8 @@ Job prepareJob(const Request &request) {
     fail("there are several entries; name one with --entry: " +
          join(map_range(entries, std::mem_fn(&EntryInfo::name)), ", "));
   std::vector<Tensor> inputs = options.weights == WeightFormat::Int8
- ? bindAndPack(flags, entries.front()) : flags.bind(entries.front());
+                                   ? bindAndPack(flags, entries.front())
+                                   : flags.bind(entries.front());
   append_range(options.shapes, rowWidthsOf(entries.front(), inputs));
   options.entry = entries.front().name;
   Library library = compile(file, options);

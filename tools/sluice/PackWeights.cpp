@@ -57,8 +57,8 @@ void WeightPacker::packAll(std::vector<NamedTensor> &tensors) {
   for (const StoredKeyInfo &other : entry.storedKeys)
     if (other.weight >= 0)
       byName[other.key] = &entry.weights[other.weight];
-  for (const ArgumentInfo &argument :
-       concat<const ArgumentInfo>(ArrayRef(entry.arguments).take_front(entry.numInputs), entry.weights))
+  for (const ArgumentInfo &argument : concat<const ArgumentInfo>(
+           ArrayRef(entry.arguments).take_front(entry.numInputs), entry.weights))
     byName[floatNameOf(argument)] = &argument;
   size_t before = 0, after = 0;
   for (auto &[name, tensor] : tensors) {

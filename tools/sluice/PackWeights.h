@@ -18,7 +18,8 @@ public:
   /// `report` gets a line for each weight that is packed.
   WeightPacker(const EntryInfo &entry, llvm::raw_ostream &report) : entry(entry), report(report) {}
 
-  /// A table that is packed already, or a tensor that the argument does not take packed, stays as it is.
+  /// A table that is packed already, or a tensor that the argument does not take packed, stays as
+  /// it is.
   void pack(Tensor &tensor, const ArgumentInfo &argument);
   /// Finds each tensor's argument by any of its names, and reports the total sizes too.
   void packAll(std::vector<NamedTensor> &tensors);

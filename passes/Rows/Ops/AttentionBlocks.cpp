@@ -61,7 +61,8 @@ void AttentionBlocks::enterSequence(AttentionStep step, Index slot,
   emitWhen(b, slot < cuts.numBags(), [&] { cuts.find(slot); });
   auto firstSlotOf = [&](Index sequence) { return sequence + cuts.read(sequence) / ownRoom; };
   step.sequence =
-      emitCountLeading(b, cuts.numBags(), [&](Index each) { return firstSlotOf(each) <= slot; }) - 1;
+      emitCountLeading(b, cuts.numBags(), [&](Index each) { return firstSlotOf(each) <= slot; }) -
+      1;
   emitWhen(b, step.sequence >= 0, [&] {
     auto [begin, end] = cuts.find(step.sequence);
     step.start = begin;
@@ -127,8 +128,9 @@ Buffer AttentionBlocks::copyRows(Value tensor, const AttentionStep &step,
                 Row::splat(b, padded, emitZero(b, type)));
     });
     writeSpan(b, copy.row(number), 0, width, {b, width, [&](Index column) {
-                return scales ? source.realAt(column) * scale : source.realAt(column);
-              }});
+                                                return scales ? source.realAt(column) * scale
+                                                              : source.realAt(column);
+                                              }});
   });
   return copy;
 }
@@ -174,14 +176,15 @@ void AttentionBlocks::accumulate(const AttentionStep &step, Tokens chunk, const 
                          divideCeil(width, panelColumns), adds, panels);
   }
   emitFor(b, 0, step.own.count, [&](Index row) {
-    writeSpan(b, totals.row(row), 0, width, {b, width, [&](Index column) {
-                Real sum =
-                    emitFold(0, chunk.count, Real::constant(b, type, 0), [&](Index at, Real so) {
-                      Real weight = weights.loadReal({at, row});
-                      return fma(weight, others.loadReal({at, column}), so);
-                    });
-                return select(adds, totals.loadReal({row, column}) + sum, sum);
-              }});
+    writeSpan(b, totals.row(row), 0, width,
+              {b, width, [&](Index column) {
+                 Real sum =
+                     emitFold(0, chunk.count, Real::constant(b, type, 0), [&](Index at, Real so) {
+                       Real weight = weights.loadReal({at, row});
+                       return fma(weight, others.loadReal({at, column}), so);
+                     });
+                 return select(adds, totals.loadReal({row, column}) + sum, sum);
+               }});
   });
 }
 
@@ -209,7 +212,8 @@ void AttentionBlocks::fillBlock(const AttentionStep &step, Tokens chunk, const B
 void AttentionBlocks::fillColumns(const AttentionStep &step, const StoredRow &target,
                                   function_ref<Real(Index)> compute) const {
   forEachStripe(step, [&](Index start, Index length) {
-    writeSpan(b, target, start, length, {b, ownRoom, [&](Index column) { return compute(column); }});
+    writeSpan(b, target, start, length,
+              {b, ownRoom, [&](Index column) { return compute(column); }});
   });
 }
 
@@ -264,10 +268,11 @@ void AttentionBlocks::applyMask(const AttentionStep &step, Tokens chunk, const B
       transposeBlock(b, Corner::ofRows(b, biases.value(), {start, 0}), {turned.value(), 0, 0},
                      min(step.own.count - start, length), chunk.count);
       emitFor(b, 0, chunk.count, [&](Index row) {
-        writeSpan(b, block.row(row), start, length, {b, ownRoom, [&](Index column) {
-                    Real element = block.loadReal({row, column});
-                    return change(element, turned.loadReal({row, column - start}));
-                  }});
+        writeSpan(b, block.row(row), start, length,
+                  {b, ownRoom, [&](Index column) {
+                     Real element = block.loadReal({row, column});
+                     return change(element, turned.loadReal({row, column - start}));
+                   }});
       });
     });
   });
@@ -343,9 +348,9 @@ Softmax AttentionBlocks::runSoftmax(const AttentionStep &step, const Buffer &que
     Condition isLater = chunk.first > 0;
     emitFor(b, 0, select(isLater, step.own.count, 0), [&](Index row) {
       Real shrink = read(shrinks, row);
-      writeSpan(b, state.totals.row(row), 0, width, {b, width, [&](Index column) {
-                  return state.totals.loadReal({row, column}) * shrink;
-                }});
+      writeSpan(
+          b, state.totals.row(row), 0, width,
+          {b, width, [&](Index column) { return state.totals.loadReal({row, column}) * shrink; }});
     });
     accumulate(step, chunk, block, copyRows(value, step, chunk), width, state.totals, isLater);
   });

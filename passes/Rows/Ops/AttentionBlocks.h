@@ -1,8 +1,8 @@
 // What the kernels of attention and of its gradient are made of.
 //
-// A step takes a block of its *own* tokens, which are queries or keys, and walks the *other* side of
-// their sequence in chunks. A block of scores has a row for each other token and a column for each
-// own one. So a softmax runs down the columns, and needs no sum across a vector's lanes.
+// A step takes a block of its *own* tokens, which are queries or keys, and walks the *other* side
+// of their sequence in chunks. A block of scores has a row for each other token and a column for
+// each own one. So a softmax runs down the columns, and needs no sum across a vector's lanes.
 #pragma once
 
 #include "Rows/KernelBuilder.h"
@@ -29,8 +29,8 @@ struct AttentionStep {
   Tokens own = {};
 };
 
-/// The state of a softmax after all chunks: for each query its largest score, the sum of its powers,
-/// and its row of values weighted by those.
+/// The state of a softmax after all chunks: for each query its largest score, the sum of its
+/// powers, and its row of values weighted by those.
 struct Softmax {
   StoredRow largest, sums;
   Buffer totals;

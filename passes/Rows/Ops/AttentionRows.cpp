@@ -49,7 +49,8 @@ class GradientKernels {
 public:
   GradientKernels(KernelBuilder &kernels, AttentionGradOp op)
       : blocks(kernels, op), rows(kernels.rows), b(rows.emitter()), op(op),
-        queryGrad(kernels.bufferFor(op.getQueryGrad())), keyGrad(kernels.bufferFor(op.getKeyGrad())),
+        queryGrad(kernels.bufferFor(op.getQueryGrad())),
+        keyGrad(kernels.bufferFor(op.getKeyGrad())),
         valueGrad(kernels.bufferFor(op.getValueGrad())), notes(allocateNotes()) {
     if (op.getOfMask())
       scoreGrads = kernels.bufferFor(op.getScoreGrads());
@@ -201,10 +202,11 @@ private:
   void clearScoreGrads() const {
     Value all = op.getScoreGrads();
     Index width = rows.widthOf(all);
-    blocks.kernels.launch(
-        ArrayRef(rows.shapeOf(all)).drop_back(), rows.bytesOf(all), [&](ArrayRef<Index> at) {
-          writeSpan(b, scoreGrads->row(at), 0, width, Row::splat(b, width, emitZero(b, blocks.type)));
-        });
+    blocks.kernels.launch(ArrayRef(rows.shapeOf(all)).drop_back(), rows.bytesOf(all),
+                          [&](ArrayRef<Index> at) {
+                            writeSpan(b, scoreGrads->row(at), 0, width,
+                                      Row::splat(b, width, emitZero(b, blocks.type)));
+                          });
   }
 
   /// A mask that adds the same to all of a query's scores has a gradient of 0.

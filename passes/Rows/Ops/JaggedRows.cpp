@@ -148,8 +148,9 @@ struct FindTokensLowering : RowLowering<FindTokensLowering, FindTokensOp> {
   static RowAccess access(Op, OpOperand &) { return {Reach::Scattered}; }
 
   void emitKernels(KernelBuilder &kernels) {
-    Buffer offsets = kernels.bufferFor(op.getOffsets()), numbers = kernels.bufferFor(op.getNumbers()),
-           places = kernels.bufferFor(op.getPlaces()), columns = kernels.bufferFor(op.getColumns());
+    Buffer offsets = kernels.bufferFor(op.getOffsets()),
+           numbers = kernels.bufferFor(op.getNumbers()), places = kernels.bufferFor(op.getPlaces()),
+           columns = kernels.bufferFor(op.getColumns());
     Indices shape = rows.shapeOf(op.getMask());
     kernels.launchSerial({}, kernels.groupBytes(), [&](ArrayRef<Index>) {
       offsets.store(Index(0), Index(0));
@@ -212,9 +213,9 @@ struct PoolSegmentsLowering : RowLowering<PoolSegmentsLowering, PoolSegmentsOp> 
 
   void addRow(const StoredRow &totals, const Row &terms) const {
     writeSpan(b, totals, 0, width(), {b, width(), [&](Index column) {
-                Real term = terms.realAt(column);
-                return combine({b, totals.load(b, column)}, term);
-              }});
+                                        Real term = terms.realAt(column);
+                                        return combine({b, totals.load(b, column)}, term);
+                                      }});
   }
 
   Rows emitRows(ArrayRef<Index> position) {
@@ -238,8 +239,8 @@ struct PoolSegmentsLowering : RowLowering<PoolSegmentsLowering, PoolSegmentsOp> 
 } // namespace
 
 void registerJaggedRows(DialectRegistry &registry) {
-  attachRowLowerings<SluiceDialect, FindTokensLowering, DenseToJaggedLowering, JaggedToPaddedLowering,
-                     PoolSegmentsLowering, TakeRowsLowering>(registry);
+  attachRowLowerings<SluiceDialect, FindTokensLowering, DenseToJaggedLowering,
+                     JaggedToPaddedLowering, PoolSegmentsLowering, TakeRowsLowering>(registry);
 }
 
 } // namespace sluice

@@ -30,7 +30,8 @@ class ProductKernels {
 public:
   ProductKernels(KernelBuilder &kernels, ProductOp op)
       : kernels(kernels), rows(kernels.rows), b(rows.emitter()), op(op), lhs(op.getLhs()),
-        type(elementTypeOf(op)), lhsType(isa<FloatType>(type) ? type : elementTypeOf(lhs)), rhs(rows, op.getRhs(), op.getTransposed(), op.getPackedColumns()),
+        type(elementTypeOf(op)), lhsType(isa<FloatType>(type) ? type : elementTypeOf(lhs)),
+        rhs(rows, op.getRhs(), op.getTransposed(), op.getPackedColumns()),
         paddedWidth(roundUp(rhs.width, panelColumns)),
         threads(b, ThreadsOp::create(b).getResult()) {
     Indices shape = rows.shapeOf(lhs);
@@ -185,8 +186,8 @@ private:
       Index begin = section * sectionChunks;
       emitFor(b, begin, min(begin + sectionChunks, rhs.chunks), [&](Index chunk) {
         auto [matrix, ahead] = rhs.fetch(sample, group, chunk);
-        multiplyBlock(b, own + chunk * rhs.chunkDepth * own.step, matrix, target, count, rhs.depthOf(chunk),
-                      panels, chunk > begin, ahead);
+        multiplyBlock(b, own + chunk * rhs.chunkDepth * own.step, matrix, target, count,
+                      rhs.depthOf(chunk), panels, chunk > begin, ahead);
       });
       emitFor(b, 0, select(sections > 1, count, 0), [&](Index row) {
         runByColumns(b, totals->row(row), 0, length, [&](Index column) -> Value {

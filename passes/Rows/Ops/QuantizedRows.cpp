@@ -137,11 +137,12 @@ struct QuantizeRowsLowering : RowLowering<QuantizeRowsLowering, QuantizeRowsOp> 
     Real inverse = select(scale >= std::numeric_limits<float>::min(), 1 / scale, 0);
     Real origin = fma(ends[1], inverse, rounder);
     StoredRow stored = allocateScratch(b, width(), b.getI8Type());
-    writeSpan(b, stored, 0, row.width(), {b, width(), [&](Index column) -> Value {
-                Real code = fma(row.realAt(column), inverse, origin);
-                return arith::TruncIOp::create(b, b.getI8Type(),
-                                               arith::BitcastOp::create(b, b.getI32Type(), code));
-              }});
+    writeSpan(b, stored, 0, row.width(),
+              {b, width(), [&](Index column) -> Value {
+                 Real code = fma(row.realAt(column), inverse, origin);
+                 return arith::TruncIOp::create(b, b.getI8Type(),
+                                                arith::BitcastOp::create(b, b.getI32Type(), code));
+               }});
     writeSpan(b, stored, row.width(), width() - row.width(),
               Row::splat(b, width(), emitZero(b, b.getI8Type())));
     Row codes = stored.asRow(b, width());
@@ -157,7 +158,8 @@ struct QuantizeRowsLowering : RowLowering<QuantizeRowsLowering, QuantizeRowsOp> 
 } // namespace
 
 void registerQuantizedRows(DialectRegistry &registry) {
-  attachRowLowerings<SluiceDialect, DequantizeLowering, QuantizeLowering, QuantizeRowsLowering>(registry);
+  attachRowLowerings<SluiceDialect, DequantizeLowering, QuantizeLowering, QuantizeRowsLowering>(
+      registry);
 }
 
 } // namespace sluice

@@ -4,11 +4,13 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import torch
 from torch import Tensor
 
 from .. import _functions as plain
 from .. import _sequence_functions as plain_sequences
 from .. import _table_functions as plain_tables
+from .._native import Error
 from ._autocast import with_autocast
 from ._autograd import with_autograd
 
@@ -16,6 +18,8 @@ from ._autograd import with_autograd
 def _dense_to_jagged(
     dense: Tensor, x_offsets: Sequence[Tensor], total_L: int | None = None
 ) -> tuple[Tensor, Sequence[Tensor]]:
+    if total_L is None and torch.compiler.is_exporting():
+        raise Error("dense_to_jagged: a model that is exported must give 'total_L'")
     total = plain_sequences.count_jagged_rows(x_offsets, total_L)
     return OPS["dense_to_jagged_forward"](dense, x_offsets, total), x_offsets
 

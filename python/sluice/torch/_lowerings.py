@@ -383,5 +383,7 @@ def _attention(wanted: Wanted, query: Given, key: Given, value: Given, *settings
     # The op broadcasts keys and values only together, and no queries.
     examples = [example_of(each) for each in wanted.node.args[1:3]]
     if len({tuple(map(str, each.shape[:-2])) for each in examples}) > 1:
+        if settings[-1]:
+            raise Error("its keys and its values are grouped differently")
         key, value = spread(key), spread(value)
     return write("scaled_dot_product_attention", spread(query), key, value, *settings)

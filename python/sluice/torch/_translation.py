@@ -9,6 +9,7 @@ import torch
 from torch.fx import Node
 from torch.fx.node import map_aggregate
 from torch.utils._sympy.functions import FloorDiv, Max, Min, Mod, PythonMod
+from torch.utils._sympy.symbol import SymT, symbol_is_type
 
 from .._graph import Extent, Given, Graph
 from .._native import Error
@@ -138,6 +139,8 @@ class Translation:
             )
         if isinstance(symbol, Mod | PythonMod):
             return self._extent(symbol.args[0] - FloorDiv(*symbol.args) * symbol.args[1])
+        if symbol.is_Symbol and symbol_is_type(symbol, SymT.UNBACKED_INT):
+            raise Error("a size depends on data; give it as a number, or as that of an input")
         raise Error(f"the extent {symbol} is not covered")
 
     def _combine(self, kind: str, parts: Sequence[Any]) -> Extent:
