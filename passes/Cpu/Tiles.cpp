@@ -61,14 +61,12 @@ public:
   Tiler(Emitter &b, const BlockProduct &block, Link link, Type sumType, Type panelType,
         int64_t vectorBits)
       : b(b), block(block), link(link), sumType(sumType), panelType(panelType),
-        lanes(vectorBits / 8 / elementBytes(sumType)),
-        // A quarter of the registers are for the operands.
-        sumRegisters(vectorBits == 512 ? 24 : 12) {}
+        lanes(vectorBits / 8 / elementBytes(sumType)), registers(vectorBits == 512 ? 32 : 16) {}
 
   void emit() {
     Index done = 0;
     for (int64_t panels = groupPanels; panels > 0; panels /= 2) {
-      int64_t most = std::min(sumRegisters / (panels * panelColumns / lanes), maxTileRows);
+      int64_t most = mostRows(panels * panelColumns / lanes);
       if (most == 0)
         continue;
       Condition suits = Condition(panels == 1 || most >= goodTileRows) | (block.rows <= most);
@@ -87,6 +85,13 @@ private:
     /// Among the tiles of these panels.
     Index number;
   };
+
+  /// Beside the sums, the registers hold the operands of the shorter side and one of the longer.
+  int64_t mostRows(int64_t vectors) const {
+    int64_t rows = std::min(registers * 3 / 4 / vectors, maxTileRows);
+    int64_t passing = link == Link::BytePairs ? 2 : 1;
+    return rows * vectors + std::min(rows, vectors) + passing > registers ? rows - 1 : rows;
+  }
 
   void forEach(Index begin, Index end, int64_t step, function_ref<void(Index)> body) {
     emitFor(b, begin, end, step, {}, [&](Index at, ValueRange) {
@@ -210,7 +215,7 @@ private:
   const BlockProduct &block;
   Link link;
   Type sumType, panelType;
-  int64_t lanes, sumRegisters;
+  int64_t lanes, registers;
 };
 
 /// Copies rows of bytes as i16, with each four in the order 0, 2, 1, 3.

@@ -45,11 +45,15 @@ def test_kernels_are_wide_and_neither_call_nor_allocate(arch, graph):
     assert arch == "x86-64-v4" or "%zmm" not in kernel
 
 
-def test_the_tiles_of_a_product_fill_the_registers_and_spill_no_vector(arch):
-    text = sluice("compile", ROOT / "examples/ranker.mlir", "--emit", "asm", "--arch", arch).stdout
-    (tiles,) = re.findall(r"^sluice\.multiply_block\S+:$(.*?)^\.Lfunc_end", text, re.M | re.S)
-    loops = [loop for _, loop in tight_loops(tiles) if "vfmadd" in loop]
-    totals = [set(re.findall(r"vfmadd.*(%[yz]mm\d+)$", loop, re.M)) for loop in loops]
+@pytest.mark.parametrize(
+    ("weights", "step"), [("float", "vfmadd"), ("int8", "vpdpbusd"), ("int8", "vpaddd")]
+)
+def test_the_tiles_of_a_product_fill_the_registers_and_spill_no_vector(arch, weights, step):
+    flags = "--emit", "asm", "--arch", arch, "--weights", weights
+    text = sluice("compile", ROOT / "examples/ranker.mlir", *flags).stdout
+    tiles = re.findall(r"^sluice\.multiply_block\S+:$(.*?)^\.Lfunc_end", text, re.M | re.S)
+    loops = [loop for each in tiles for _, loop in tight_loops(each) if step in loop]
+    totals = [set(re.findall(rf"{step}.*(%[yz]mm\d+)$", loop, re.M)) for loop in loops]
     assert max(map(len, totals)) == {"x86-64-v3": 12, "x86-64-v4": 24}[arch]
     assert not any(re.search(r"\tv.*\(%rsp\)", loop) for loop in loops)
 

@@ -32,6 +32,13 @@ ATTENTION = """
 %y = sluice.layer_norm %r : ($x) -> $x
 """
 SPREAD = "%m = linalg.broadcast ins(%reals : $floats) outs(%x : $x) dimensions = [2]\n"
+ALIKE = "".join(
+    f"""%n{axis} = tensor.dim %mask, %c{axis} : $mask
+    %same{axis} = arith.cmpi eq, %n{axis}, %{extent} : index
+    cf.assert %same{axis}, "the mask is not that of x"
+    """
+    for axis, extent in enumerate("bl")
+)
 SUM = "%y = sluice.reduce sum %z {axes = array<i64: 1>} : $x -> $y"
 FIRST = """
 %width = tensor.dim %w, %c1 : $w
@@ -86,7 +93,7 @@ def test_a_shield_that_does_not_hold(tuned):
 
 
 def test_the_first_token_must_be_real(tuned):
-    function = compiled(tuned, SPREAD + FIRST, {"z": INPUTS["x"][:, :1]})
+    function = compiled(tuned, ALIKE + FIRST, {"z": INPUTS["x"][:, :1]})
     Near(H[::2, :1], f32).check(function(INPUTS["x"][::2], MASK[::2], INPUTS["w"])[0])
     with pytest.raises(CallError, match="position 0 of sequence 1, .* since 'mask' is 0 there"):
         function(*INPUTS.values())
@@ -115,7 +122,7 @@ def test_padding_that_would_reach_a_result(native, body, op):
     with pytest.raises(
         AssertionError, match=rf"mlir:\d+:\d+: '{op}' reads places where 'mask' is 0"
     ):
-        compiled(native, SPREAD + body, {"y": INPUTS["x"]})
+        compiled(native, ALIKE + body, {"y": INPUTS["x"]})
 
 
 def test_a_mask_that_could_belong_to_either_input(native):
