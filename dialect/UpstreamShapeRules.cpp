@@ -161,8 +161,8 @@ ResultShapes apply(ShapeRules &rules, linalg::GenericOp op) {
   for (OpResult result : op->getResults()) {
     AffineMap map = op.getIndexingMapMatchingResult(result);
     if (map != op.getIndexingMapMatchingResult(op->getResult(0)) || !map.isProjectedPermutation())
-      return rules.fail("expects one map for all 'outs', in which each axis is a loop of its own; "
-                        "tensor.expand_shape can add an axis of size 1 afterwards");
+      return rules.fail("expects one map for all 'outs', in which each axis is a loop of its own, "
+                        "or has extent 1 and is at 0");
     ResultShape &shape = shapes.emplace_back(ResultShape{{}, elementTypeOf(result)});
     for (unsigned axis = 0; axis < map.getNumResults(); ++axis)
       shape.extents.push_back(loops[map.getDimPosition(axis)].length);

@@ -58,6 +58,7 @@ sluice_add_library(sluice_compiler
   Compile/Parse.cpp
   Compile/Report.cpp
   Compile/Session.cpp
+  Compile/StoredWeights.cpp
   Compile/TypedCall.cpp
 
   Files/Archive.cpp

@@ -7,6 +7,7 @@ sluice_add_library(sluice_passes
   Support/IdChecks.cpp
   Support/Real.cpp
   Support/Rescaling.cpp
+  Support/Resources.cpp
   Support/Retype.cpp
   Support/Signature.cpp
   Support/StochasticRounding.cpp
@@ -18,14 +19,21 @@ sluice_add_library(sluice_passes
   Prepare/DefineArithmetic.cpp
   Prepare/Destinations.cpp
   Prepare/FindAttention.cpp
+  Prepare/FindBags.cpp
+  Prepare/FindGathers.cpp
   Prepare/FindNorms.cpp
+  Prepare/FindPads.cpp
+  Prepare/FindReductions.cpp
   Prepare/FindSoftmax.cpp
+  Prepare/FindTriangles.cpp
   Prepare/Formula.cpp
   Prepare/Normalize.cpp
+  Prepare/Raise.cpp
   Prepare/ShareSamples.cpp
   Prepare/Specialize.cpp
   Prepare/SplitWeights.cpp
   Prepare/TieUpdates.cpp
+  Prepare/Triangles.cpp
 
   Products/Contraction.cpp
   Products/Pairs.cpp
@@ -85,6 +93,7 @@ sluice_add_library(sluice_passes
   Rows/Table.cpp
   Rows/TableRuns.cpp
   Rows/Tallies.cpp
+  Rows/Transposition.cpp
   Rows/Ops/AttentionBlocks.cpp
   Rows/Ops/AttentionRows.cpp
   Rows/Ops/BagRows.cpp
@@ -129,6 +138,7 @@ sluice_add_library(sluice_passes
   Cpu/RecutRows.cpp
   Cpu/Schedule.cpp
   Cpu/ShareKernels.cpp
+  Cpu/ShareOneRow.cpp
   Cpu/SlowParts.cpp
   Cpu/SplitLongRows.cpp
   Cpu/Steps.cpp
@@ -153,6 +163,7 @@ sluice_add_library(sluice_passes
   Gpu/WarpTallies.cpp
 
   Llvm/Checks.cpp
+  Llvm/Elementary.cpp
   Llvm/ExpandHalves.cpp
   Llvm/ExpandMath.cpp
   Llvm/ExpandNibbles.cpp

@@ -35,7 +35,8 @@ def NormalizePass : Pass<"sluice-normalize", "::mlir::func::FuncOp"> {
     Signed and unsigned integers become signless, and `affine` ops become `arith`. Nothing is folded,
     since that could drop a shape rule. Elementwise ops, named `linalg` ops, splats and
     `tensor.generate` become `linalg.generic`. A `tensor.pad` with one fill value becomes
-    `sluice.pad`, `cf.assert` becomes a check, and `sluice.is_same_shape` compares extents.
+    `sluice.pad`, `cf.assert` becomes a check, and `sluice.is_same_shape` compares extents. A
+    `linalg.generic` loses its unused results, and the axes of extent 1 that it writes at a constant 0.
   }];
   let dependentDialects = ["::mlir::affine::AffineDialect", "::mlir::linalg::LinalgDialect",
                            "::sluice::SluiceDialect"];
@@ -46,7 +47,8 @@ def DefineArithmeticPass : Pass<"sluice-define-arithmetic", "::mlir::func::FuncO
   let description = [{
     LLVM may remove a check of an id or a size that is poison. So a shift by the width or more shifts
     every bit out, a float converts to the nearest integer in range and NaN to 0, and overflow, exact
-    and fast-math flags are dropped.
+    and fast-math flags are dropped. `math.fpowi` becomes `math.powf`, and a power with a small whole
+    exponent becomes products.
   }];
 }
 
@@ -57,6 +59,19 @@ def CheckShapesPass : Pass<"sluice-check-shapes", "::mlir::func::FuncOp"> {
     error. It runs before anything is folded, so that no rule is folded away.
   }];
   let dependentDialects = ["::sluice::SluiceDialect"];
+}
+
+def FindGathersPass : Pass<"sluice-find-gathers", "::mlir::func::FuncOp"> {
+  let summary = "Turns lookups, bags and pads that are written element by element into ops";
+  let description = [{
+    A `linalg.generic` that extracts whole rows by id becomes `sluice.embedding`, unless it asserts
+    more than that the ids are in range. One that adds the rows between two offsets becomes
+    `sluice.embedding_bag`, whose offsets must start at 0 and not fall, as PyTorch's must. One that
+    reflects or clamps its position becomes `sluice.pad`, and so do slices that wrap a tensor around
+    its own border. A padded axis must have a fixed extent. Constant indices that only join axes
+    become a reshape.
+  }];
+  let dependentDialects = ["::mlir::linalg::LinalgDialect", "::sluice::SluiceDialect"];
 }
 
 def FindSoftmaxPass : Pass<"sluice-find-softmax", "::mlir::func::FuncOp"> {
@@ -72,13 +87,29 @@ def FindSoftmaxPass : Pass<"sluice-find-softmax", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::mlir::linalg::LinalgDialect", "::sluice::SluiceDialect"];
 }
 
-def FindNormsPass : Pass<"sluice-find-norms", "::mlir::func::FuncOp"> {
-  let summary = "Turns a layer norm or an RMS norm that an exporter has taken apart into one op";
-  let description = [{
-    It finds `c / sqrt(mean(c * c) + eps)` along the last axis, in f32 or f64, where `c` is `x - mean(x)`
-    or `x` itself. A scale and a bias stay ops of their own, and fuse with the norm.
-  }];
+def FindTrianglesPass : Pass<"sluice-find-triangles", "::mlir::func::FuncOp"> {
+  let summary = "Turns a selection of 0 on one side of a diagonal into `sluice.tril` or `sluice.triu`";
   let dependentDialects = ["::sluice::SluiceDialect"];
+}
+
+def FindReductionsPass : Pass<"sluice-find-reductions", "::mlir::func::FuncOp"> {
+  let summary = "Turns a `linalg` sum, maximum or minimum of floats into `sluice.reduce`";
+  let description = [{
+    The total must start from 0, or from the infinity that every element replaces. Products of
+    matrices are left for `sluice-raise-products`.
+  }];
+  let dependentDialects = ["::mlir::linalg::LinalgDialect", "::sluice::SluiceDialect"];
+}
+
+def FindNormsPass : Pass<"sluice-find-norms", "::mlir::func::FuncOp"> {
+  let summary = "Turns a norm that an exporter has taken apart into one op";
+  let description = [{
+    It finds `c / sqrt(mean(c * c) + eps)` along the last axes, in f32 or f64, where `c` is `x - mean(x)`
+    or `x` itself. The statistics may be computed in a wider type. A scale and a bias stay ops of their
+    own, and fuse with the norm. It also finds a group norm that is applied as a factor and an offset
+    for each channel, and the root of a sum of squares.
+  }];
+  let dependentDialects = ["::mlir::linalg::LinalgDialect", "::sluice::SluiceDialect"];
 }
 
 def FindAttentionPass : Pass<"sluice-find-attention", "::mlir::func::FuncOp"> {
@@ -161,12 +192,14 @@ def DecomposePass : Pass<"sluice-decompose", "::mlir::func::FuncOp"> {
   let summary = "Leaves only ops whose row is their last axis, and no use of a tensor for its shape";
   let description = [{
     A norm over several axes becomes a reshape, a norm and a reshape. An op that is made of others,
-    such as `sluice.hsigmoid_loss`, becomes those. A `linalg` sum of rows that starts from zero
-    becomes `sluice.total`, and any other reduction in f16 or bf16 becomes one in f32. A sum or a mean of
+    such as `sluice.hsigmoid_loss`, becomes those. A `linalg` reduction in f16 or bf16 becomes one in
+    f32. A sum or a mean of
     looked-up rows becomes a bag, and bags that are concatenated become `sluice.pool_bags`.
     `tensor.dim` is left only on arguments, and an `outs` operand that is never read becomes
     `tensor.empty`, so every other use of a tensor reads it.
   }];
+  let options = [Option<"tiles", "tiles", "bool", "true",
+                        "Mark the transposes and the sums across rows that a CPU has its own forms of">];
   let dependentDialects = ["::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
                            "::sluice::SluiceDialect"];
 }
@@ -256,7 +289,8 @@ def CpuRecutRowsPass : Pass<"sluice-cpu-recut-rows", "::mlir::func::FuncOp"> {
   let description = [{
     An elementwise kernel with short rows gets a second form, which takes dense tensors as one row. A
     kernel with long rows and no reduction gets one more loop, over pieces of a row, so that threads
-    can share one row.
+    can share one row. A kernel that reduces its rows gets a series of kernels beside it, which run in its
+    place when there is only one row and that is huge.
   }];
   let dependentDialects = ["::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
 }
@@ -409,9 +443,10 @@ def ExpandHalvesPass : Pass<"sluice-expand-halves", "::mlir::ModuleOp"> {
 }
 
 def ExpandMathPass : Pass<"sluice-expand-math", "::mlir::ModuleOp"> {
-  let summary = "Turns common f32 functions into polynomials, and on a CPU the rest into libm calls";
+  let summary = "Turns common f32 functions into arithmetic, and on a CPU the rest into libm calls";
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
-                           "::mlir::math::MathDialect", "::mlir::vector::VectorDialect"];
+                           "::mlir::math::MathDialect", "::mlir::scf::SCFDialect",
+                           "::mlir::vector::VectorDialect"];
 }
 
 def LowerChecksPass : Pass<"sluice-lower-checks", "::mlir::ModuleOp"> {

@@ -79,7 +79,10 @@ void buildLinalgPipeline(OpPassManager &pm, const PipelineOptions &options) {
   graph.addPass(createDefineArithmeticPass());
   graph.addPass(createCheckShapesPass());
   graph.addPass(createCanonicalizerPass());
+  graph.addPass(createFindGathersPass());
   graph.addPass(createFindSoftmaxPass({.masks = !options.plain}));
+  graph.addPass(createFindTrianglesPass());
+  graph.addPass(createFindReductionsPass());
   graph.addPass(createFindNormsPass());
   graph.addPass(createFindAttentionPass());
   if (!options.gradients.empty()) {
@@ -99,7 +102,7 @@ void buildLinalgPipeline(OpPassManager &pm, const PipelineOptions &options) {
     parts.addPass(createQuantizeWeightsPass({bindsWeights}));
   if (options.quantizesWeights && !tiles)
     parts.addPass(createProductsToLoopsPass());
-  parts.addPass(createDecomposePass());
+  parts.addPass(createDecomposePass({tiles}));
   parts.addPass(createCSEPass());
   pm.addPass(createSplitWeightsPass());
   OpPassManager &groups = pm.nest<func::FuncOp>();

@@ -68,14 +68,29 @@ std::string linkStaticLibrary(StringRef object, StringRef runtime) {
       .str();
 }
 
-std::string linkSharedLibrary(StringRef object, StringRef runtime, StringRef fileName) {
+std::string linkSharedLibrary(StringRef object, StringRef runtime, StringRef fileName,
+                              bool staysLoaded) {
   MemoryFile graphFile(object), runtimeFile(runtime);
-  // `nodelete`: the pool's threads outlive a dlclose.
-  return runLinker({"ld.lld", "-shared", "-Bsymbolic", "--gc-sections", "--eh-frame-hdr",
-                    "--no-undefined", "--threads=1", "--no-mmap-output-file", "-z", "nodelete",
-                    "-z", "now", ("--soname=" + fileName).str(), graphFile.path(),
-                    runtimeFile.path(), findSystemLibrary(LIBC_SO), "--as-needed",
-                    findSystemLibrary(LIBM_SO), findSystemLibrary(LIBDL_SO)});
+  std::vector<std::string> arguments{"ld.lld",
+                                     "-shared",
+                                     "-Bsymbolic",
+                                     "--gc-sections",
+                                     "--eh-frame-hdr",
+                                     "--no-undefined",
+                                     "--threads=1",
+                                     "--no-mmap-output-file",
+                                     "-z",
+                                     "now",
+                                     ("--soname=" + fileName).str(),
+                                     graphFile.path(),
+                                     runtimeFile.path(),
+                                     findSystemLibrary(LIBC_SO),
+                                     "--as-needed",
+                                     findSystemLibrary(LIBM_SO),
+                                     findSystemLibrary(LIBDL_SO)};
+  if (staysLoaded)
+    append_values(arguments, "-z", "nodelete");
+  return runLinker(std::move(arguments));
 }
 
 } // namespace sluice

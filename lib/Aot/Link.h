@@ -8,7 +8,8 @@
 namespace sluice {
 
 std::string linkStaticLibrary(llvm::StringRef object, llvm::StringRef runtime);
+/// A library must stay loaded if it may start threads of its own, or has code on a GPU.
 std::string linkSharedLibrary(llvm::StringRef object, llvm::StringRef runtime,
-                              llvm::StringRef fileName);
+                              llvm::StringRef fileName, bool staysLoaded = true);
 
 } // namespace sluice

@@ -56,7 +56,7 @@ static StringRef runtimeOf(const Artifact &artifact) {
 std::string compileToSharedLibrary(const Graph &graph, const CompileOptions &options) {
   Artifact artifact(graph, options);
   return linkSharedLibrary(artifact.generateObject(/*assemblesPtx=*/true), runtimeOf(artifact),
-                           "libgraph.so");
+                           "libgraph.so", /*staysLoaded=*/artifact.target() == Target::Cuda);
 }
 
 std::vector<std::string> compileToDirectory(const Graph &graph, const std::string &directory,

@@ -12,7 +12,7 @@ std::vector<std::string> compileToDirectory(const Graph &graph,
                                             const std::string &directory,
                                             const CompileOptions &options);
 
-/// The bytes of the shared library that `compileToDirectory` would write. It makes no file.
+/// The bytes of a shared library, for a caller that brings its own threads. It makes no file.
 std::string compileToSharedLibrary(const Graph &graph, const CompileOptions &options);
 
 } // namespace sluice

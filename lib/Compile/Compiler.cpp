@@ -24,9 +24,14 @@ Graph Graph::fromFile(const std::string &path) {
   // In pieces, since a pipe or a device tells no size, and may never end.
   Graph graph{{}, path};
   std::vector<char> piece(1 << 16);
+  size_t most = maxGraphBytes;
   while (size_t count = orFail(fs::readNativeFile(file, piece), "read " + path)) {
-    if (graph.source.size() + count > maxGraphBytes)
-      fail(path + " is larger than a graph may be: " + llvm::Twine(maxGraphBytes >> 20) + " MB");
+    llvm::StringRef start = graph.source;
+    if (start.size() + count > most &&
+        (start.starts_with("ML\xEFR") || start.contains("dialect_resources")))
+      most = maxModelBytes;
+    if (start.size() + count > most)
+      fail(path + " is larger than a graph may be: " + llvm::Twine(most >> 20) + " MB");
     graph.source.append(piece.data(), count);
   }
   return graph;

@@ -11,7 +11,7 @@ using namespace mlir;
 
 namespace sluice {
 
-static DLDataType toDataType(Type type) {
+DLDataType toDataType(Type type) {
   uint8_t code = kDLInt;
   if (type.isBF16())
     code = kDLBfloat;

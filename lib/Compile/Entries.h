@@ -10,11 +10,14 @@
 
 namespace mlir {
 class Operation;
+class Type;
 } // namespace mlir
 
 namespace sluice {
 
 enum class Target : uint8_t { Cpu = kDLCPU, Cuda = kDLCUDA };
+
+DLDataType toDataType(mlir::Type type);
 
 struct ArgumentInfo {
   std::string name;

@@ -88,7 +88,7 @@ void describeCpuSchedule(KernelOp kernel, CpuScheduleAttr schedule, Phrases &phr
   kernel.walk([&](memref::PrefetchOp) { prefetches = true; });
   kernel.walk([&](linalg::GenericOp sweep) {
     streams |= sweep->hasAttr(streamingAttrName);
-    auto analysis = LaneAnalysis::run(sweep, LaneAnalysis::Stores::Widen);
+    auto analysis = LaneAnalysis::run(sweep, {.stores = true, .gaps = true});
     (analysis && Totals::of(sweep) ? isWide : isScalar) = true;
     gathers |= analysis && analysis->hasInnerLoop();
   });

@@ -6,6 +6,8 @@
 namespace sluice {
 
 constexpr size_t maxGraphBytes = 256 << 20;
+/// For a graph with its weights, which MLIR keeps as resources.
+constexpr size_t maxModelBytes = size_t(2) << 30;
 
 /// Before MLIR's parser, which recurses without a bound. `path` is for the error.
 llvm::LogicalResult checkTextLimits(llvm::StringRef text, llvm::StringRef path,

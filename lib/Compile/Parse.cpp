@@ -90,6 +90,42 @@ OwningOpRef<ModuleOp> buildGraph(StringRef opList, StringRef name, MLIRContext &
   return succeeded(verify(*module)) ? std::move(module) : nullptr;
 }
 
+/// Null unless the text names a dialect that must be lowered first.
+const char *adviceFor(StringRef text) {
+  static const std::pair<StringRef, const char *> forms[] = {
+      {"tm_tensor", "this has ops of torch-mlir's tm_tensor dialect; decompose them before the "
+                    "export, or use sluice.torch.export"},
+      {"hlo",
+       "this is StableHLO; lower it first, with stablehlo-opt --stablehlo-legalize-to-linalg"},
+      {"tosa", "this is TOSA; lower it first, with mlir-opt --tosa-to-linalg-pipeline "
+               "--tosa-to-arith --tosa-to-tensor"},
+      {"torch",
+       "this is the torch dialect; export it with output_type=\"linalg-on-tensors\", or run "
+       "torch-mlir-opt --torch-backend-to-linalg-on-tensors-backend-pipeline"}};
+  for (const auto &[name, advice] : forms)
+    if (text.contains(name))
+      return advice;
+  return nullptr;
+}
+
+/// Rewords the parser's complaint about such a dialect, and passes it on.
+LogicalResult adviseOnDialect(Diagnostic &diagnostic, StringRef source) {
+  std::string message = diagnostic.str();
+  if (!StringRef(message).contains_insensitive("dialect"))
+    return failure();
+  // For an op in the generic form, only its place tells the dialect.
+  if (auto place = dyn_cast<FileLineColLoc>(diagnostic.getLocation()); place && place.getLine()) {
+    for (unsigned line = 1; line < place.getLine(); ++line)
+      source = source.split('\n').second;
+    message += source.split('\n').first.split('.').first;
+  }
+  if (const char *advice = adviceFor(message)) {
+    diagnostic = Diagnostic(diagnostic.getLocation(), diagnostic.getSeverity());
+    diagnostic << advice;
+  }
+  return failure();
+}
+
 OwningOpRef<ModuleOp> parseSource(const Graph &graph, MLIRContext &context) {
   StringRef source = graph.source;
   if (source.consume_front(graph::opListMark))
@@ -100,6 +136,8 @@ OwningOpRef<ModuleOp> parseSource(const Graph &graph, MLIRContext &context) {
     emitError(start, "the graph is UTF-16 text; save it as UTF-8");
     return nullptr;
   }
+  ScopedDiagnosticHandler adviser(
+      &context, [&](Diagnostic &diagnostic) { return adviseOnDialect(diagnostic, source); });
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(source, graph.path), SMLoc());
   ParserConfig config(&context);

@@ -103,9 +103,14 @@ void Session::runPipeline(ModuleOp module, function_ref<void(OpPassManager &)> b
   orThrow(pm.run(module));
 }
 
-OwningOpRef<ModuleOp> Session::lowerToLinalg(bool withNotes) {
+OwningOpRef<ModuleOp> Session::parse() {
   OwningOpRef<ModuleOp> module = parseGraph(graph, context);
   orThrow(success(static_cast<bool>(module)));
+  return module;
+}
+
+OwningOpRef<ModuleOp> Session::lowerToLinalg(bool withNotes) {
+  OwningOpRef<ModuleOp> module = parse();
   StringRef entry = options.entry;
   // A backward function is made from its forward one, which is then dropped.
   auto named = module->lookupSymbol<func::FuncOp>(entry);

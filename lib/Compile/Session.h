@@ -14,6 +14,7 @@ class Session {
 public:
   Session(const Graph &graph, const CompileOptions &options);
 
+  mlir::OwningOpRef<mlir::ModuleOp> parse();
   /// The graph as fused kernels in linalg and scf, perhaps with a `GroupNote` on each.
   mlir::OwningOpRef<mlir::ModuleOp> lowerToLinalg(bool withNotes = false);
   void runPipeline(mlir::ModuleOp module, llvm::function_ref<void(mlir::OpPassManager &)> build);

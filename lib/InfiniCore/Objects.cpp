@@ -117,7 +117,8 @@ static std::vector<DLTensor> viewsOf(ArrayRef<InfiniopTensorDescriptor> tensors,
 InfiniopDescriptor::InfiniopDescriptor(DLDevice device, std::vector<InfiniopTensorDescriptor> own,
                                        Build build)
     : device(device), tensors(std::move(own)),
-      graph(build(viewsOf(ArrayRef(tensors).drop_front(), device))), entry(graph.compiled()) {}
+      graph(build(viewsOf(ArrayRef(tensors).drop_front(), device))), library(graph.compiled()),
+      entry(library.entry()) {}
 
 void InfiniopDescriptor::run(ArrayRef<const void *> data, void *stream) {
   SmallVector<DLTensor, 8> arguments(graph.inputs().begin(), graph.inputs().end());

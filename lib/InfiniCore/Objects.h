@@ -40,6 +40,7 @@ struct InfiniopDescriptor {
   const DLDevice device;
   const std::vector<InfiniopTensorDescriptor> tensors;
   const sluice::OpGraph graph;
+  const sluice::Library library;
   const SluiceEntry &entry;
   /// For a GPU, where a context holds the record of bad ids.
   std::mutex running;

@@ -154,22 +154,30 @@ DLDevice OpGraph::device() const {
   return {kDLCPU, 0};
 }
 
-const SluiceEntry &OpGraph::compiled() const {
+Library OpGraph::compiled() const {
+  constexpr size_t maxLibraries = 1024;
   struct Slot {
     std::mutex compiling;
     std::optional<Library> library;
   };
+  using Slots = StringMap<std::shared_ptr<Slot>>;
   // Never destroyed, since a call may still run while the process ends.
-  static auto &slots = *new StringMap<Slot>;
+  static Slots &forCpu = *new Slots, &forGpu = *new Slots;
   static std::mutex finding;
-  std::string target = device().device_type == kDLCUDA ? "cuda" : "cpu";
+  bool isGpu = device().device_type == kDLCUDA;
   std::unique_lock found(finding);
-  Slot &slot = slots[target + source.source];
+  // A GPU's kernels stay, since a stream or a captured graph may yet run them.
+  if (!isGpu && forCpu.size() >= maxLibraries && !forCpu.contains(source.source))
+    forCpu.clear();
+  std::shared_ptr<Slot> &kept = (isGpu ? forGpu : forCpu)[source.source];
+  if (!kept)
+    kept = std::make_shared<Slot>();
+  std::shared_ptr<Slot> slot = kept;
   found.unlock();
-  std::lock_guard own(slot.compiling);
-  if (!slot.library)
-    slot.library = compile(source, {.target = target});
-  return slot.library->entry();
+  std::lock_guard own(slot->compiling);
+  if (!slot->library)
+    slot->library = compile(source, {.target = isGpu ? "cuda" : "cpu"});
+  return *slot->library;
 }
 
 } // namespace sluice

@@ -58,8 +58,8 @@ public:
   /// That of the first tensor that is not on the CPU.
   DLDevice device() const;
 
-  /// Compiles the graph once for each process and target.
-  const SluiceEntry &compiled() const;
+  /// A process keeps what it has compiled, up to a bound.
+  Library compiled() const;
 
 private:
   std::string op;

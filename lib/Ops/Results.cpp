@@ -65,7 +65,8 @@ const DLTensor &Results::operator[](size_t number) const & {
 }
 
 Results run(const OpGraph &graph, const Launch &launch) {
-  const SluiceEntry &entry = graph.compiled();
+  Library library = graph.compiled();
+  const SluiceEntry &entry = library.entry();
   DLDevice device = graph.device();
   thread_local OwnContext forCpu;
   OwnContext forGpu;

@@ -6,11 +6,8 @@
 #include "Compose/Reductions.h"
 #include "Compose/Sequences.h"
 #include "Compose/TreePaths.h"
-#include "Prepare/Formula.h"
-#include "Support/Declined.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -45,34 +42,6 @@ Values decomposeVectorNorm(GraphBuilder &graph, VectorNormOp op) {
 Values decomposeNormalize(GraphBuilder &graph, NormalizeOp op) {
   int64_t axis = fromEndIfNegative(op.getAxis(), rankOf(op));
   return {buildNormalize(graph, op.getInput(), op.getP(), axis, op.getEps())};
-}
-
-/// As a plain loop, the sum of a row would wait for each addition in turn.
-Values decomposeRowSum(GraphBuilder &graph, linalg::GenericOp op) {
-  Block &body = *op.getBody();
-  if (op.getNumDpsInputs() != 1 || op.getNumDpsInits() != 1 || op.getNumLoops() == 0)
-    return {};
-  auto add = body.getTerminator()->getOperand(0).getDefiningOp<arith::AddFOp>();
-  if (!add || body.getOperations().size() != 2 ||
-      !llvm::all_of(body.getArguments(),
-                    [&](Value each) { return llvm::is_contained(add->getOperands(), each); }))
-    return {};
-  int64_t last = op.getNumLoops() - 1;
-  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
-  if (!maps[0].isIdentity() || maps[1] != maps[0].dropResult(last)) {
-    logDeclined(op, "row-sum", "it does not sum along the last axis alone");
-    return {};
-  }
-  Value start = op.getDpsInits()[0];
-  Attribute initial;
-  if (auto formula = Formula::of({start, llvm::to_vector(maps[1].getResults())}))
-    initial = formula->asConstant();
-  if (!matchPattern(start, m_PosZeroFloat()) &&
-      !(initial && matchPattern(initial, m_PosZeroFloat()))) {
-    logDeclined(op, "row-sum", "its total does not start from a constant 0");
-    return {};
-  }
-  return {graph.dropAxes(graph.reduce(Reduction::Sum, op.getInputs(), last), last)};
 }
 
 Value scaleAndAdd(Emitter &b, Value element, Value alpha, Value sum) {
@@ -121,9 +90,9 @@ void populateDecompositions(RewritePatternSet &patterns) {
   populateReductions(patterns);
   populateSequences(patterns);
   addDecompositions<joinNormalizedAxes<LayerNormOp>, joinNormalizedAxes<RmsNormOp>,
-                    decomposeVectorNorm, decomposeNormalize, decomposeRowSum,
-                    decomposeScaledEmbedding, decomposeHSigmoidLoss, gatherBags,
-                    decomposeTableGradients, decomposeUpdate>(patterns);
+                    decomposeVectorNorm, decomposeNormalize, decomposeScaledEmbedding,
+                    decomposeHSigmoidLoss, gatherBags, decomposeTableGradients, decomposeUpdate>(
+      patterns);
   patterns.add(ZeroPad1dOp::canonicalize).add(ZeroPad2dOp::canonicalize);
   patterns.add(ZeroPad3dOp::canonicalize);
 }

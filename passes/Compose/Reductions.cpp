@@ -138,9 +138,10 @@ Values decomposeSoftmax(GraphBuilder &graph, SoftmaxOp op) {
   Value largest = graph.reduce(Reduction::Max, x, axis);
   Value powers = graph.map({x, Read::spread(largest, axis)},
                            [](const Elements &at) { return exp(at[0] - at[1]); });
-  Value sums = graph.reduce(Reduction::Sum, powers, axis);
-  return {graph.map({powers, Read::spread(sums, axis)},
-                    [](const Elements &at) { return at[0] / at[1]; })};
+  Value shares = graph.map({graph.reduce(Reduction::Sum, powers, axis)},
+                           [](const Elements &at) { return 1 / at[0]; });
+  return {graph.map({powers, Read::spread(shares, axis)},
+                    [](const Elements &at) { return at[0] * at[1]; })};
 }
 
 void differentiateSoftmax(Backward &backward, SoftmaxOp op) {

@@ -11,7 +11,8 @@ namespace sluice {
 /// columns outside whole cache lines get ordinary stores.
 constexpr llvm::StringLiteral streamingAttrName = SluiceDialect::StreamingAttrHelper::getNameStr();
 
-/// On a kernel, and then its function, whose rows have one column. LLVM vectorises its loop.
+/// On a kernel, and then its function, with loops for LLVM to vectorise: over rows of one column,
+/// or over the terms of a reduction of integers.
 constexpr llvm::StringLiteral acrossRowsAttrName =
     SluiceDialect::AcrossRowsAttrHelper::getNameStr();
 

@@ -12,9 +12,26 @@ void redirect(Emitter &b, linalg::GenericOp sweep, Index length,
               function_ref<Place(Value operand)> placeOf) {
   b.setInsertionPoint(sweep);
   for (OpOperand &operand : sweep->getOpOperands()) {
+    if (rankOf(operand.get()) == 0)
+      continue;
     Place place = placeOf(operand.get());
     operand.set(emitSpanView(b, place.buffer, toIndices(b, place.position), place.column, length));
   }
+}
+
+void cutSweep(Emitter &b, linalg::GenericOp sweep, Index piece, int64_t columns) {
+  b.setInsertionPoint(sweep);
+  Index length(b, lengthOf(b, sweep));
+  if ((length <= columns).is(true))
+    return guardWith(b, equal(piece, 0), sweep);
+  Index first = min(piece * columns, length);
+  redirect(b, sweep, min(length - first, columns),
+           [&](Value view) { return Place::startOf(b, view) + first; });
+  sweep.walk([&](linalg::IndexOp step) {
+    b.setInsertionPointAfter(step);
+    auto column = arith::AddIOp::create(b, step, first.toValue(b));
+    step.getResult().replaceAllUsesExcept(column, column);
+  });
 }
 
 Value emitDenseView(Emitter &b, Value buffer, ArrayRef<Index> extents) {
@@ -50,6 +67,7 @@ struct CpuRecutRowsPass : impl::CpuRecutRowsPassBase<CpuRecutRowsPass> {
       kernel.walk(readColumnAsRow);
       auto loops = kernel.getOps<scf::ForallOp>();
       scf::ForallOp loop = loops.empty() ? nullptr : *loops.begin();
+      shareOneRow(kernel, loop);
       if (loop)
         joinShortRows(kernel, loop);
       splitLongRows(kernel, loop);

@@ -23,25 +23,11 @@ bool hasIndependentColumns(Operation *scope, const Footprint &footprint, int64_t
     bool isRefused = isa<CountBadIdsOp>(op) || (isa<RequireOp>(op) && isa<KernelOp>(scope)) ||
                      (isStore && op->getParentOfType<scf::ForOp>());
     if (auto sweep = dyn_cast<linalg::GenericOp>(op))
-      isRefused |= !LaneAnalysis::run(sweep) || rankOf(rootOf(sweep.getOutputs()[0])) <= loopRank;
+      isRefused |= !LaneAnalysis::run(sweep, {.gaps = true}) ||
+                   rankOf(rootOf(sweep.getOutputs()[0])) <= loopRank;
     return isRefused ? WalkResult::interrupt() : WalkResult::advance();
   });
   return !search.wasInterrupted();
-}
-
-void cutSweep(Emitter &b, linalg::GenericOp sweep, Index piece) {
-  b.setInsertionPoint(sweep);
-  Index length(b, lengthOf(b, sweep));
-  if ((length <= pieceColumns).is(true))
-    return guardWith(b, equal(piece, 0), sweep);
-  Index first = min(piece * pieceColumns, length);
-  redirect(b, sweep, min(length - first, pieceColumns),
-           [&](Value view) { return Place::startOf(b, view) + first; });
-  sweep.walk([&](linalg::IndexOp step) {
-    b.setInsertionPointAfter(step);
-    auto column = arith::AddIOp::create(b, step, first.toValue(b));
-    step.getResult().replaceAllUsesExcept(column, column);
-  });
 }
 
 } // namespace
@@ -86,7 +72,7 @@ void splitLongRows(KernelOp kernel, scf::ForallOp loop) {
   Index piece(b, wider.getInductionVar(0));
   wider.walk([&](Operation *op) {
     if (auto sweep = dyn_cast<linalg::GenericOp>(op))
-      return cutSweep(b, sweep, piece);
+      return cutSweep(b, sweep, piece, pieceColumns);
     b.setInsertionPoint(op);
     if (isa<memref::StoreOp>(op))
       guardWith(b, equal(piece, 0), op);

@@ -14,13 +14,12 @@ static bool isAllBfloat(linalg::GenericOp sweep, const LaneAnalysis &analysis) {
     return rankOf(buffer) == 0 || elementTypeOf(buffer).isBF16();
   };
   WalkResult search = sweep.getBody()->walk([&](Operation *op) {
-    auto isPosition = [&](Value value) {
-      return analysis.of(value) == Lanes::Rising || analysis.of(value) == Lanes::Falling;
-    };
+    auto isPosition = [&](Value value) { return analysis.stepOf(value).value_or(0) != 0; };
     bool fits = llvm::none_of(op->getOperands(), isPosition) || isa<memref::PrefetchOp>(op) ||
                 (op->getNumResults() == 1 && isPosition(op->getResult(0)));
     if (auto read = dyn_cast<memref::LoadOp>(op); read && !fits)
-      fits = read.getType().isBF16() && analysis.of(read.getIndices().back()) == Lanes::Rising;
+      fits = read.getType().isBF16() && analysis.readsAdjacent(read.getIndices()) &&
+             analysis.of(read.getIndices().back()) == Lanes::Rising;
     return fits ? WalkResult::advance() : WalkResult::interrupt();
   });
   return !search.wasInterrupted() && llvm::all_of(sweep.getOperands(), isBfloat);

@@ -5,9 +5,10 @@
 #include "Passes.h"
 #include "Rows/Sweep.h"
 #include "Support/Declined.h"
-#include "Support/Sums.h"
 #include "Vector/Footprint.h"
 #include "Vector/Totals.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 
@@ -20,12 +21,9 @@ namespace {
 /// Vectors in one step of a sweep that neither gathers nor reduces.
 constexpr int64_t unroll = 4;
 /// The vector totals that a sweep's reductions have between them: enough to keep two execution
-/// units with a latency of 4 cycles busy. With `chunkColumns` and `narrowLanes`, it fixes the order
-/// of every reduction.
+/// units with a latency of 4 cycles busy. With `Totals::chunkColumns` and `narrowLanes`, it fixes
+/// the order of every reduction.
 constexpr int64_t reductionUnroll = 8;
-/// A long reduction is summed in three levels: columns into chunks, chunks into sections, and
-/// sections into the total. Short chains of additions bound the rounding error.
-constexpr int64_t chunkColumns = 4096, sectionColumns = chunkColumns * maxChainLength;
 /// Limits the registers of a strip when the row's length is unknown and the kernel does not pool;
 /// see `stripColumns`.
 constexpr int64_t maxSumRegisters = 8;
@@ -47,7 +45,8 @@ public:
 
   void run() {
     if (!totals.empty())
-      return emitReduction();
+      return totals.emitChunks(b, length, sweep.getOutputs(),
+                               [&](Index first) { return reduceChunk(first); });
     if (auto streaming = sweep->getAttrOfType<IntegerAttr>(streamingAttrName)) {
       alignment = streaming.getInt();
       if (alignment == 0)
@@ -109,9 +108,9 @@ private:
   }
 
   /// Takes as many steps of this shape as fit before `limit`.
-  Values emitSteps(const Pieces &pieces, Index limit, ValueRange partials = {}) {
+  void emitSteps(const Pieces &pieces, Index limit) {
     Index end = endOfWholeSteps(columnsOf(pieces), limit);
-    return emitLoop(std::exchange(done, end), end, pieces, partials);
+    emitLoop(std::exchange(done, end), end, pieces);
   }
 
   void emitNarrowSteps(Index limit) {
@@ -222,36 +221,34 @@ private:
 
   /// Uses the same sequence of falling vector widths whether or not the length is known at compile
   /// time, so that both give bit-identical results.
-  void emitReduction() {
+  Values reduceChunk(Index first) {
     int64_t each = std::max<int64_t>(reductionUnroll / llvm::bit_ceil(totals.size()), 2);
-    Pieces block = cutIntoPieces(each * lanes, lanes);
     SmallVector<int64_t> tail = tailWidths();
+    Index count = (length % Totals::chunkColumns).is(0) ? Totals::chunkColumns
+                                                        : min(length - first, Totals::chunkColumns);
+    Index taken = 0;
+    auto takeSteps = [&](int64_t width, ValueRange partials) {
+      Index before = std::exchange(taken, count / width * width), begin = first + before;
+      if (taken.sameAs(before))
+        return Values(partials);
+      return emitLoop(begin, first + taken, cutIntoPieces(width, lanes), partials);
+    };
     auto emitWide = [&] {
-      Values identities = totals.emitIdentities(b, block);
-      done = endOfWholeSteps(each * lanes, length);
-      auto mergeParts = [&](Index begin, Index end, int64_t columns, auto emitPart) {
-        return emitFor(b, begin, end, columns, identities, [&](Index first, ValueRange merged) {
-          return totals.emitMerge(b, merged, emitPart(first, min(first + columns, end)));
-        });
-      };
-      Values partials = mergeParts(0, done, sectionColumns, [&](Index begin, Index end) {
-        return mergeParts(begin, end, chunkColumns, [&](Index first, Index last) {
-          return emitLoop(first, last, block, identities);
-        });
-      });
+      Values partials =
+          takeSteps(each * lanes, totals.emitIdentities(b, cutIntoPieces(each * lanes, lanes)));
       for (int64_t width : {2 * lanes, lanes})
-        partials =
-            emitSteps(cutIntoPieces(width, lanes), length, totals.emitFold(b, partials, width));
+        partials = takeSteps(width, totals.emitFold(b, partials, width));
       return totals.emitFold(b, partials, tail.front());
     };
-    Values partials = emitIf(b, length >= lanes, emitWide, [&] {
+    Values partials = emitIf(b, count >= lanes, emitWide, [&] {
       return totals.emitIdentities(b, cutIntoPieces(tail.front(), lanes));
     });
-    done = length / lanes * lanes;
+    taken = count / lanes * lanes;
     for (int64_t width : tail)
-      partials =
-          emitSteps(cutIntoPieces(width, lanes), length, totals.emitFold(b, partials, width));
-    totals.emitStore(b, partials);
+      partials = takeSteps(width, totals.emitFold(b, partials, width));
+    for (Value &partial : partials)
+      partial = vector::ExtractOp::create(b, partial, 0);
+    return partials;
   }
 
   const llvm::SmallSetVector<Value, 4> &kernelReads;
@@ -289,7 +286,7 @@ void applySchedule(KernelOp kernel) {
     return kernel->setAttr(acrossRowsAttrName, UnitAttr::get(kernel.getContext()));
   Footprint footprint(kernel);
   kernel.walk([&](linalg::GenericOp sweep) {
-    std::optional<LaneAnalysis> analysis = LaneAnalysis::run(sweep, LaneAnalysis::Stores::Widen);
+    std::optional<LaneAnalysis> analysis = LaneAnalysis::run(sweep, {.stores = true, .gaps = true});
     std::optional<Totals> totals = Totals::of(sweep);
     if (!analysis || !totals)
       return logDeclined(sweep, "vectorize",
@@ -297,6 +294,11 @@ void applySchedule(KernelOp kernel) {
                                   : "its body has an op or an access with no vector form");
     SweepVectorizer(sweep, *analysis, *totals, schedule, footprint).run();
     sweep.erase();
+  });
+  // Integers give the same result in any order, so LLVM may vectorise their reductions.
+  kernel.walk([&](scf::ForOp loop) {
+    if (loop.getNumResults() == 1 && isa<IntegerType>(loop.getType(0)))
+      kernel->setAttr(acrossRowsAttrName, UnitAttr::get(kernel.getContext()));
   });
   if (kernel.getPools())
     finishEachVectorInTurn(kernel);

@@ -11,6 +11,10 @@ using namespace mlir;
 namespace sluice {
 namespace {
 
+/// LLVM's time grows faster than a function, so a kernel holds only so many sweeps: this many ops
+/// of whole rows in a chain, and this many results beside its last.
+constexpr unsigned maxRowOpsInChain = 16, maxSideResults = 16;
+
 /// How the root of a group, through all the ops between, comes to read a value.
 struct Path {
   Group *group = nullptr;
@@ -21,6 +25,8 @@ struct Path {
   unsigned rowClass = 0;
   unsigned columnClass = 0;
   bool hoisted = false;
+  /// The ops on the way that work on whole rows.
+  unsigned rowOps = 0;
 };
 
 struct Use {
@@ -128,12 +134,15 @@ private:
       if (use.path.rowClass != merged.rowClass)
         return decline("its readers need different rows of it at the same time");
       merged.reach = std::max(merged.reach, use.path.reach);
+      merged.rowOps = std::max(merged.rowOps, use.path.rowOps);
       if (use.path.columnClass != merged.columnClass)
         merged.columnClass = ++numClasses;
     }
     if (!merged.group || !tolerates(op.getRowCost(), merged.reach))
       return decline(explainIntolerance(op, merged.reach));
-    if (merged.group->members.size() >= maxOps && !isTrivial(op))
+    merged.rowOps += op.getRowCost() == RowCost::PerRow ? 1 : 0;
+    if ((merged.group->members.size() >= maxOps || merged.rowOps >= maxRowOpsInChain) &&
+        !isTrivial(op))
       return decline(maxOps == 1 ? "fusion is off" : "that group is full");
     if (wouldRepeat(op, uses) && merged.reach != Reach::Rows)
       return decline("each of its readers would compute it again");
@@ -236,6 +245,10 @@ private:
       decline("all of it is needed later, and that group does not visit each of its rows once");
       return false;
     }
+    if (isAlsoResult && sideResults[group]++ >= maxSideResults) {
+      decline("that group is full");
+      return false;
+    }
     if (!isAlsoResult && wouldRepeat(op, inside))
       op->setAttr(GroupOp::keepAttrName, UnitAttr::get(op->getContext()));
     join(op, *path);
@@ -245,6 +258,7 @@ private:
   Block &body;
   unsigned maxOps;
   DenseMap<Operation *, Path> paths;
+  DenseMap<Group *, unsigned> sideResults;
   unsigned numClasses = 0;
   /// Why the last attempt to join failed.
   StringRef obstacle;

@@ -1,5 +1,6 @@
 #include "Cpu/SlowParts.h"
 #include "Passes.h"
+#include "Llvm/Elementary.h"
 
 #include "mlir/Conversion/MathToLibm/MathToLibm.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
@@ -17,6 +18,15 @@ namespace {
 
 struct ExpandMathPass : impl::ExpandMathPassBase<ExpandMathPass> {
   void runOnOperation() override {
+    // A GPU has libdevice, which needs no vectors to be fast.
+    getOperation().walk([](Operation *op) {
+      if (!isElementary(op->getName().getStringRef()) || !elementTypeOf(op->getResult(0)).isF32() ||
+          (op->getParentOfType<gpu::GPUModuleOp>() && !isa<math::ExpOp>(op)))
+        return;
+      Emitter b(op->getLoc(), op);
+      op->getResult(0).replaceAllUsesWith(expandElementary(b, op));
+      op->erase();
+    });
     RewritePatternSet expansions(&getContext());
     arith::populateCeilFloorDivExpandOpsPatterns(expansions);
     populateMathPolynomialApproximationPatterns(expansions, hasSoundPolynomial);

@@ -1,6 +1,7 @@
 #include "Passes.h"
 #include "Support/GraphShapes.h"
 #include "Support/IdChecks.h"
+#include "Support/Resources.h"
 #include "Support/Signature.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -44,8 +45,8 @@ bool isScalarOp(Operation *op) {
 }
 
 bool lacksLowering(Operation *op) {
-  return isa<arith::ScalingExtFOp, arith::ScalingTruncFOp, math::ClampFOp, math::FPowIOp,
-             math::IPowIOp, math::IsNormalOp>(op);
+  return isa<arith::ScalingExtFOp, arith::ScalingTruncFOp, math::ClampFOp, math::IPowIOp,
+             math::IsNormalOp>(op);
 }
 
 /// What upstream's verifiers let through: they see only the low 32 bits of a reshape's axes, and do
@@ -76,19 +77,22 @@ LogicalResult checkOp(Operation *op) {
                   !isa_and_present<scf::SCFDialect>(op->getDialect()));
   else
     supported = !givesTensor(op) && (supported || op->hasTrait<OpTrait::IsTerminator>() ||
-                                     isa<linalg::IndexOp, scf::IfOp, scf::ForOp>(op));
+                                     isa<cf::AssertOp, linalg::IndexOp, scf::IfOp, scf::ForOp>(op));
   if (!supported || lacksLowering(op))
     return op->emitOpError("is not supported in a Sluice graph");
   if (auto rounded = dyn_cast<arith::TruncFOp>(op);
       rounded && rounded.getRoundingmode().value_or(arith::RoundingMode::to_nearest_even) !=
                      arith::RoundingMode::to_nearest_even)
     return op->emitOpError("can round only to nearest even");
-  if (auto constant = dyn_cast<arith::ConstantOp>(op))
-    if (!isa<DenseElementsAttr, FloatAttr, IntegerAttr>(constant.getValue()))
-      return op->emitOpError("must be dense; pass large tensors as arguments");
   for (Value result : op->getResults())
     if (failed(checkType(result)))
       return failure();
+  if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
+    if (failed(inlineResource(constant)))
+      return failure();
+    if (!isa<DenseElementsAttr, FloatAttr, IntegerAttr>(constant.getValue()))
+      return op->emitOpError("must be dense; pass large tensors as arguments");
+  }
   return checkNumbers(op);
 }
 

@@ -3,6 +3,7 @@
 #include "Passes.h"
 #include "Prepare/Destinations.h"
 #include "Rows/RowOpInterface.h"
+#include "Rows/Transposition.h"
 #include "Support/GraphShapes.h"
 
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
@@ -26,7 +27,23 @@ void readThroughCasts(RowOpInterface op) {
     }
 }
 
+/// With fewer positions to share out, a sum across rows needs its chunks to keep the threads busy.
+constexpr int64_t minSpreadPositions = 16;
+
+bool hasCpuForm(Operation *op, GraphShapes &shapes) {
+  if (auto generic = dyn_cast<linalg::GenericOp>(op))
+    return suitsTiles(generic, shapes);
+  auto total = dyn_cast<TotalOp>(op);
+  if (!total || total.getAxes().back() == rowRankOf(total))
+    return false;
+  Indices batch = shapes.shapeOf(total);
+  return llvm::any_of(llvm::drop_end(batch), [](Index extent) { return !extent.constant(); }) ||
+         (saturatingProduct(ArrayRef(batch).drop_back()) >= minSpreadPositions).is(true);
+}
+
 struct DecomposePass : impl::DecomposePassBase<DecomposePass> {
+  using Base::Base;
+
   void runOnOperation() override {
     func::FuncOp function = getOperation();
     if (function.isExternal())
@@ -40,6 +57,9 @@ struct DecomposePass : impl::DecomposePassBase<DecomposePass> {
     widenHalfTotals(function);
     if (failed(shapes.resolve(function)))
       return signalPassFailure();
+    for (Operation &op : function.getOps())
+      if (tiles && hasCpuForm(&op, shapes))
+        op.setAttr(tiledAttrName, b.getUnitAttr());
     for (auto generic : function.getOps<linalg::GenericOp>())
       dropUnreadDestinations(b, generic, [&](Value tensor) { return shapes.shapeOf(tensor); });
     llvm::for_each(function.getOps<RowOpInterface>(), readThroughCasts);

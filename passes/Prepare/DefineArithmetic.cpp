@@ -1,5 +1,7 @@
 #include "Passes.h"
-#include "Support/Emit.h"
+#include "Support/Real.h"
+
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -61,18 +63,54 @@ Value defineFloatToInteger(Emitter &b, Operation *op) {
   return result;
 }
 
+std::optional<double> constantOf(Value scalar) {
+  Attribute constant;
+  if (!matchPattern(scalar, m_Constant(&constant)))
+    return std::nullopt;
+  if (auto whole = dyn_cast<IntegerAttr>(constant))
+    return whole.getValue().signedRoundToDouble();
+  return cast<FloatAttr>(constant).getValueAsDouble();
+}
+
+/// Null for a `math.powf` that stays.
+Value definePower(Emitter &b, Operation *op) {
+  Value exponent = op->getOperand(1);
+  double known = constantOf(exponent).value_or(0);
+  bool isSmall = llvm::is_contained({-1.0, 1.0, 2.0, 3.0, 4.0}, known);
+  if (!isSmall && isa<math::PowFOp>(op))
+    return nullptr;
+  Type type = op->getResult(0).getType();
+  Real x = Real::widened(b, op->getOperand(0));
+  if (isSmall) {
+    Real low = known < 0 ? 1 / x : known == 1 ? x : x * x;
+    return (known < 3 ? low : low * (known == 3 ? x : low)).to(type);
+  }
+  Index count = integerToIndex(b, exponent);
+  Real real = Real::fromIndex(b, x.type(), count), power = pow(x, real);
+  // As a float, a large odd exponent may have become even.
+  Condition isOdd = notEqual(lowBits(b, count, 2), 0);
+  return select(isOdd & (abs(real) >= 0x1p24), copysign(power, x), power).to(type);
+}
+
+Value define(Emitter &b, Operation *op) {
+  if (isa<arith::ShLIOp, arith::ShRSIOp, arith::ShRUIOp>(op))
+    return defineShift(b, op);
+  if (isa<arith::FPToSIOp, arith::FPToUIOp>(op))
+    return defineFloatToInteger(b, op);
+  return isa<math::FPowIOp, math::PowFOp>(op) ? definePower(b, op) : nullptr;
+}
+
 struct DefineArithmeticPass : impl::DefineArithmeticPassBase<DefineArithmeticPass> {
   void runOnOperation() override {
     getOperation().walk([](Operation *op) {
       dropPromises(op);
-      bool shifts = isa<arith::ShLIOp, arith::ShRSIOp, arith::ShRUIOp>(op);
-      if ((!shifts && !isa<arith::FPToSIOp, arith::FPToUIOp>(op)) ||
-          isa<ShapedType>(op->getResult(0).getType()))
+      if (op->getNumResults() != 1 || isa<ShapedType>(op->getResult(0).getType()))
         return;
       Emitter b(op->getLoc(), op);
-      op->getResult(0).replaceAllUsesWith(shifts ? defineShift(b, op)
-                                                 : defineFloatToInteger(b, op));
-      op->erase();
+      if (Value defined = define(b, op)) {
+        op->getResult(0).replaceAllUsesWith(defined);
+        op->erase();
+      }
     });
   }
 };

@@ -1,12 +1,12 @@
 #include "Compose/Collections.h"
 #include "Passes.h"
 #include "Prepare/Formula.h"
+#include "Prepare/Raise.h"
 #include "Products/Contraction.h"
 #include "Support/Declined.h"
 #include "Support/Signature.h"
 
 #include "mlir/IR/Matchers.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 
@@ -30,11 +30,6 @@ Element sourceOf(const Read &read) {
   return formula ? formula->asElement().value_or(element) : element;
 }
 
-std::optional<double> numberOf(const Formula &formula) {
-  auto constant = dyn_cast_if_present<FloatAttr>(formula.asConstant());
-  return constant ? std::optional(constant.getValueAsDouble()) : std::nullopt;
-}
-
 /// If `element` is another one times a constant above 0.
 std::optional<std::pair<Element, double>> asMultiple(const Element &element) {
   std::optional<Formula> formula = Formula::of(element);
@@ -44,7 +39,7 @@ std::optional<std::pair<Element, double>> asMultiple(const Element &element) {
   bool divides = isa<arith::DivFOp>(op);
   for (unsigned side = 0; side < (divides ? 1 : 2); ++side) {
     std::optional<Element> inner = formula->operand(op->getOperand(side)).asElement();
-    double number = numberOf(formula->operand(op->getOperand(1 - side))).value_or(0);
+    double number = formula->operand(op->getOperand(1 - side)).asNumber().value_or(0);
     if (inner && number > 0 && std::isnormal(number))
       return std::pair(*inner, divides ? 1 / number : number);
   }
@@ -55,7 +50,7 @@ std::optional<std::pair<Element, double>> asMultiple(const Element &element) {
 std::optional<Element> skipNanGuard(const Element &element) {
   std::optional<Formula> formula = Formula::of(element);
   auto choice = formula ? formula->open<arith::SelectOp>() : nullptr;
-  if (!choice || numberOf(formula->operand(choice.getTrueValue())) != 0.0)
+  if (!choice || formula->operand(choice.getTrueValue()).asNumber() != 0.0)
     return std::nullopt;
   std::optional<Element> kept = formula->operand(choice.getFalseValue()).asElement();
   Formula test = formula->operand(choice.getCondition());
@@ -179,7 +174,7 @@ private:
       if (!isa_and_present<arith::SelectOp>(op))
         continue;
       std::optional<Element> condition = operand(0).asElement();
-      std::optional<double> fill = numberOf(operand(2 - side));
+      std::optional<double> fill = operand(2 - side).asNumber();
       if (condition && fill &&
           tryStep(operand(1 + side).asElement(),
                   {side == 0 ? Step::Keep : Step::Hide, *fill, *condition}))
@@ -280,21 +275,13 @@ Value raiseAttention(GraphBuilder &graph, const Contraction &last, unsigned side
 
 struct FindAttentionPass : impl::FindAttentionPassBase<FindAttentionPass> {
   void runOnOperation() override {
-    bool hasChanged = false;
-    for (auto root : getOperation().getOps<linalg::GenericOp>()) {
-      Emitter b(root.getLoc(), root);
-      GraphBuilder graph(b);
+    raiseGenerics(getOperation(), [](GraphBuilder &graph, linalg::GenericOp root) {
       std::optional<Contraction> last = Contraction::of(root);
       Value attention;
       for (unsigned side = 0; last && !attention && side < 2; ++side)
         attention = raiseAttention(graph, *last, side);
-      if (attention)
-        root.getResult(0).replaceAllUsesWith(graph.fit(attention, root.getType(0)));
-      hasChanged |= attention != nullptr;
-    }
-    IRRewriter rewriter(&getContext());
-    if (hasChanged)
-      (void)runRegionDCE(rewriter, getOperation().getBody());
+      return attention;
+    });
   }
 };
 

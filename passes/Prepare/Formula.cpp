@@ -23,6 +23,38 @@ static std::optional<Formula::Element> undoExpansion(const Formula::Element &ele
   return source;
 }
 
+/// The same, for a reshape that only removes axes of extent 1.
+static std::optional<Formula::Element> undoCollapse(const Formula::Element &element) {
+  auto collapse = element.tensor.getDefiningOp<tensor::CollapseShapeOp>();
+  if (!collapse)
+    return std::nullopt;
+  Formula::Element source{collapse.getSrc(), {}};
+  source.index.assign(rankOf(source.tensor), getAffineConstantExpr(0, collapse.getContext()));
+  for (auto [group, position] : llvm::zip(collapse.getReassociationIndices(), element.index)) {
+    auto kept = llvm::filter_to_vector(
+        group, [&](int64_t axis) { return collapse.getSrcType().getDimSize(axis) != 1; });
+    if (kept.size() > 1)
+      return std::nullopt;
+    source.index[kept.empty() ? group.front() : kept.front()] = position;
+  }
+  return source;
+}
+
+Formula Formula::ofBody(linalg::GenericOp op) {
+  return {op.getBody()->getTerminator()->getOperand(0), op,
+          AffineMap::getMultiDimIdentityMap(op.getNumLoops(), op.getContext()).getResults()};
+}
+
+bool Formula::operator==(const Formula &other) const {
+  if (std::optional<Element> element = asElement())
+    if (element == other.asElement())
+      return true;
+  Formula own = *this, theirs = other;
+  own.descend();
+  theirs.descend();
+  return own.value == theirs.value && (own.loops == theirs.loops || own.asScalar());
+}
+
 std::optional<Formula> Formula::enter(const Element &element, AffineExpr reduced) {
   auto op = element.tensor.getDefiningOp<linalg::GenericOp>();
   if (!op || op.getNumLoops() != element.index.size() + (reduced ? 1 : 0))
@@ -57,6 +89,8 @@ std::optional<Formula::Element> Formula::asElement() const {
       element.tensor = cast.getSource();
     else if (std::optional<Element> narrower = undoExpansion(element))
       element = *narrower;
+    else if (std::optional<Element> wider = undoCollapse(element))
+      element = *wider;
     else
       break;
   }
@@ -81,6 +115,40 @@ Attribute Formula::asConstant() const {
     return nullptr;
   auto dense = dyn_cast<DenseElementsAttr>(constant);
   return !dense ? constant : dense.isSplat() ? dense.getSplatValue<Attribute>() : nullptr;
+}
+
+std::optional<double> Formula::asNumber() const {
+  auto number = dyn_cast_if_present<FloatAttr>(asConstant());
+  return number ? std::optional(number.getValueAsDouble()) : std::nullopt;
+}
+
+std::optional<int64_t> Formula::asInteger() const {
+  auto number = dyn_cast_if_present<IntegerAttr>(asConstant());
+  return number ? number.getValue().trySExtValue() : std::nullopt;
+}
+
+Formula Formula::withoutIndexCasts() const {
+  Formula inner = *this;
+  auto cast = inner.open<arith::IndexCastOp>();
+  return cast && (cast.getType().isInteger(64) || cast.getIn().getType().isInteger(64))
+             ? inner.operand(cast.getIn()).withoutIndexCasts()
+             : *this;
+}
+
+std::optional<FormulaPair> sidesOf(Formula formula, arith::CmpIPredicate predicate) {
+  auto op = formula.open<arith::CmpIOp>();
+  if (!op || op.getPredicate() != predicate)
+    return std::nullopt;
+  return FormulaPair(formula.operand(op.getLhs()).withoutIndexCasts(),
+                     formula.operand(op.getRhs()).withoutIndexCasts());
+}
+
+std::optional<Choice> Choice::of(Formula formula) {
+  auto op = formula.open<arith::SelectOp>();
+  if (!op)
+    return std::nullopt;
+  return Choice{formula.operand(op.getCondition()), formula.operand(op.getTrueValue()),
+                formula.operand(op.getFalseValue())};
 }
 
 AffineExpr Formula::asPosition() const {

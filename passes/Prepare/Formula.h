@@ -21,8 +21,13 @@ public:
 
   struct Reduction;
 
+  /// What the body of `op` gives for its first result, with each loop at a position of its own.
+  static Formula ofBody(mlir::linalg::GenericOp op);
   /// Fails unless an op without a reduction computes the tensor.
   static std::optional<Formula> of(const Element &element);
+
+  /// True if the two are certain to be equal.
+  bool operator==(const Formula &other) const;
 
   /// The element that this is a copy of, past any casts of shape, broadcasts and axes of extent 1.
   std::optional<Element> asElement() const;
@@ -39,6 +44,10 @@ public:
 
   /// Null unless it is one constant everywhere.
   mlir::Attribute asConstant() const;
+  std::optional<double> asNumber() const;
+  std::optional<int64_t> asInteger() const;
+  /// Past any casts between `index` and integers of 64 bits.
+  Formula withoutIndexCasts() const;
   /// The position that it is, if it is a `linalg.index`.
   mlir::AffineExpr asPosition() const;
   /// The value, if it is computed outside all bodies.
@@ -64,6 +73,36 @@ struct Formula::Reduction {
   /// The op that joins the total and a term.
   mlir::Operation *step;
   Formula initial, term;
+};
+
+using FormulaPair = std::pair<Formula, Formula>;
+
+/// If the formula is an `Op`: its operands, in each order that means the same.
+template <typename Op>
+llvm::SmallVector<FormulaPair, 2> operandsOf(Formula formula) {
+  auto op = formula.open<Op>();
+  if (!op)
+    return {};
+  Formula lhs = formula.operand(op.getLhs()), rhs = formula.operand(op.getRhs());
+  if (Op::template hasTrait<mlir::OpTrait::IsCommutative>())
+    return {{lhs, rhs}, {rhs, lhs}};
+  return {{lhs, rhs}};
+}
+
+template <typename Op>
+std::optional<Formula> operandOf(Formula formula) {
+  auto op = formula.open<Op>();
+  return op ? std::optional(formula.operand(op->getOperand(0))) : std::nullopt;
+}
+
+/// The two sides, if the formula compares integers in this way.
+std::optional<FormulaPair> sidesOf(Formula formula, mlir::arith::CmpIPredicate predicate);
+
+/// The parts of an `arith.select`.
+struct Choice {
+  static std::optional<Choice> of(Formula formula);
+
+  Formula condition, ifTrue, ifFalse;
 };
 
 } // namespace sluice

@@ -1,11 +1,12 @@
 #include "Passes.h"
-#include "Support/Emit.h"
+#include "Support/GraphBuilder.h"
 #include "Support/Retype.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 
@@ -147,6 +148,73 @@ LogicalResult rewriteAssert(cf::AssertOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// True if the value has no effect but on the result of this number.
+bool feedsOnly(Value value, unsigned result) {
+  SetVector<Value> reached(llvm::from_range, ValueRange(value));
+  for (size_t next = 0; next < reached.size(); ++next)
+    for (OpOperand &use : reached[next].getUses()) {
+      Operation *user = use.getOwner();
+      if (isa<linalg::YieldOp>(user) ? use.getOperandNumber() != result
+                                     : !OpTrait::hasElementwiseMappableTraits(user))
+        return false;
+      reached.insert_range(user->getResults());
+    }
+  return true;
+}
+
+/// Such as the position of a maximum, which torch-mlir finds along with it.
+LogicalResult dropUnusedResults(linalg::GenericOp op, PatternRewriter &rewriter) {
+  if (op->use_empty() || llvm::none_of(op.getResults(), std::mem_fn(&Value::use_empty)))
+    return failure();
+  // Upstream drops a total only if the body passes it on unchanged.
+  Operation *yield = op.getBody()->getTerminator();
+  for (auto [number, total] : llvm::enumerate(op.getRegionOutputArgs()))
+    if (op.getResult(number).use_empty() && !total.use_empty() && feedsOnly(total, number))
+      yield->setOperand(number, total);
+  bool hasChanged = succeeded(runRegionDCE(rewriter, op.getRegion()));
+  FailureOr<linalg::GenericOp> rest =
+      linalg::deduplicateOperandsAndRemoveDeadResults(rewriter, op, /*removeOutputs=*/true);
+  return success(hasChanged || (succeeded(rest) && *rest != op));
+}
+
+/// A result with axes of extent 1 that no loop follows is computed without them.
+LogicalResult dropFixedAxes(linalg::GenericOp op, PatternRewriter &rewriter) {
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  MutableArrayRef<AffineMap> ofResults = MutableArrayRef(maps).take_back(op.getNumResults());
+  if (ofResults.empty() || !llvm::all_equal(ofResults))
+    return failure();
+  Axes fixed, kept, places;
+  for (auto [axis, position] : llvm::enumerate(ofResults[0].getResults())) {
+    bool isFixed = position == 0 && llvm::all_of(op.getResultTypes(), [&, at = axis](Type type) {
+                     return cast<ShapedType>(type).getDimSize(at) == 1;
+                   });
+    places.push_back(isFixed ? -1 : std::ssize(kept));
+    (isFixed ? fixed : kept).push_back(static_cast<int64_t>(axis));
+  }
+  if (fixed.empty())
+    return failure();
+  Emitter b(op.getLoc(), rewriter);
+  GraphBuilder graph(b);
+  Values destinations;
+  for (auto [whole, map] : llvm::zip(op.getOutputs(), ofResults)) {
+    Indices shape = graph.shapeOf(whole);
+    destinations.push_back(graph.copy(
+        llvm::map_to_vector(kept, [&](int64_t axis) { return shape[axis]; }), {whole, places}));
+    map = map.dropResults(fixed);
+  }
+  auto narrow = linalg::GenericOp::create(b, ValueRange(destinations).getTypes(), op.getInputs(),
+                                          destinations, maps, op.getIteratorTypesArray());
+  rewriter.inlineRegionBefore(op.getRegion(), narrow.getRegion(), narrow.getRegion().end());
+  Values results = narrow.getResults();
+  for (auto [result, type] : llvm::zip(results, op.getResultTypes())) {
+    for (int64_t axis : fixed)
+      result = graph.join(result, axis, axis);
+    result = graph.fit(result, type);
+  }
+  rewriter.replaceOp(op, results);
+  return success();
+}
+
 struct NormalizePass : impl::NormalizePassBase<NormalizePass> {
   void runOnOperation() override {
     getOperation().walk([](SignedOperandsOpInterface op) { op.recordSigns(); });
@@ -157,7 +225,7 @@ struct NormalizePass : impl::NormalizePassBase<NormalizePass> {
     linalg::populateLinalgNamedOpsGeneralizationPatterns(patterns);
     linalg::populateDecomposePadPatterns(patterns);
     patterns.add(rewritePad, /*benefit=*/2);
-    patterns.add(rewriteAssert);
+    patterns.add(rewriteAssert).add(dropUnusedResults).add(dropFixedAxes);
     patterns.add(rewriteBitcast).add(rewriteGenerate).add(rewriteInsert).add(rewriteMap);
     patterns.add(rewriteIsSameShape).add(rewriteReshape).add(rewriteSoftmax).add(rewriteSplat);
     // Folding waits until the shapes are checked.

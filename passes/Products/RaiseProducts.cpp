@@ -1,6 +1,7 @@
 #include "Passes.h"
 #include "Products/Contraction.h"
 #include "Products/Pairs.h"
+#include "Rows/RowOpInterface.h"
 #include "Support/Signature.h"
 
 #include "mlir/Transforms/RegionUtils.h"
@@ -134,7 +135,7 @@ struct RaiseProductsPass : impl::RaiseProductsPassBase<RaiseProductsPass> {
     for (Operation &op : getOperation().getOps()) {
       Emitter b(op.getLoc(), &op);
       if (tiles && isa<AttentionOp, AttentionGradOp>(op))
-        op.setAttr(SluiceDialect::TiledAttrHelper::getNameStr(), b.getUnitAttr());
+        op.setAttr(tiledAttrName, b.getUnitAttr());
       GraphBuilder graph(b);
       auto generic = dyn_cast<linalg::GenericOp>(op);
       Value raised;

@@ -12,10 +12,13 @@ constexpr int64_t maxChunks = 2048, mergedTogether = 32;
 /// A batched reduction needs few chunks: the batch already gives parallel work, and each chunk
 /// costs a copy of the result.
 constexpr int64_t maxBatchedChunks = 8;
+/// Wider rows are read one after the other, which suits the hardware's prefetcher. Narrower ones
+/// keep their totals in registers.
+constexpr int64_t maxFoldedColumns = 512;
 
 Real ColumnTotals::identity() const { return Real::constant(b, type, isMax ? -infinity : 0); }
 
-ColumnTotals::Partials ColumnTotals::allocate(Index chunks) {
+ColumnTotals::Partials ColumnTotals::allocate(KernelBuilder &kernels, Index chunks) const {
   Partials partials;
   for (int64_t total = 0; total < shape.count; ++total)
     partials.push_back(
@@ -45,36 +48,75 @@ Row ColumnTotals::mergeChunks(const Buffer &partials, Index position, Index begi
       }};
 }
 
-void ColumnTotals::emit(Terms terms, Sink sink) {
+Index ColumnTotals::findChunkRows() const {
   Index grain(b, GrainOp::create(b, Grain::Rows).getResult());
   Index evenRows = divideCeil(shape.numRows, shape.isBatched ? maxBatchedChunks : maxChunks);
-  Index chunkRows = max(grain, min(evenRows, maxChainLength));
+  return max(grain, min(evenRows, maxChainLength));
+}
+
+void ColumnTotals::emitChunk(Terms terms, ArrayRef<Index> position, Index first, Index end,
+                             ArrayRef<StoredRow> targets) const {
+  Index width = shape.width;
+  auto add = [&](Real total, const Row &term, Index column) {
+    return merge(total, Real(b, term.at(column)).to(type));
+  };
+  if (shape.hasPlainTerms && !(width > maxFoldedColumns).is(true))
+    return writeSpan(b, targets[0], 0, width,
+                     {b, width, [&](Index column) {
+                        return emitFold(first, end, identity(), [&](Index row, Real total) {
+                          return add(total, terms(position, row)[0], column);
+                        });
+                      }});
+  for (const StoredRow &target : targets)
+    writeSpan(b, target, 0, width, Row::splat(b, width, identity()));
+  emitFor(b, first, end, [&](Index row) {
+    for (auto [target, term] : llvm::zip_equal(targets, terms(position, row)))
+      writeSpan(b, target, 0, width, {b, width, [&, &target = target, &term = term](Index column) {
+                                        return add({b, target.load(b, column)}, term, column);
+                                      }});
+  });
+}
+
+Row ColumnTotals::emitInTurn(Terms terms, ArrayRef<Index> position) const {
+  Index width = shape.width, chunkRows = isMax ? max(shape.numRows, 1) : findChunkRows();
+  Index chunks = isMax ? 1 : max(divideCeil(shape.numRows, chunkRows), 1);
+  Type wide = b.getF64Type();
+  StoredRow total = allocateScratch(b, width, type), merged = allocateScratch(b, width, wide);
+  auto update = [&](const StoredRow &target, function_ref<Real(Index)> compute) {
+    emitWhen(b, chunks > 1, [&] { writeSpan(b, target, 0, width, {b, width, compute}); });
+  };
+  update(merged, [&](Index) { return Real::constant(b, wide, 0); });
+  emitFor(b, 0, chunks, [&](Index chunk) {
+    Index first = chunk * chunkRows;
+    emitChunk(terms, position, first, min(first + chunkRows, shape.numRows), total);
+    update(merged, [&](Index column) {
+      Real before(b, merged.load(b, column));
+      return before + Real(b, total.load(b, column)).to(wide);
+    });
+  });
+  update(total, [&](Index column) { return Real(b, merged.load(b, column)).to(type); });
+  return total.asRow(b, width);
+}
+
+void ColumnTotals::emit(KernelBuilder &kernels, Terms terms, Sink sink) {
+  Index chunkRows = findChunkRows();
   Index chunks = divideCeil(shape.numRows, chunkRows), width = shape.width;
-  Partials ofChunks = allocate(chunks);
+  Partials ofChunks = allocate(kernels, chunks);
   Indices extents = shape.batch;
   extents.push_back(chunks);
   kernels.launch(extents, kernels.groupBytes(), [&](ArrayRef<Index> position) {
     Indices place{linearize(position.drop_back(), shape.batch), position.back()};
-    for (const Buffer &partials : ofChunks)
-      writeSpan(b, partials.row(place), 0, width, Row::splat(b, width, identity()));
     Index first = position.back() * chunkRows;
-    emitFor(b, first, min(first + chunkRows, shape.numRows), [&](Index row) {
-      for (auto [partials, term] : llvm::zip_equal(ofChunks, terms(position.drop_back(), row))) {
-        Row before = partials.row(place).asRow(b, width);
-        writeSpan(b, partials.row(place), 0, width,
-                  {b, width, [&, &term = term](Index column) {
-                     Real total(b, before.at(column));
-                     return merge(total, Real(b, term.at(column)).to(type));
-                   }});
-      }
-    });
+    emitChunk(
+        terms, position.drop_back(), first, min(first + chunkRows, shape.numRows),
+        llvm::map_to_vector<2>(ofChunks, [&](const Buffer &each) { return each.row(place); }));
   });
 
   Index sets = chunks;
   Partials ofSets = ofChunks;
   if (!shape.isBatched) {
     sets = divideCeil(chunks, mergedTogether);
-    ofSets = allocate(sets);
+    ofSets = allocate(kernels, sets);
     kernels.launch(sets, bytesOf(chunks), [&](ArrayRef<Index> set) {
       Index first = set[0] * mergedTogether, end = min(first + mergedTogether, chunks);
       for (auto [source, target] : llvm::zip(ofChunks, ofSets))

@@ -4,8 +4,8 @@
 
 namespace sluice {
 
-/// Reduces across rows: chunks of rows side by side, then their partial totals in order. The tree
-/// depends only on the number of rows and the target.
+/// Reduces across rows: chunks of rows, then their partial totals in order. The tree depends only
+/// on the number of rows and the target, and so is the same in both of its forms.
 class ColumnTotals {
 public:
   /// Gives the terms of one of the rows at a position of the batch, one for each total.
@@ -19,13 +19,18 @@ public:
     int64_t count;
     /// False if the batch is known, by its rank alone, to have one position.
     bool isBatched = false;
+    /// True if the rows of the one total take no loops of their own, so that a sweep may ask for
+    /// them.
+    bool hasPlainTerms = false;
   };
 
-  ColumnTotals(KernelBuilder &kernels, Reduction kind, mlir::Type type, Shape shape)
-      : kernels(kernels), b(kernels.rows.emitter()), isMax(kind == Reduction::Max), type(type),
-        shape(std::move(shape)) {}
+  ColumnTotals(Emitter &b, Reduction kind, mlir::Type type, Shape shape)
+      : b(b), isMax(kind == Reduction::Max), type(type), shape(std::move(shape)) {}
 
-  void emit(Terms terms, Sink sink);
+  /// In kernels of its own, with the chunks side by side.
+  void emit(KernelBuilder &kernels, Terms terms, Sink sink);
+  /// The one total at a position of a batch, with one chunk after the other.
+  Row emitInTurn(Terms terms, llvm::ArrayRef<Index> position) const;
 
 private:
   /// For each total, rows at `[batch position, chunk]`.
@@ -33,11 +38,13 @@ private:
 
   Real identity() const;
   Real merge(Real total, Real term) const { return isMax ? maximum(total, term) : total + term; }
-  Partials allocate(Index chunks);
+  Index findChunkRows() const;
+  void emitChunk(Terms terms, llvm::ArrayRef<Index> position, Index first, Index end,
+                 llvm::ArrayRef<StoredRow> targets) const;
+  Partials allocate(KernelBuilder &kernels, Index chunks) const;
   Index bytesOf(Index chunks) const;
   Row mergeChunks(const Buffer &partials, Index position, Index begin, Index end) const;
 
-  KernelBuilder &kernels;
   Emitter &b;
   bool isMax;
   mlir::Type type;

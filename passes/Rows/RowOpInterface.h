@@ -10,6 +10,9 @@ namespace sluice {
 class KernelBuilder;
 class RowBuilder;
 
+/// On an op that is to take the form that suits a CPU.
+constexpr llvm::StringLiteral tiledAttrName = SluiceDialect::TiledAttrHelper::getNameStr();
+
 /// What it costs to compute a row again, or to compute only part of it.
 enum class RowCost : uint8_t {
   Free,       ///< Only moves data. As cheap to repeat as to load.

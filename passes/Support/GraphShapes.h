@@ -17,6 +17,9 @@ public:
   /// Emits the extents, and replaces each `tensor.dim` with one of them.
   llvm::LogicalResult resolve(mlir::func::FuncOp function);
 
+  /// For a tensor that takes the place of another.
+  void copyShape(mlir::Value from, mlir::Value to) { shapes.insert_or_assign(to, shapeOf(from)); }
+
   Indices shapeOf(mlir::Value tensor) override { return shapes.lookup(tensor); }
   Index indexOf(mlir::OpFoldResult operand) override { return {b, operand}; }
   std::string nameOf(Operand operand) override;

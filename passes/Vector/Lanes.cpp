@@ -8,19 +8,40 @@ using namespace mlir;
 
 namespace sluice {
 
-static Lanes negate(Lanes kind) {
-  return kind == Lanes::Rising ? Lanes::Falling : kind == Lanes::Falling ? Lanes::Rising : kind;
+/// Keeps the arithmetic on steps far from overflow.
+constexpr int64_t maxStep = 1 << 24;
+
+std::optional<int64_t> LaneAnalysis::stepOf(Value value) const {
+  return of(value) == Lanes::Varying ? std::nullopt : std::optional(steps.lookup(value));
 }
 
-static Lanes add(Lanes lhs, Lanes rhs) {
-  return lhs == Lanes::Uniform ? rhs : rhs == Lanes::Uniform ? lhs : Lanes::Varying;
+std::optional<int64_t> LaneAnalysis::findStep(Operation *op) const {
+  if (isa<linalg::IndexOp>(op))
+    return 1;
+  if (!isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op) ||
+      !op->getResult(0).getType().isIndex())
+    return std::nullopt;
+  std::optional<int64_t> lhs = stepOf(op->getOperand(0)), rhs = stepOf(op->getOperand(1));
+  int64_t factor = getConstantIntValue(op->getOperand(1)).value_or(maxStep);
+  if (!lhs || !rhs || (isa<arith::MulIOp>(op) && (factor >= maxStep || factor <= -maxStep)))
+    return std::nullopt;
+  int64_t step =
+      isa<arith::MulIOp>(op) ? *lhs * factor : *lhs + (isa<arith::AddIOp>(op) ? *rhs : -*rhs);
+  if (step == 0 || std::abs(step) >= (abilities.gaps ? maxStep : 2))
+    return std::nullopt;
+  return step;
 }
 
-std::optional<LaneAnalysis> LaneAnalysis::run(linalg::GenericOp sweep, Stores stores) {
+bool LaneAnalysis::readsAdjacent(ValueRange indices) const {
+  return of(indices.back()) < Lanes::Spaced &&
+         llvm::all_of(indices.drop_back(), [&](Value index) { return isUniform(index); });
+}
+
+std::optional<LaneAnalysis> LaneAnalysis::run(linalg::GenericOp sweep, LaneAbilities abilities) {
   if (sweep.getNumLoops() != 1 || !sweep.hasPureBufferSemantics())
     return std::nullopt;
   LaneAnalysis analysis;
-  analysis.stores = stores;
+  analysis.abilities = abilities;
   for (OpOperand &operand : sweep->getOpOperands()) {
     auto type = dyn_cast<MemRefType>(operand.get().getType());
     bool isTotal = type && type.getRank() == 0 && sweep.isDpsInit(&operand);
@@ -48,9 +69,7 @@ bool LaneAnalysis::analyze(Block &block) {
 
 bool LaneAnalysis::isContiguous(Value buffer, ValueRange indices) {
   narrowestStored = std::min(narrowestStored, elementBytes(elementTypeOf(buffer)));
-  return cast<MemRefType>(buffer.getType()).isLastDimUnitStride() &&
-         of(indices.back()) != Lanes::Varying &&
-         llvm::all_of(indices.drop_back(), [&](Value index) { return isUniform(index); });
+  return cast<MemRefType>(buffer.getType()).isLastDimUnitStride() && readsAdjacent(indices);
 }
 
 /// An `scf.for` or `scf.if` that all columns go through together. If anything in it varies, all its
@@ -83,7 +102,7 @@ bool LaneAnalysis::analyze(Operation *op) {
     return false;
   if (auto store = dyn_cast<memref::StoreOp>(op)) {
     varyingOps.insert(op);
-    return stores == Stores::Widen && !store.getIndices().empty() &&
+    return abilities.stores && !store.getIndices().empty() &&
            of(store.getIndices().back()) == Lanes::Rising &&
            isContiguous(store.getMemRef(), store.getIndices());
   }
@@ -92,21 +111,27 @@ bool LaneAnalysis::analyze(Operation *op) {
     return true;
 
   varyingOps.insert(op);
-  Lanes kind = Lanes::Varying;
-  if (isa<linalg::IndexOp>(op))
-    kind = Lanes::Rising;
-  else if (isa<arith::AddIOp>(op) && op->getResult(0).getType().isIndex())
-    kind = add(of(op->getOperand(0)), of(op->getOperand(1)));
-  else if (isa<arith::SubIOp>(op) && op->getResult(0).getType().isIndex())
-    kind = add(of(op->getOperand(0)), negate(of(op->getOperand(1))));
-  else if (isa<LoadNibbleOp>(op) && of(op->getOperands().back()) != Lanes::Rising)
+  if (std::optional<int64_t> step = findStep(op)) {
+    steps[op->getResult(0)] = *step;
+    mark(op->getResult(0), *step == 1    ? Lanes::Rising
+                           : *step == -1 ? Lanes::Falling
+                                         : Lanes::Spaced);
+    return true;
+  }
+  if (isa<LoadNibbleOp, memref::LoadOp, memref::PrefetchOp>(op)) {
+    ValueRange indices = op->getOperands().drop_front();
+    // In an inner loop, a load for each lane of a whole strip would be too much code.
+    bool mayHaveGaps =
+        abilities.gaps && isa<memref::LoadOp>(op) && !innerLoop &&
+        llvm::all_of(indices, [&](Value index) { return stepOf(index).has_value(); });
+    if ((!isContiguous(op->getOperand(0), indices) && !mayHaveGaps) ||
+        (isa<LoadNibbleOp>(op) && of(indices.back()) != Lanes::Rising))
+      return false;
+  } else if (!OpTrait::hasElementwiseMappableTraits(op)) {
     return false;
-  else if (isa<LoadNibbleOp, memref::LoadOp, memref::PrefetchOp>(op)
-               ? !isContiguous(op->getOperand(0), op->getOperands().drop_front())
-               : !OpTrait::hasElementwiseMappableTraits(op))
-    return false;
+  }
   for (Value result : op->getResults())
-    mark(result, kind);
+    mark(result, Lanes::Varying);
   return true;
 }
 

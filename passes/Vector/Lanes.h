@@ -6,20 +6,29 @@
 
 namespace sluice {
 
-/// How a value in a sweep differs between neighbouring columns: not at all, by +1, by -1, or in any
-/// other way.
-enum class Lanes : uint8_t { Uniform, Rising, Falling, Varying };
+/// How a value in a sweep differs between neighbouring columns: not at all, by +1, by -1, by
+/// another constant, or in any other way.
+enum class Lanes : uint8_t { Uniform, Rising, Falling, Spaced, Varying };
+
+/// What a target can widen, beyond loads of adjacent elements.
+struct LaneAbilities {
+  /// Stores in a body, as `runByColumns` emits.
+  bool stores = false;
+  /// Loads of elements that are evenly spaced along any axes.
+  bool gaps = false;
+};
 
 /// Decides whether a sweep can be vectorised, and finds the `Lanes` of each value in its body.
 class LaneAnalysis {
 public:
-  /// Whether to accept a body with stores of its own, as `runByColumns` emits.
-  enum class Stores : bool { Refuse, Widen };
-
-  /// Fails if an access is not contiguous, or if control flow differs between columns.
+  /// Fails if an access is beyond the target, or if control flow differs between columns.
   static std::optional<LaneAnalysis> run(mlir::linalg::GenericOp sweep,
-                                         Stores stores = Stores::Refuse);
+                                         LaneAbilities abilities = {});
 
+  /// The difference between neighbouring columns, unless the value is varying.
+  std::optional<int64_t> stepOf(mlir::Value value) const;
+  /// True if a load with these indices reads adjacent elements, in either direction.
+  bool readsAdjacent(mlir::ValueRange indices) const;
   Lanes of(mlir::Value value) const { return lanes.lookup(value); }
   bool isUniform(mlir::Value value) const { return of(value) == Lanes::Uniform; }
   /// True if the op, with all inside it, runs once for all columns.
@@ -36,11 +45,13 @@ private:
   bool analyze(mlir::Operation *op);
   bool analyzeRegions(mlir::Operation *op, mlir::ValueRange controls, mlir::ValueRange carried);
   bool isContiguous(mlir::Value buffer, mlir::ValueRange indices);
+  std::optional<int64_t> findStep(mlir::Operation *op) const;
   void mark(mlir::Value value, Lanes kind);
 
   llvm::DenseMap<mlir::Value, Lanes> lanes;
   llvm::DenseSet<mlir::Operation *> varyingOps;
-  Stores stores = Stores::Refuse;
+  llvm::DenseMap<mlir::Value, int64_t> steps;
+  LaneAbilities abilities;
   bool innerLoop = false;
   int64_t widest = 1;
   int64_t narrowestStored = 8;

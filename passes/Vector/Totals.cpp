@@ -32,15 +32,37 @@ Value Totals::Reduction::merge(Emitter &b, Value lhs, Value rhs) const {
   return b.createOrFold<arith::AddFOp>(lhs, rhs);
 }
 
-Values Totals::emitIdentities(Emitter &b, ArrayRef<Piece> pieces) const {
+Value Totals::emitIdentity(Emitter &b, size_t number, Type type) const {
   // Adding -0 changes no bit, so a part of the tree that is known to be empty folds away.
+  return emitFloat(b, type,
+                   reductions[number].isMaximum ? -std::numeric_limits<double>::infinity() : -0.0);
+}
+
+Values Totals::emitIdentities(Emitter &b, ArrayRef<Piece> pieces) const {
   Values identities;
-  for (const Reduction &reduction : reductions)
+  for (auto [number, reduction] : llvm::enumerate(reductions))
     for (Piece piece : pieces)
-      identities.push_back(
-          emitFloat(b, VectorType::get(piece.lanes, elementTypeOf(reduction.destination)),
-                    reduction.isMaximum ? -std::numeric_limits<double>::infinity() : -0.0));
+      identities.push_back(emitIdentity(
+          b, number, VectorType::get(piece.lanes, elementTypeOf(reduction.destination))));
   return identities;
+}
+
+void Totals::emitChunks(Emitter &b, Index length, ValueRange destinations,
+                        function_ref<Values(Index)> emitChunk) const {
+  Values merged;
+  for (auto [number, reduction] : llvm::enumerate(reductions))
+    merged.push_back(emitIdentity(b, number,
+                                  reduction.isMaximum || (length <= chunkColumns).is(true)
+                                      ? elementTypeOf(reduction.destination)
+                                      : b.getF64Type()));
+  merged = emitFor(b, 0, length, chunkColumns, merged, [&](Index first, ValueRange before) {
+    Values found = emitChunk(first);
+    for (auto [own, earlier] : llvm::zip_equal(found, before))
+      own = convertFloat(b, own, earlier.getType());
+    return emitMerge(b, before, found);
+  });
+  for (auto [reduction, total, destination] : llvm::zip_equal(reductions, merged, destinations))
+    reduction.mergeInto(b, destination, convertFloat(b, total, elementTypeOf(destination)));
 }
 
 Values Totals::emitMerge(Emitter &b, ValueRange lhs, ValueRange rhs) const {
@@ -75,12 +97,14 @@ Values Totals::emitFold(Emitter &b, ValueRange partials, int64_t columns) const 
   return folded;
 }
 
+void Totals::Reduction::mergeInto(Emitter &b, Value buffer, Value total) const {
+  Value initial = memref::LoadOp::create(b, buffer, ValueRange());
+  memref::StoreOp::create(b, merge(b, initial, total), buffer, ValueRange());
+}
+
 void Totals::emitStore(Emitter &b, ValueRange partials) const {
-  for (auto [reduction, partial] : llvm::zip(reductions, partials)) {
-    Value initial = memref::LoadOp::create(b, reduction.destination, ValueRange());
-    Value total = reduction.merge(b, initial, vector::ExtractOp::create(b, partial, 0));
-    memref::StoreOp::create(b, total, reduction.destination, ValueRange());
-  }
+  for (auto [reduction, partial] : llvm::zip(reductions, partials))
+    reduction.mergeInto(b, reduction.destination, vector::ExtractOp::create(b, partial, 0));
 }
 
 } // namespace sluice

@@ -21,12 +21,20 @@ public:
   /// Merges one vector of one lane for each reduction into its destination.
   void emitStore(Emitter &b, mlir::ValueRange partials) const;
 
+  /// A CPU reduces a row in chunks, and merges what each gives in order. It adds those in f64.
+  static constexpr int64_t chunkColumns = 4096;
+  /// `emitChunk` gives a scalar for each reduction. The results are merged into `destinations`.
+  void emitChunks(Emitter &b, Index length, mlir::ValueRange destinations,
+                  llvm::function_ref<Values(Index first)> emitChunk) const;
+  mlir::Value emitIdentity(Emitter &b, size_t number, mlir::Type type) const;
+
 private:
   struct Reduction {
     mlir::Value destination;
     bool isMaximum;
 
     mlir::Value merge(Emitter &b, mlir::Value lhs, mlir::Value rhs) const;
+    void mergeInto(Emitter &b, mlir::Value buffer, mlir::Value total) const;
   };
 
   llvm::SmallVector<Reduction, 1> reductions;

@@ -30,8 +30,8 @@ Value spreadNibbles(Emitter &b, Value bytes, int64_t lanes) {
   return arith::AndIOp::create(b, shifted, emitInteger(b, shifted.getType(), 15));
 }
 
-/// A varying value becomes one vector for each piece. A uniform one stays a scalar, and a rising or
-/// falling one becomes its scalar at the first column.
+/// A varying value becomes one vector for each piece. A uniform one stays a scalar, and an evenly
+/// spaced one becomes its scalar at the first column.
 class Widener {
 public:
   Widener(Emitter &b, const LaneAnalysis &analysis, Index column, ArrayRef<Piece> pieces,
@@ -51,6 +51,11 @@ private:
     return llvm::map_to_vector<6>(values, [&](Value value) { return scalarOf(value); });
   }
 
+  /// Of a value that is not varying, this many columns after the first.
+  Value scalarAt(Value value, Index columns) {
+    return (Index(b, scalarOf(value)) + columns * *analysis.stepOf(value)).toValue(b);
+  }
+
   Values vectorsOf(Value value) {
     Lanes kind = analysis.of(value);
     if (kind == Lanes::Varying)
@@ -63,11 +68,10 @@ private:
         result.push_back(vector::BroadcastOp::create(b, type, first));
         continue;
       }
-      bool rises = kind == Lanes::Rising;
-      first = (rises ? Index(b, first) + piece.offset : Index(b, first) - piece.offset).toValue(b);
+      first = scalarAt(value, piece.offset);
       SmallVector<int64_t> steps;
       for (int64_t lane = 0; lane < piece.lanes; ++lane)
-        steps.push_back(rises ? lane : -lane);
+        steps.push_back(lane * *analysis.stepOf(value));
       Value wide = vector::BroadcastOp::create(b, type, first);
       wide =
           arith::AddIOp::create(b, wide, arith::ConstantOp::create(b, b.getIndexVectorAttr(steps)));
@@ -88,8 +92,48 @@ private:
       vectors[value] = flat.slice(number * pieces.size(), pieces.size());
   }
 
+  /// Elements that lie close together are picked from whole vectors, and others loaded one by one.
+  Value loadWithGaps(memref::LoadOp read, Piece piece) {
+    constexpr int64_t maxPickedStep = 4;
+    auto indicesAt = [&](Index column) {
+      return llvm::map_to_vector<6>(read.getIndices(),
+                                    [&](Value index) { return scalarAt(index, column); });
+    };
+    Value buffer = scalarOf(read.getMemRef());
+    int64_t step = *analysis.stepOf(read.getIndices().back()), lanes = piece.lanes;
+    auto type = VectorType::get(lanes, read.getType());
+    auto isUniform = [&](Value index) { return analysis.isUniform(index); };
+    if (step < 2 || step > maxPickedStep || lanes < step ||
+        !read.getMemRefType().isLastDimUnitStride() ||
+        !llvm::all_of(read.getIndices().drop_back(), isUniform)) {
+      Values elements;
+      for (int64_t lane = 0; lane < lanes; ++lane)
+        elements.push_back(memref::LoadOp::create(b, buffer, indicesAt(piece.offset + lane)));
+      return vector::FromElementsOp::create(b, type, elements);
+    }
+    Values indices = indicesAt(piece.offset);
+    Index first(b, indices.back());
+    Value picked = emitZero(b, type);
+    for (int64_t part = 0; part < step; ++part) {
+      // The last vector ends with the last element, since nothing after that need exist.
+      int64_t start = std::min(part * lanes, (lanes - 1) * (step - 1));
+      indices.back() = (first + start).toValue(b);
+      SmallVector<int64_t> order;
+      for (int64_t lane = 0; lane < lanes; ++lane)
+        order.push_back(lane * step / lanes == part ? lanes + lane * step - start : lane);
+      picked = vector::ShuffleOp::create(b, picked,
+                                         vector::LoadOp::create(b, type, buffer, indices), order);
+    }
+    return picked;
+  }
+
   void widenLoad(memref::LoadOp read) {
     ValueRange indices = read.getIndices();
+    if (!analysis.readsAdjacent(indices) || !read.getMemRefType().isLastDimUnitStride()) {
+      for (Piece piece : pieces)
+        vectors[read].push_back(loadWithGaps(read, piece));
+      return;
+    }
     Place first{scalarOf(read.getMemRef()), scalarsOf(indices.drop_back()),
                 Index(b, scalarOf(indices.back()))};
     bool falls = analysis.of(indices.back()) == Lanes::Falling;

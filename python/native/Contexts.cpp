@@ -1,6 +1,7 @@
 #include "Contexts.h"
 #include "Machine.h"
 #include "ThreadPool.h"
+#include "Workspace.h"
 
 #include "sluice/device.h"
 
@@ -108,6 +109,8 @@ SluiceContext &cpuContext() {
   // Each compiled library has a pool of its own, which must not start.
   own.context.parallel_for = openMp.parallel ? openMpParallelFor : runtime::poolParallelFor;
   own.context.parallel_for_user = &own.team;
+  // A library would put its own function here, and may be unloaded before the thread ends.
+  own.context.release = runtime::releaseWorkspace;
   return own.context;
 }
 

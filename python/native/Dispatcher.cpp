@@ -1,5 +1,7 @@
 #include "Dispatcher.h"
 
+#include <unordered_set>
+
 namespace sluice::python {
 namespace {
 
@@ -85,7 +87,21 @@ private:
   }
 };
 
+/// Never destroyed, since a dispatcher may be as Python ends.
+auto &dispatchers = *new std::unordered_set<Dispatcher *>;
+
 } // namespace
+
+Dispatcher::Dispatcher(nb::object specialize) : specialize(std::move(specialize)) {
+  dispatchers.insert(this);
+}
+
+Dispatcher::~Dispatcher() { dispatchers.erase(this); }
+
+void Dispatcher::forgetAll() {
+  for (Dispatcher *each : dispatchers)
+    each->bindings.clear();
+}
 
 bool Dispatcher::Binding::fits(Operands &tensors) const {
   for (size_t number = 0; number < sources.size(); ++number) {

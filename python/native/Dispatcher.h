@@ -13,7 +13,12 @@ class Dispatcher {
 public:
   /// `specialize(args, kwargs)` gives a kernel, and for each of its inputs the bits of a scalar, or
   /// the number of a tensor. Tensors count in the order of the arguments, through lists.
-  explicit Dispatcher(nb::object specialize) : specialize(std::move(specialize)) {}
+  explicit Dispatcher(nb::object specialize);
+  Dispatcher(const Dispatcher &) = delete;
+  ~Dispatcher();
+
+  /// Has every dispatcher let go of its kernels.
+  static void forgetAll();
 
   /// Gives `NotImplemented` if a tensor needs its framework's front end.
   nb::object run(const nb::tuple &args, const nb::dict &kwargs);

@@ -103,7 +103,7 @@ static nb::tuple identifyCpu() {
 }
 
 NB_MODULE(_native, module) {
-  // Kernels and dispatchers live as long as the process.
+  // Kernels and dispatchers may live as long as the process.
   nb::set_leak_warnings(false);
   nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
   error.attr("__module__") = "sluice";
@@ -123,6 +123,7 @@ NB_MODULE(_native, module) {
       .def("run", callKernel, nb::arg("inputs"), nb::arg("out").none() = nb::none());
   nb::class_<Dispatcher>(module, "Dispatcher")
       .def(nb::init<nb::object>())
+      .def_static("forget_all", &Dispatcher::forgetAll)
       .def("run", &Dispatcher::run);
 
   module.def("load", load);

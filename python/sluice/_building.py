@@ -22,6 +22,8 @@ from ._models import (
 from ._native import Error
 from ._types import one_of
 
+_BYTECODE_MARK = b"ML\xefR"
+
 
 def _read(path: FilePath) -> bytes:
     try:
@@ -64,10 +66,11 @@ def compile(
 
     The options are those of the command. `shapes` fixes `?` sizes, as in `{"table": (None, 128)}`.
     `gradients` names the arguments of a backward function. If there are weights, the result is a
-    `Model`. They come from `weights_file`, or else from the ONNX model. `padding` names an input
+    `Model`. They come from `weights_file`, or else from the model itself. `padding` names an input
     that is 0 where no work is to be done, and `weights="int8"` packs the weights.
     """
     stored, flags, serving = None, shape_flags(shapes), serving_flags(padding, weights)
+    is_onnx = False
     if isinstance(graph, bytes):
         source, name = graph, "graph.mlirbc"
     elif isinstance(graph, str) and ("func.func" in graph or "\n" in graph):
@@ -77,21 +80,30 @@ def compile(
     elif target != "cpu" or gradients:
         raise Error("for a GPU or for gradients, convert the model, and pass its weights yourself")
     else:
-        stored, name = Weights.in_memory(), _printable(Path(graph).name)
-        command = ["check", *flags, *stored.flags, "--", os.fspath(graph)]
-        source, flags = run_command(command, b"", [stored.descriptor]), []
+        name, is_onnx = _printable(Path(graph).name), True
+        (source, stored), flags = _take_weights(os.fspath(graph), b"", flags), []
+    may_store = source.startswith(_BYTECODE_MARK) or b"dense_resource" in source
+    if may_store and not is_onnx and target == "cpu" and not gradients:
+        rest, own = _take_weights(name, source, [])
+        source, stored = rest, None if rest == source else own
 
     settings = {"target": target, "arch": listed(arch), "entry": entry, "grad": listed(gradients)}
     flags += [f"--{flag}={value}" for flag, value in settings.items() if value]
     flags += [f"--bad-ids={one_of('bad_ids', bad_ids, BAD_ID_POLICIES)}"]
     flags += serving + ["--plain"] * bool(plain)
     kernels = compile_source(source, name, flags)
-    recipe = Recipe((lambda own: _rename(source, own)) if stored else lambda _: source, flags)
+    recipe = Recipe((lambda own: _rename(source, own)) if is_onnx else lambda _: source, flags)
     if stored := stored if weights_file is None else Weights(weights_file):
         return Model(kernels, stored, recipe)
     if any(each.weights_file for each in kernels.values()):
         raise Error(f"{name} has weights, so it needs a 'weights_file'")
     return Library(kernels)
+
+
+def _take_weights(path: str, source: bytes, flags: Sequence[str]) -> tuple[bytes, Weights]:
+    stored = Weights.in_memory()
+    command = ["check", *flags, *stored.flags, "--", path]
+    return run_command(command, source, [stored.descriptor]), stored
 
 
 def _names_onnx(path: object) -> bool:

@@ -20,6 +20,9 @@ Kernels = dict[str, Kernel]
 
 BAD_ID_POLICIES = ("error", "skip")
 
+MAX_LIBRARIES = 1024
+"""When a process has compiled this many, it unloads those that nothing else refers to."""
+
 _by_key: dict[str, Kernels] = {}
 _by_image: dict[bytes, Kernels] = {}
 _compiling: dict[str, threading.Lock] = {}
@@ -90,12 +93,13 @@ def judge(op_lists: Sequence[str]) -> list[Verdict]:
     return [verdicts[each] for each in op_lists]
 
 
-def load_image(image: bytes, name: str) -> Kernels:
-    """A library is never unloaded, so each is loaded only once."""
+def load_image(image: bytes, name: str, stays: bool = True) -> Kernels:
+    """A library that stays cannot be unloaded, so it is loaded only once."""
     digest = hashlib.sha256(image).digest()
-    if digest not in _by_image:
-        _by_image[digest] = {kernel.name: kernel for kernel in _native.load(image, name)}
-    return _by_image[digest]
+    kernels = _by_image.get(digest) or {each.name: each for each in _native.load(image, name)}
+    if stays:
+        _by_image[digest] = kernels
+    return kernels
 
 
 def compile_source(source: bytes, name: str, flags: Sequence[str]) -> Kernels:
@@ -105,7 +109,12 @@ def compile_source(source: bytes, name: str, flags: Sequence[str]) -> Kernels:
     ):
         flags = [*flags, f"--arch={arch}"]
     key = _key_of(name, flags, source)
+    if len(_compiling) >= MAX_LIBRARIES and key not in _by_key:
+        _compiling.clear()
+        _by_key.clear()
+        _native.Dispatcher.forget_all()
     with _compiling.setdefault(key, threading.Lock()):
-        if key not in _by_key:
-            _by_key[key] = load_image(_ask(key, ["compile", *flags], name, source), name)
-    return _by_key[key]
+        if (kernels := _by_key.get(key)) is None:
+            image = _ask(key, ["compile", *flags], name, source)
+            kernels = _by_key[key] = load_image(image, name, "--target=cuda" in flags)
+    return kernels

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 
 import backward_workloads as backward
+import plain_workloads as plain
 import workloads as forward
 from hsigmoid_workloads import hsigmoid
 from workloads import Workload, function, type_of
@@ -109,6 +110,14 @@ def rank(rows: int, side: int) -> Workload:
     return forward.matrix_rank(max(rows // side // 8, 1), side)
 
 
+def stacked(rows: int, width: int) -> tuple[int, int, int]:
+    return max(rows // 64, 1), min(rows, 64), width
+
+
+def reduce(kind: str, axes: list[int], rows: int, width: int) -> Workload:
+    return plain.reduce(kind, stacked(rows, width), axes)
+
+
 FAMILIES = {
     "bag-sum": Family(partial(bag, "sum"), has_huge_row=False),
     "bag-max": Family(partial(bag, "max"), has_huge_row=False),
@@ -157,6 +166,25 @@ FAMILIES = {
         has_huge_row=False,
     ),
     "rank": Family(rank, (1, 2, 3, 7, 16, 31, 49, 100, 257), has_huge_row=False),
+    "transpose": Family(lambda rows, width: plain.transpose((rows, width), (1, 0))),
+    "transpose-batch": Family(lambda rows, width: plain.transpose(stacked(rows, width), (0, 2, 1))),
+    "transpose-outer": Family(lambda rows, width: plain.transpose(stacked(rows, width), (1, 0, 2))),
+    "slice-2": Family(partial(plain.strided_slice, step=2)),
+    "slice-7": Family(partial(plain.strided_slice, step=7)),
+    "sum-last": Family(partial(reduce, "sum", [2])),
+    "sum-integers": Family(
+        lambda rows, width: plain.reduce("sum", (rows, width), [1], torch.int64)
+    ),
+    "mean-middle": Family(partial(reduce, "mean", [1])),
+    "sum-leading": Family(partial(reduce, "sum", [0, 1])),
+    "max-last": Family(partial(reduce, "max", [2])),
+    "max-all": Family(partial(reduce, "max", [0, 1, 2])),
+    "min-first": Family(partial(reduce, "min", [0])),
+    "min-outer": Family(partial(reduce, "min", [0, 2])),
+    "softmax-last": Family(lambda rows, width: plain.softmax((rows, width), 1)),
+    "softmax-middle": Family(lambda rows, width: plain.softmax(stacked(rows, width), 1)),
+    "softmax-first": Family(lambda rows, width: plain.softmax((rows, width), 0)),
+    **{name: Family(partial(plain.elementary, name)) for name in ("log", "sin", "cos", "pow")},
 }
 
 

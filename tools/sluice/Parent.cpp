@@ -67,7 +67,8 @@ static Graph readParentsGraph(const Request &request) {
 void importForParent(const Request &request, const std::string &weightsPath) {
   endWithParent();
   CompileOptions options = request.options;
-  Source source = Source::read(request.file, options);
+  Source source = isOnnxPath(request.file) ? Source::read(request.file, options)
+                                           : Source::of(readParentsGraph(request));
   writeWeights(weightsPath, source.weights.value_or(Weights()).tensors);
   outs() << source.file.source;
 }

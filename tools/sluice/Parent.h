@@ -13,8 +13,8 @@ void compileForParent(const Request &request);
 /// `slow_part`. An ONNX model gets the fields of `OnnxImport`, and an empty one the `ops`.
 void describeForParent(const Request &request);
 
-/// Reads the ONNX model at `file` itself. Prints its graph, and writes its weights into the open
-/// file at `weightsPath`.
+/// Prints a model's graph without its weights, and writes those into the open file at
+/// `weightsPath`. It reads an ONNX model from `file` itself.
 void importForParent(const Request &request, const std::string &weightsPath);
 /// As `sluice compile -o`, for a model whose weights are at `weightsPath`.
 void saveForParent(const Request &request, const std::string &weightsPath);

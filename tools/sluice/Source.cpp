@@ -1,5 +1,6 @@
 #include "Source.h"
 
+#include "Compile/StoredWeights.h"
 #include "Fail.h"
 #include "Onnx/Import.h"
 
@@ -7,9 +8,18 @@
 
 namespace sluice {
 
+Source Source::of(Graph file) {
+  Source source{std::move(file)};
+  if (source.isCompiled())
+    return source;
+  if (std::vector<NamedTensor> stored = takeStoredWeights(source.file); !stored.empty())
+    source.weights = {std::move(stored), {source.file.path}};
+  return source;
+}
+
 Source Source::read(const std::string &path, CompileOptions &options) {
   if (!isOnnxPath(path))
-    return {Graph::fromFile(path)};
+    return of(Graph::fromFile(path));
   OnnxImport model = importOnnx(
       MappedFile(path), {.shapes = std::exchange(options.shapes, {}), .marksWeights = true});
   model.requireWhole();

@@ -12,6 +12,8 @@ namespace sluice {
 struct Source {
   /// A model is read with the shapes of `options`, which it takes out of them.
   static Source read(const std::string &path, CompileOptions &options);
+  /// Takes out the weights that the graph stores.
+  static Source of(Graph file);
 
   bool isCompiled() const;
   /// It is an error if it is compiled.
@@ -19,7 +21,7 @@ struct Source {
 
   /// A model is here as its graph.
   Graph file;
-  /// Only a model has them.
+  /// Those of an ONNX model, or those that a graph stores.
   std::optional<Weights> weights = {};
   /// By argument, what the model calls it.
   llvm::StringMap<std::string> modelNames = {};

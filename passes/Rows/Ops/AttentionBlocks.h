@@ -45,7 +45,7 @@ public:
         key(op.getKey()), value(op.getValue()), mask(op.getMask()), offsets(op.getOffsets()),
         type(accumulationType(elementTypeOf(query))), isCausal(op.getCausal()),
         maskedScore(op.getMaskedScore().value_or(-infinity)), zeroRows(op.getZeroRows()),
-        isTiled(op->hasAttr(SluiceDialect::TiledAttrHelper::getNameStr())) {
+        isTiled(op->hasAttr(tiledAttrName)) {
     prepare(op.getScale());
   }
 

@@ -1,5 +1,6 @@
 // Every `linalg.generic`: elementwise ops and broadcasts, and as plain loops everything else.
 #include "Rows/RowLowering.h"
+#include "Rows/Transposition.h"
 #include "Support/Sums.h"
 
 #include "mlir/Dialect/Affine/Utils.h"
@@ -104,7 +105,11 @@ struct GenericLowering : RowLowering<GenericLowering, linalg::GenericOp> {
                : Motion::Other;
   }
 
+  void emitKernels(KernelBuilder &kernels) { emitTransposition(kernels, op); }
+
   static RowCost cost(Op op) {
+    if (op->hasAttr(tiledAttrName))
+      return RowCost::Whole;
     if (reduces(op))
       return RowCost::PerRow;
     bool onlyMoves = llvm::all_of(op.getBody()->without_terminator(), [](Operation &nested) {
@@ -122,6 +127,8 @@ struct GenericLowering : RowLowering<GenericLowering, linalg::GenericOp> {
   }
 
   static RowAccess access(Op op, OpOperand &operand) {
+    if (op->hasAttr(tiledAttrName) && isRead(op, operand))
+      return {Reach::Buffer};
     if (hasOneValuePerRow(op, operand) && isRead(op, operand))
       return {Reach::Rows, rowRankOf(operand.get())};
     AffineMap map = op.getMatchingIndexingMap(&operand), result = resultMap(op);

@@ -137,9 +137,10 @@ struct NormGradLowering : NormLowering<NormGradLowering, NormGradOp> {
     leading.pop_back();
     auto targets = llvm::map_to_vector<2>(op.getTotals(),
                                           [&](Value total) { return kernels.bufferFor(total); });
-    ColumnTotals(kernels, Reduction::Sum, wideType(),
+    ColumnTotals(b, Reduction::Sum, wideType(),
                  {{}, saturatingProduct(leading), width(), std::ssize(targets)})
         .emit(
+            kernels,
             [&](ArrayRef<Index>, Index row) {
               Indices position = delinearize(row, leading);
               Rows all = differentiate(position);

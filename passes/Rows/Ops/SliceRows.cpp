@@ -81,14 +81,24 @@ struct ExtractSliceLowering : RowLowering<ExtractSliceLowering, tensor::ExtractS
   }
 };
 
-/// Decides element by element, so it runs as plain loops.
+/// A part of a row gives spans. Otherwise it decides element by element, in plain loops.
 struct InsertSliceLowering : RowLowering<InsertSliceLowering, tensor::InsertSliceOp> {
   using RowLowering::RowLowering;
 
-  static RowCost cost(Op) { return RowCost::PerElement; }
-  static RowAccess access(Op, OpOperand &) { return {Reach::Scattered}; }
+  static bool insertsSpans(Op op) {
+    return rankOf(op) > 0 && op.getStaticStrides().back() == 1 &&
+           !op.getDroppedDims()[rankOf(op) - 1];
+  }
 
-  Value elementAt(ArrayRef<Index> index) const {
+  static RowCost cost(Op op) { return insertsSpans(op) ? RowCost::PerRow : RowCost::PerElement; }
+  static RowAccess access(Op op, OpOperand &operand) {
+    if (!insertsSpans(op))
+      return {Reach::Scattered};
+    return {Reach::Rows, &operand == &op.getDestMutable() ? rowRankOf(op) : 0};
+  }
+
+  /// Whether the slice has these first coordinates, and what they are in it.
+  std::pair<Condition, Indices> findInSlice(ArrayRef<Index> index) const {
     Indices inner;
     Condition isInside = true;
     for (auto [axis, position] : llvm::zip(axesOf(rows, op), index)) {
@@ -99,14 +109,35 @@ struct InsertSliceLowering : RowLowering<InsertSliceLowering, tensor::InsertSlic
       if (!axis.isDropped)
         inner.push_back(steps);
     }
-    return emitIf(
-        b, isInside, [&] { return Values{rows.element(op.getSource(), inner)}; },
-        [&] { return Values{rows.element(op.getDest(), index)}; })[0];
+    return {isInside, inner};
+  }
+
+  bool comesInSpans() { return insertsSpans(op); }
+
+  void emitSpans(ArrayRef<Index> position, SpanSink sink) {
+    auto [isInside, inner] = findInSlice(position);
+    SliceAxis last = axesOf(rows, op).back();
+    // An empty slice may start anywhere.
+    isInside = isInside & (last.size > 0);
+    Index begin = select(isInside, last.offset, 0), end = select(isInside, begin + last.size, 0);
+    Row around = rows.row(op.getDest(), position);
+    sink(0, begin, around);
+    emitWhen(b, isInside, [&, &inner = inner] {
+      sink(last.offset, last.size,
+           rows.row(op.getSource(), inner).shifted(0 - last.offset, width()));
+    });
+    sink(end, width() - end, around);
   }
 
   Rows emitRows(ArrayRef<Index> position) {
+    if (insertsSpans(op))
+      return RowLowering::emitRows(position);
     return {Row(b, width(), [*this, position = Indices(position)](Index column) {
-      return elementAt(withColumn(op, position, column));
+      Indices index = withColumn(op, position, column);
+      auto [isInside, inner] = findInSlice(index);
+      return emitIf(
+          b, isInside, [&, &inner = inner] { return Values{rows.element(op.getSource(), inner)}; },
+          [&] { return Values{rows.element(op.getDest(), index)}; })[0];
     })};
   }
 };

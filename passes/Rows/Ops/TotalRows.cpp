@@ -2,6 +2,8 @@
 #include "Rows/RowLowering.h"
 #include "Support/Rescaling.h"
 
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
 using namespace mlir;
 
 namespace sluice {
@@ -15,9 +17,61 @@ struct TotalLowering : RowLowering<TotalLowering, TotalOp> {
 
   static bool isAlongRows(Op op) { return llvm::is_contained(op.getAxes(), rowRankOf(op)); }
 
-  static RowCost cost(Op op) { return isAlongRows(op) ? RowCost::PerRow : RowCost::Leads; }
+  static bool leads(Op op) { return !isAlongRows(op) && !op->hasAttr(tiledAttrName); }
+
+  static RowCost cost(Op op) { return leads(op) ? RowCost::Leads : RowCost::PerRow; }
   static RowAccess access(Op op, OpOperand &operand) {
-    return isAlongRows(op) ? sameRowAccess(operand.get()) : RowAccess{Reach::Rows};
+    if (isAlongRows(op))
+      return sameRowAccess(operand.get());
+    return {Reach::Rows, leads(op) ? 0 : op.getAxes().front()};
+  }
+
+  /// How the columns of a row come about.
+  enum class Origin : uint8_t {
+    /// It takes loops or branches, or is kept for other readers.
+    Involved,
+    /// Plain arithmetic, on no row that is in memory.
+    Uniform,
+    /// Plain arithmetic, on the same columns of rows that are in memory.
+    Loaded
+  };
+
+  Origin originOf(Value tensor) const {
+    if (rows.bufferOf(tensor))
+      return rankOf(tensor) > 0 ? Origin::Loaded : Origin::Uniform;
+    Operation *producer = tensor.getDefiningOp();
+    auto isOnlyUser = [&](Operation *user) { return user == *tensor.user_begin(); };
+    if (!llvm::all_of(tensor.getUsers(), isOnlyUser) || producer->hasAttr(GroupOp::keepAttrName))
+      return Origin::Involved;
+    if (isa<tensor::CastOp>(producer))
+      return originOf(producer->getOperand(0));
+    auto map = dyn_cast<linalg::GenericOp>(producer);
+    if (!map || !map.getIndexingMapsArray().back().isIdentity() || map.getNumLoops() == 0 ||
+        !llvm::all_of(map.getBody()->without_terminator(), [](Operation &each) {
+          return isPure(&each) && OpTrait::hasElementwiseMappableTraits(&each);
+        }))
+      return Origin::Involved;
+    Origin found = Origin::Uniform;
+    for (OpOperand &operand : map->getOpOperands()) {
+      if (!map.payloadUsesValueFromOperand(&operand) || !isTensor(operand.get()))
+        continue;
+      AffineMap index = map.getMatchingIndexingMap(&operand);
+      unsigned column = map.getNumLoops() - 1;
+      bool moves = index.isFunctionOfDim(column);
+      if (!index.isProjectedPermutation(/*allowZeroInResults=*/true) ||
+          (moves && !index.getResults().back().isFunctionOfDim(column)) ||
+          (!isReshaped(operand.get(), moves) && originOf(operand.get()) == Origin::Involved))
+        return Origin::Involved;
+      if (moves && originOf(operand.get()) == Origin::Loaded)
+        found = Origin::Loaded;
+    }
+    return found;
+  }
+
+  /// True for one element of a reshaped tensor that is in memory, such as a mask.
+  bool isReshaped(Value tensor, bool moves) const {
+    auto expansion = tensor.getDefiningOp<tensor::ExpandShapeOp>();
+    return !moves && expansion && rows.bufferOf(expansion.getSrc());
   }
 
   /// Sums the squares in f32, and again in f64 if they are too large or too small for f32.
@@ -38,9 +92,13 @@ struct TotalLowering : RowLowering<TotalLowering, TotalOp> {
   }
 
   Rows emitRows(ArrayRef<Index> position) {
+    if (!isAlongRows(op))
+      return {acrossRows().emitInTurn(terms(), position)};
+    // A reduction takes its length from a row that it loads.
     Rows inputs;
     for (Value input : op.getInputs())
-      inputs.push_back(rows.keptRow(input, position));
+      inputs.push_back(originOf(input) == Origin::Loaded ? rows.row(input, position)
+                                                         : rows.keptRow(input, position));
     if (op.getKind() == Reduction::Squares)
       return {Row::splat(b, 1, sumSquares(inputs[0]))};
     bool isMax = op.getKind() == Reduction::Max;
@@ -71,23 +129,36 @@ struct TotalLowering : RowLowering<TotalLowering, TotalOp> {
             }};
   }
 
+  Indices reducedExtents() const {
+    Indices extents = rows.shapeOf(op.getInputs()[0]);
+    return llvm::map_to_vector<4>(op.getAxes(), [&](int64_t axis) { return extents[axis]; });
+  }
+
+  ColumnTotals acrossRows() const {
+    Indices batch = rows.shapeOf(op), reduced = reducedExtents();
+    batch.pop_back();
+    bool isPlain = llvm::all_of(op.getInputs(),
+                                [&](Value input) { return originOf(input) != Origin::Involved; });
+    return {
+        b,
+        op.getKind(),
+        elementTypeOf(op),
+        {batch, saturatingProduct(reduced), width(), 1, reduced.size() < batch.size(), isPlain}};
+  }
+
+  std::function<Rows(ArrayRef<Index>, Index)> terms() const {
+    return [this](ArrayRef<Index> position, Index row) {
+      Indices source(position);
+      for (auto [axis, index] : llvm::zip_equal(op.getAxes(), delinearize(row, reducedExtents())))
+        source[axis] = index;
+      return Rows{termAt(source)};
+    };
+  }
+
   void emitKernels(KernelBuilder &kernels) {
-    Indices batch = rows.shapeOf(op), extents = rows.shapeOf(op.getInputs()[0]), reduced;
-    batch.truncate(rowRankOf(op));
-    for (int64_t axis : op.getAxes())
-      reduced.push_back(extents[axis]);
-    ColumnTotals(kernels, op.getKind(), elementTypeOf(op),
-                 {batch, saturatingProduct(reduced), width(), 1, reduced.size() < batch.size()})
-        .emit(
-            [&](ArrayRef<Index> position, Index row) {
-              Indices source(position);
-              for (auto [axis, index] : llvm::zip_equal(op.getAxes(), delinearize(row, reduced)))
-                source[axis] = index;
-              return Rows{termAt(source)};
-            },
-            [&](ArrayRef<Index> position, const Rows &totals) {
-              kernels.handOver(position, totals.front());
-            });
+    acrossRows().emit(kernels, terms(), [&](ArrayRef<Index> position, const Rows &totals) {
+      kernels.handOver(position, totals.front());
+    });
   }
 };
 

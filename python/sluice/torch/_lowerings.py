@@ -35,6 +35,8 @@ ROW_OPS: set[OpOverload] = set()
 """Sluice's own ops. Each is worth a region by itself."""
 PRODUCTS: set[OpOverload] = set()
 """Matrix products, and what is made of them."""
+REDUCTIONS: set[OpOverload] = set()
+"""A large one is worth a region by itself."""
 FACTORIES: set[OpOverload] = set()
 """These read no operand."""
 
@@ -73,7 +75,7 @@ def _add_custom_op(name: str) -> None:
     ROW_OPS.add(op)
 
 
-def _add_namesake(names: str, count: int, kind: set[OpOverload] | None = ROW_OPS) -> None:
+def _add_namesake(names: str, count: int, kind: set[OpOverload] = ROW_OPS) -> None:
     """For ops whose first `count` arguments are those of the function of their name."""
     for name in names.split():
         function = name.partition(".")[0]
@@ -86,7 +88,7 @@ for _name in OPS.keys() - _table_functions.__all__:
 _add_namesake("group_norm layer_norm", 5)
 _add_namesake("pad rms_norm", 4)
 _add_namesake("tril triu", 2)
-_add_namesake("amax amin", 3, kind=None)
+_add_namesake("amax amin", 3, REDUCTIONS)
 
 _TABLES = {
     aten.embedding.default: 0,
@@ -194,7 +196,7 @@ def _add_comparison(formula: str) -> None:
 
 for _name in "abs cos erf exp leaky_relu log log1p neg reciprocal relu rsqrt".split():
     _add_formula(_name, _name)
-for _name in "sigmoid silu sin sqrt tanh".split():
+for _name in "expm1 log2 log10 sigmoid silu sin sqrt tan tanh".split():
     _add_formula(_name, _name)
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     _add_comparison(_name)
@@ -232,6 +234,13 @@ def _pow(wanted: Wanted, input: Value, exponent: float) -> Value:
     if not wanted.dtype.is_float and exponent not in (1, 2, 3, 4):
         raise Error("it is a high power of integers")
     return compute(wanted, "pow", input, exponent)
+
+
+@lowers("pow.Tensor_Tensor pow.Scalar")
+def _pow_of_tensors(wanted: Wanted, base: Any, exponent: Value) -> Value:
+    if not wanted.dtype.is_float:
+        raise Error("it is a power of integers")
+    return compute(wanted, "pow", base, exponent)
 
 
 @lowers("clamp clamp_min")
@@ -287,6 +296,22 @@ def _transpose(wanted: Wanted, input: Given, dim0: int, dim1: int) -> Value:
     return _permute(wanted, input, order)
 
 
+@lowers("slice.Tensor")
+def _slice(wanted: Wanted, input: Value, dim: int, start: Any, end: Any, step: int) -> Value:
+    return wanted.graph.add(
+        "slice", input, dim, start or 0, 2**63 - 1 if end is None else end, step
+    )
+
+
+@lowers("select.int")
+def _select(wanted: Wanted, input: Given, dim: int, index: Extent) -> Value:
+    if isinstance(index, int) and index < 0:
+        index = wanted.graph.add("add_extents", input.shape[dim], index)
+    return wanted.graph.add(
+        "reshape", wanted.graph.add("range", input, dim, index, 1), wanted.shape
+    )
+
+
 @lowers("cat")
 def _cat(wanted: Wanted, tensors: Sequence[Given], dim: int) -> Value:
     # PyTorch skips an empty 1-D tensor, whatever the rank of the others.
@@ -323,8 +348,8 @@ lowers("arange.start", FACTORIES)(lambda wanted, start, end, *_: _arange(wanted,
 
 
 def _add_total(name: str, overload: str) -> None:
-    lowers(name)(lambda wanted, input, dtype: write(name, input, dtype=dtype))
-    lowers(f"{name}.{overload}")(lambda _, *args: write(name, *args[:3], dtype=args[3]))
+    lowers(name, REDUCTIONS)(lambda wanted, input, dtype: write(name, input, dtype=dtype))
+    lowers(f"{name}.{overload}", REDUCTIONS)(lambda _, *args: write(name, *args[:3], dtype=args[3]))
 
 
 _add_total("mean", "dim")
@@ -332,7 +357,7 @@ _add_total("prod", "dim_int")
 _add_total("sum", "dim_IntList")
 
 
-@lowers("_softmax")
+@lowers("_softmax", REDUCTIONS)
 def _softmax(wanted: Wanted, input: Value, dim: int, half_to_float: bool) -> Value:
     return write("softmax", input, dim, wanted.dtype.name)
 

@@ -25,26 +25,9 @@ def _collection(wanted: Wanted, *args: Any) -> Value:
 
 MODEL_LOWERINGS[torch.ops.sluice.embedding_bag_collection.default] = _collection
 _lowers("detach lift_fresh_copy")(lambda _, input: input)
-for _name in "acos asin atan ceil cosh expm1 floor log2 log10 sinh tan".split():
+for _name in "acos asin atan ceil cosh floor sinh".split():
     _lowers(_name)(lambda wanted, input, name=_name: compute(wanted, name, input))
 _lowers("round")(lambda wanted, input: compute(wanted, "roundeven", input))
-_lowers("pow.Tensor_Tensor pow.Scalar")(lambda wanted, *operands: compute(wanted, "pow", *operands))
-
-
-@_lowers("slice.Tensor")
-def _slice(wanted: Wanted, input: Value, dim: int, start: Any, end: Any, step: int) -> Value:
-    return wanted.graph.add(
-        "slice", input, dim, start or 0, 2**63 - 1 if end is None else end, step
-    )
-
-
-@_lowers("select.int")
-def _select(wanted: Wanted, input: Given, dim: int, index: Extent) -> Value:
-    if isinstance(index, int) and index < 0:
-        index = wanted.graph.add("add_extents", input.shape[dim], index)
-    return wanted.graph.add(
-        "reshape", wanted.graph.add("range", input, dim, index, 1), wanted.shape
-    )
 
 
 @_lowers("index.Tensor")

@@ -5,6 +5,7 @@ might change an input. Then they run as one region. Every other node stays as Dy
 runs just as in eager mode, and under eager mode's autograd.
 """
 
+import math
 from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from torch.fx import GraphModule, Node
 
 from .._compiler import Verdict, judge
 from .._native import Error
-from ._lowerings import LOWERINGS, PRODUCTS, ROW_OPS
+from ._lowerings import LOWERINGS, PRODUCTS, REDUCTIONS, ROW_OPS
 from ._quick_products import as_function, find_needs
 from ._region import Region
 from ._report import Left, Report, Taken
@@ -22,10 +23,12 @@ from ._saving import Saving
 from ._steps import Steps, example_of, is_plain, name_of, tensors_of
 from ._translation import Translation, symbol_of
 
-# PyTorch runs an elementwise op over all elements at once, and Sluice over rows. Past this size, a
-# single row would keep to one thread, and narrow ones would not fill a vector.
+# PyTorch runs an elementwise op over all elements at once, and Sluice over rows. Past this size,
+# narrow ones would not fill a vector.
 _MANY_ELEMENTS = 1 << 15
 _NARROW = 16
+# From here on, a reduction or a copy with gaps gains more than a call costs.
+_LONE_ELEMENTS = 1 << 18
 
 
 class Partition:
@@ -87,12 +90,29 @@ class Partition:
         symbols = list(needs.free_symbols)
         return as_function(needs, symbols), [self._symbols[each] for each in symbols]
 
+    def _views_dense_tensor(self, node: Node) -> bool:
+        viewed = self._steps[node].viewed
+        return bool(viewed and is_plain(source := example_of(viewed)) and source.is_contiguous())
+
     def _feeds_only_products(self, node: Node) -> bool:
         """True for a view of a dense tensor, which products then read in place."""
-        viewed = self._steps[node].viewed
-        is_read = viewed and node.users and all(map(self._has_product, node.users))
-        return bool(
-            is_read and viewed and is_plain(source := example_of(viewed)) and source.is_contiguous()
+        is_read = bool(node.users) and all(map(self._has_product, node.users))
+        return is_read and self._views_dense_tensor(node)
+
+    def _is_view_with_gaps(self, node: Node) -> bool:
+        """As an argument it would be copied first, so a region reads its source instead."""
+        if not self._views_dense_tensor(node) or not is_plain(view := example_of(node)):
+            return False
+        return view.ndim > 0 and _hints(view.stride())[-1] > 1 and _hints(view.shape)[-1] > 1
+
+    def _repays_a_call(self, node: Node, group: Sequence[Node]) -> bool:
+        """For a node that has only views to fuse with."""
+        if self._has_row_op(node) or self._has_product(node):
+            return True
+        reduces = any(op.target in REDUCTIONS for op in self._steps[node].ops)
+        read = (tensor for each in node.all_input_nodes for tensor in tensors_of(each))
+        return (reduces or any(map(self._is_view_with_gaps, group))) and any(
+            _count_elements(tensor) >= _LONE_ELEMENTS for tensor in read
         )
 
     def _is_quick_product(self, node: Node) -> bool:
@@ -114,6 +134,7 @@ class Partition:
         may_join = (
             read
             or not is_free
+            or self._is_view_with_gaps(node)
             or (self._feeds_only_products(node) and not example_of(node).is_contiguous())
         )
         reason = self._find_obstacle(node, read) if may_join else "it is free"
@@ -180,11 +201,11 @@ class Partition:
             return None
         if not example.is_contiguous():
             return "its result is not contiguous"
-        sizes = _hints(example.shape)
-        is_large = torch.Size(sizes).numel() > _MANY_ELEMENTS
-        is_awkward = is_large and (sizes[-1] < _NARROW or torch.Size(sizes[:-1]).numel() == 1)
-        if is_awkward and not self._has_row_op(node):
-            return "PyTorch is faster on one long row, and on narrow ones"
+        is_narrow = (
+            _count_elements(example) > _MANY_ELEMENTS and _hints(example.shape)[-1] < _NARROW
+        )
+        if is_narrow and not self._has_row_op(node):
+            return "PyTorch is faster on narrow rows"
         return None
 
     def _copy(self, node: Node) -> None:
@@ -215,7 +236,7 @@ class Partition:
         names = tuple(map(name_of, computing))
         try:
             if len(computing) == 1 and not (
-                self._has_row_op(computing[0]) or self._has_product(computing[0]) or self._takes_all
+                self._takes_all or self._repays_a_call(computing[0], group)
             ):
                 raise Error("there is nothing to fuse it with")
             self.report.taken.append(Taken(names, self._emit_region(group).graph.op_list()))
@@ -289,6 +310,11 @@ def _extract(nodes: Sequence[Node], inputs: Sequence[Node], results: Sequence[No
 
 def _hints(extents: Iterable[Any]) -> list[int]:
     return [each.node.hint if isinstance(each, torch.SymInt) else each for each in extents]
+
+
+def _count_elements(example: torch.Tensor) -> int:
+    """An extent that depends on data counts as 1."""
+    return math.prod(1 if each is None else each for each in _hints(example.shape))
 
 
 def _laid_out_like(example: torch.Tensor, result: torch.fx.Proxy) -> torch.fx.Proxy:
