@@ -82,15 +82,18 @@ private:
     local.clear();
   }
 
+  Value loadScalar(Value buffer, Type type) {
+    Value stored = StoredRow{buffer, {}, type.isIndex() ? b.getI64Type() : type}.load(b, 0);
+    return type.isIndex() ? integerToIndex(b, stored).toValue(b) : stored;
+  }
+
   Value resolve(Value value) {
     if (!original.getRegion().isAncestor(value.getParentRegion()))
       return value;
     if (local.contains(value))
       return local.lookup(value);
     if (Value buffer = temporaries.lookupOrNull(value))
-      local.map(value, isa<MemRefType>(value.getType())
-                           ? buffer
-                           : StoredRow{buffer, {}, value.getType()}.load(b, 0));
+      local.map(value, isa<MemRefType>(value.getType()) ? buffer : loadScalar(buffer, value.getType()));
     else if (isa<BlockArgument>(value))
       local.map(value, Index(0).toValue(b));
     else
@@ -108,8 +111,9 @@ private:
     if (!open)
       startKernel(scalarBytes);
     for (auto [result, own] : llvm::zip(op->getResults(), copy(op)->getResults())) {
-      Value buffer = allocate(MemRefType::get({}, storageType(own.getType())));
-      StoredRow{buffer, {}, own.getType()}.store(b, 0, own);
+      Value stored = own.getType().isIndex() ? toI64(b, {b, own}) : own;
+      Value buffer = allocate(MemRefType::get({}, storageType(stored.getType())));
+      StoredRow{buffer, {}, stored.getType()}.store(b, 0, stored);
       temporaries.map(result, buffer);
     }
   }

@@ -2,6 +2,7 @@
 #include "Llvm/Elementary.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
 
 #include <bit>
 #include <numbers>
@@ -22,7 +23,7 @@ struct Bits {
   explicit Bits(Real x)
       : b(x.builder()),
         value(arith::BitcastOp::create(
-            b, withElementType(x.type(), b.getIntegerType(bitWidthOf(elementTypeOf(x)))), x)) {}
+            b, withElementType(x.type(), b.getIntegerType(bitWidthOf(getElementTypeOrSelf(x.type())))), x)) {}
   Bits(Emitter &b, Value value) : b(b), value(value) {}
 
   template <typename Op>
@@ -63,7 +64,7 @@ Real nearestWhole(Real x) { return Real::apply<math::RoundEvenOp>({x}); }
 
 /// For a whole number. Just below the range of normal floats it gives 0, and just above infinity.
 Real twoToThe(Real exponent) {
-  bool isWide = elementTypeOf(exponent).isF64();
+  bool isWide = getElementTypeOrSelf(exponent.type()).isF64();
   // Adding this leaves the biased exponent in the lowest bits.
   Real shifted = exponent + (isWide ? 0x1.8p52 + 1023 : 0x1.8p23 + 127);
   return Bits(shifted).with<arith::ShLIOp>(isWide ? 52 : 23).as(exponent.type());
@@ -146,16 +147,16 @@ Real preciseLog2(Real x) {
 }
 
 /// Powers of ten give whole numbers.
-Real expandLog10(Real x) { return (preciseLog2(x) * std::log10(2.0)).to(elementTypeOf(x)); }
+Real expandLog10(Real x) { return (preciseLog2(x) * std::log10(2.0)).to(getElementTypeOrSelf(x.type())); }
 
 /// It computes in f64, so a result that f32 can hold is exact.
 Real expandPow(Real x, Real y) {
   Real size = abs(x), logarithm = preciseLog2(size);
-  Real exponent = bounded(logarithm * y.to(elementTypeOf(logarithm)), -200, 200);
+  Real exponent = bounded(logarithm * y.to(getElementTypeOrSelf(logarithm.type())), -200, 200);
   Real whole = nearestWhole(exponent);
   Real fraction = polynomial(
       exponent - whole, series(9, [](int k) { return std::pow(ln2, k) / std::tgamma(k + 1); }));
-  Real power = (fraction * twoToThe(whole)).to(elementTypeOf(x));
+  Real power = (fraction * twoToThe(whole)).to(getElementTypeOrSelf(x.type()));
   power = select(equal(size, 1) & equal(abs(y), infinity), 1, power);
   Real half = y * 0.5, withSign = select(equal(floorOf(half), half), power, copysign(power, x));
   Real ofFraction = select((x < 0) & (size < infinity), notANumber, power);

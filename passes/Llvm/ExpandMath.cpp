@@ -20,7 +20,7 @@ struct ExpandMathPass : impl::ExpandMathPassBase<ExpandMathPass> {
   void runOnOperation() override {
     // A GPU has libdevice, which needs no vectors to be fast.
     getOperation().walk([](Operation *op) {
-      if (!isElementary(op->getName().getStringRef()) || !elementTypeOf(op->getResult(0)).isF32() ||
+      if (!isElementary(op->getName().getStringRef()) || !getElementTypeOrSelf(op->getResult(0)).isF32() ||
           (op->getParentOfType<gpu::GPUModuleOp>() && !isa<math::ExpOp>(op)))
         return;
       Emitter b(op->getLoc(), op);

@@ -64,8 +64,9 @@ def test_norms_reduce_and_convert_in_vectors(arch, element, width):
     kernel = norm_kernel(arch, element, width)
     loops = [loop for _, loop in tight_loops(kernel)]
     wide = [loop for loop in loops if REGISTERS[arch] in loop]
-    # Rows that stream, but are not whole lines, have two narrow loops at each end.
-    assert len(wide) >= 3 and len(loops) - len(wide) <= (4 if width % 2 else 0)
+    # Rows that stream, but are not whole lines, have two narrow loops at each end. Two reductions
+    # have one for the tail of their last chunk.
+    assert len(wide) >= 3 and len(loops) - len(wide) <= (6 if width % 2 else 0)
     assert not any(re.search(r"\tv\w+ss\t(?<!broadcastss\t)", loop) for loop in wide)
     assert "call" not in kernel
     assert kernel.count("vaddss") < 16 and kernel.count("\n") < 1600

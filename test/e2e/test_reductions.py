@@ -44,6 +44,38 @@ def test_axes(target, kind, axes, keepdim):
     target.check(reduce(kind, axes, keepdim), {"x": x}, {"y": expected})
 
 
+@pytest.mark.parametrize("kind", ["sum", "min"])
+@pytest.mark.parametrize("shape", [(2, 300, 9), (17, 300, 9), (17, 40, 600)], ids=str)
+def test_a_batch_of_any_size_reduces_across_rows_alike(vectorized, kind, shape):
+    x = random(shape)
+    vectorized.check(reduce(kind, [1]), {"x": x}, {"y": Near(reduced(kind, wide(x), [1]), f32, 16)})
+
+
+HUGE_ROWS = {
+    "sum": (reduce("sum", [1]), lambda x: x.sum(1)),
+    "max": (reduce("max", [1]), lambda x: x.max(1)),
+    "softmax": ("%y = sluice.softmax %x : $x", lambda x: softmax(x, 1)),
+    "layer_norm": (
+        "%y = sluice.layer_norm %x {eps = 0.0} : ($x) -> $x",
+        lambda x: (x - x.mean()) / x.std(),
+    ),
+    "vector_norm": (
+        "%y = sluice.vector_norm %x {axes = array<i64: 1>} : $x -> $y",
+        lambda x: np.linalg.norm(x, axis=1),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", HUGE_ROWS)
+@pytest.mark.parametrize("first", [0, 50], ids=["usual", "outlier"])
+def test_threads_share_one_huge_row_with_the_same_bits(native, name, first):
+    body, reference = HUGE_ROWS[name]
+    x = random((1, 300_007)) + f32.type(1)
+    x[0, 0] += first
+    expected = {"y": Near(reference(wide(x)), f32, 4)}
+    native.check(body, {"x": x}, expected)
+
+
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_floats_round_once(tuned, dtype):
     x = (random((3, 5000), f64) + 8).astype(dtype)

@@ -33,9 +33,12 @@ func.func @long_reduction(%x: tensor<?x10000xf32>) -> tensor<?x10000xf32> {
   return %y : tensor<?x10000xf32>
 }
 
-// CHECK-LABEL: func @strided_reads_stay_plain
-// CHECK: linalg.generic
-func.func @strided_reads_stay_plain(%x: tensor<64xf32>) -> tensor<32xf32> {
+// The last load ends at the last element that is read.
+// CHECK-LABEL: func @near_elements_are_picked_from_vectors
+// CHECK: vector.shuffle {{.+}} [8, 10, 12, 14, 4, 5, 6, 7]
+// CHECK: vector.shuffle {{.+}} [0, 1, 2, 3, 9, 11, 13, 15]
+// CHECK-NOT: linalg.generic
+func.func @near_elements_are_picked_from_vectors(%x: tensor<64xf32>) -> tensor<32xf32> {
   %y = tensor.extract_slice %x[0] [32] [2] : tensor<64xf32> to tensor<32xf32>
   return %y : tensor<32xf32>
 }

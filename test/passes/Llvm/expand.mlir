@@ -12,11 +12,11 @@ func.func @brain_floats(%x: vector<8xbf16>) -> vector<8xbf16> {
 
 // CHECK-LABEL: func @functions
 // CHECK-NOT: math.exp
-// CHECK: call @log1pf
+// CHECK: call @cbrtf
 // CHECK: math.sqrt
 func.func @functions(%x: f32) -> f32 {
   %0 = math.exp %x : f32
-  %1 = math.log1p %0 : f32
+  %1 = math.cbrt %0 : f32
   %2 = math.sqrt %1 : f32
   return %2 : f32
 }

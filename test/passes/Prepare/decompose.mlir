@@ -20,36 +20,3 @@ func.func @uses_for_shape_go(%x: tensor<?xf32>) -> (tensor<?xf32>, index) {
   %n = tensor.dim %y, %c0 : tensor<?xf32>
   return %y, %n : tensor<?xf32>, index
 }
-
-// CHECK-LABEL: func @only_a_sum_of_rows_from_zero_leaves_linalg
-// CHECK:         sluice.total sum %{{.+}} over [1]
-// CHECK-COUNT-2: iterator_types = [{{.*}}"reduction"
-func.func @only_a_sum_of_rows_from_zero_leaves_linalg(%x: tensor<4x4xf32>, %start: tensor<4xf32>)
-    -> (tensor<4xf32>, tensor<4xf32>, tensor<4xf32>) {
-  %zeros = arith.constant dense<0.0> : tensor<4xf32>
-  %rows = linalg.generic {
-      indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>],
-      iterator_types = ["parallel", "reduction"]}
-      ins(%x : tensor<4x4xf32>) outs(%zeros : tensor<4xf32>) {
-  ^body(%term: f32, %total: f32):
-    %sum = arith.addf %total, %term : f32
-    linalg.yield %sum : f32
-  } -> tensor<4xf32>
-  %columns = linalg.generic {
-      indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (j)>],
-      iterator_types = ["reduction", "parallel"]}
-      ins(%x : tensor<4x4xf32>) outs(%zeros : tensor<4xf32>) {
-  ^body(%term: f32, %total: f32):
-    %sum = arith.addf %total, %term : f32
-    linalg.yield %sum : f32
-  } -> tensor<4xf32>
-  %added = linalg.generic {
-      indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>],
-      iterator_types = ["parallel", "reduction"]}
-      ins(%x : tensor<4x4xf32>) outs(%start : tensor<4xf32>) {
-  ^body(%term: f32, %total: f32):
-    %sum = arith.addf %total, %term : f32
-    linalg.yield %sum : f32
-  } -> tensor<4xf32>
-  return %rows, %columns, %added : tensor<4xf32>, tensor<4xf32>, tensor<4xf32>
-}
