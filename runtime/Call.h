@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Errors.h"
+#include "Owned.h"
 #include "Program.h"
 
 #include <alloca.h>
@@ -52,7 +53,7 @@ SluiceStatus startCall(const Errors &errors, const SluiceEntry &entry, const Slu
 /// Waits for what a context has running, and frees it. Returns the first failure.
 SluiceStatus endContext(SluiceContext &context, SluiceStatus status);
 
-/// Plans a call whose frame lives on this stack, and hands it to `finish`. `sizeWorkspace` is the
+/// Plans a call, with its frame on this stack unless that is huge, and hands it to `finish`. `sizeWorkspace` is the
 /// target's part of the plan.
 template <typename Finish>
 SluiceStatus withPlan(const SluiceEntry &entry, SluiceContext *context,
@@ -68,11 +69,16 @@ SluiceStatus withPlan(const SluiceEntry &entry, SluiceContext *context,
   if (SluiceStatus status =
           startCall(errors, entry, *context, arguments, count, expectedCount, variant))
     return status;
+  constexpr size_t maxStackBytes = 256 << 10;
+  size_t bytes = variant->frameWords * sizeof(int64_t);
+  Owned<int64_t> large = bytes > maxStackBytes ? allocateArray<int64_t>(variant->frameWords) : nullptr;
+  if (bytes > maxStackBytes && !large)
+    return errors.fail(SLUICE_OUT_OF_MEMORY, "cannot allocate %zu bytes for the call", bytes);
   Call call{.entry = entry,
             .variant = *variant,
             .context = *context,
             .errors = errors,
-            .frame = static_cast<int64_t *>(alloca(variant->frameWords * sizeof(int64_t)))};
+            .frame = large ? large.get() : static_cast<int64_t *>(alloca(bytes))};
   if (SluiceStatus status = call.plan(arguments))
     return status;
   if (SluiceStatus status = sizeWorkspace(call))

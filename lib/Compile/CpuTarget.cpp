@@ -7,6 +7,7 @@
 #include "llvm/IR/Instructions.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/TargetParser/Host.h"
+#include "llvm/Transforms/Utils/Local.h"
 
 #include <map>
 
@@ -78,6 +79,23 @@ static StringRef initializedTriple() {
 
 CpuBackend::CpuBackend() : Backend(initializedTriple(), "x86-64", "") {}
 
+/// Code generation is quadratic in a block's length and in the values that are alive at once, and
+/// the plan of a thousand tensors with `?` sizes is one long block.
+static void cutLongBlock(BasicBlock &block) {
+  constexpr size_t maxLength = 4000, partLength = 250;
+  if (block.size() <= maxLength)
+    return;
+  auto instructions = to_vector(make_pointer_range(make_range(block.getFirstNonPHIOrDbgOrAlloca(), block.end())));
+  for (size_t end = instructions.size(); end > partLength;)
+    block.splitBasicBlock(instructions[end -= partLength]);
+  for (Instruction *each : instructions)
+    if (each->getType()->isIntOrPtrTy() && each->isUsedOutsideOfBlock(each->getParent()))
+      DemoteRegToStack(*each);
+  // Otherwise the parts would be joined again.
+  block.getParent()->addFnAttr(Attribute::NoInline);
+  block.getParent()->addFnAttr(Attribute::OptimizeNone);
+}
+
 void CpuBackend::optimize(Module &module) const {
   // An input may start at any byte, as weights that are mapped from a file often do.
   for (Function &function : module)
@@ -88,14 +106,9 @@ void CpuBackend::optimize(Module &module) const {
   for (Function &function : module)
     if (function.hasFnAttribute(acrossRowsAttrName))
       runPasses(function, acrossRowsPipeline);
-  // Instruction selection is quadratic in a block's length, and the plan of a thousand tensors with
-  // `?` sizes is one long block. The quick selector is linear.
-  constexpr size_t maxOptimizedBlock = 4000;
   for (Function &function : module)
-    if (any_of(function, [](BasicBlock &block) { return block.size() > maxOptimizedBlock; })) {
-      function.addFnAttr(Attribute::NoInline);
-      function.addFnAttr(Attribute::OptimizeNone);
-    }
+    for (BasicBlock *block : to_vector(make_pointer_range(function)))
+      cutLongBlock(*block);
 }
 
 } // namespace sluice

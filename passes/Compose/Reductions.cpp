@@ -19,15 +19,19 @@ arith::AtomicRMWKind stepOf(ReduceKind kind, Type type, bool isUnsigned) {
 Value reduceInOrder(GraphBuilder &graph, Value x, ArrayRef<int64_t> axes,
                     arith::AtomicRMWKind step) {
   Emitter &b = graph.b;
+  int64_t rank = rankOf(x);
+  // A reduced row becomes one of a single column, so that the threads can share the rows.
+  bool addsColumn = llvm::is_contained(axes, rank - 1);
   Indices kept;
   for (auto [axis, extent] : llvm::enumerate(graph.shapeOf(x)))
     if (!llvm::is_contained(axes, static_cast<int64_t>(axis)))
       kept.push_back(extent);
+  kept.append(addsColumn ? 1 : 0, 1);
   Value start = graph.map(kept, {}, [&](const Elements &) {
     return arith::getIdentityValue(step, elementTypeOf(x), b, b.getLoc());
   });
-  AffineMap all = b.getMultiDimIdentityMap(rankOf(x));
-  SmallVector<utils::IteratorType> loops(rankOf(x), utils::IteratorType::parallel);
+  AffineMap all = b.getMultiDimIdentityMap(rank + (addsColumn ? 1 : 0));
+  SmallVector<utils::IteratorType> loops(all.getNumDims(), utils::IteratorType::parallel);
   for (int64_t axis : axes)
     loops[axis] = utils::IteratorType::reduction;
   auto combine = [&](OpBuilder &inner, Location loc, ValueRange terms) {
@@ -35,9 +39,9 @@ Value reduceInOrder(GraphBuilder &graph, Value x, ArrayRef<int64_t> axes,
                             arith::getReductionOp(step, inner, loc, terms[1], terms[0]));
   };
   Value result = linalg::GenericOp::create(b, start.getType(), x, start,
-                                           {all, all.dropResults(axes)}, loops, combine)
+                                           {all.getMajorSubMap(rank), all.dropResults(axes)}, loops, combine)
                      .getResult(0);
-  for (int64_t axis : axes)
+  for (int64_t axis : axes.drop_back(addsColumn ? 1 : 0))
     result = graph.join(result, axis, axis);
   return result;
 }
@@ -76,6 +80,28 @@ Values decomposeReduce(GraphBuilder &graph, ReduceOp op) {
   if (kind == ReduceKind::Mean)
     result = divideByCount(graph, result, x, axes);
   result = graph.convert(result, type);
+  return {op.getKeepdim() ? result : graph.dropAxes(result, axes)};
+}
+
+/// Makes one long row of the last axes, if all or none of them are reduced. The first axis stays, for
+/// the threads to share.
+Values joinLastAxes(GraphBuilder &graph, ReduceOp op) {
+  Value x = op.getInput();
+  int64_t rank = rankOf(x), first = rank - 1;
+  Axes axes = sortedAxes(op.getAxes(), rank);
+  auto isReduced = [&](int64_t axis) { return llvm::is_contained(axes, axis); };
+  while (first > 1 && isReduced(first - 1) == isReduced(rank - 1))
+    --first;
+  if (first == rank - 1 || !isa<BlockArgument>(x) || !isa<FloatType>(elementTypeOf(x)))
+    return {};
+  Indices last(ArrayRef(graph.shapeOf(x)).drop_front(first));
+  if (isReduced(first))
+    llvm::fill(last, 1);
+  Axes fewer = llvm::filter_to_vector(axes, [&](int64_t axis) { return axis <= first; });
+  Value result = ReduceOp::create(graph.b, op.getKind(), graph.join(x, first, rank),
+                                  graph.b.getDenseI64ArrayAttr(fewer), /*keepdim=*/true,
+                                  /*may_be_empty=*/true);
+  result = graph.split(result, first, last);
   return {op.getKeepdim() ? result : graph.dropAxes(result, axes)};
 }
 
@@ -122,7 +148,9 @@ void differentiateReduce(Backward &backward, ReduceOp op) {
   Value wins =
       graph.map({x, Read::spread(extremeOf(graph, kind, x, axes), axes)}, [&](const Elements &at) {
         Real element = at[0];
-        return select(equal(element, at[1]), Real::constant(graph.b, element.type(), 1), 0);
+        // Only `amax` and `amin` cannot be empty. As in PyTorch, a NaN makes their gradient NaN.
+        Condition isWinner = op.getMayBeEmpty() ? ties(element, at[1]) : equal(element, at[1]);
+        return select(isWinner, Real::constant(graph.b, element.type(), 1), 0);
       });
   Read winners = Read::spread(graph.reduce(Reduction::Sum, wins, axes), axes);
   backward.add(x, graph.map({wins, spread, winners}, [](const Elements &at) {
@@ -159,6 +187,10 @@ void differentiateSoftmax(Backward &backward, SoftmaxOp op) {
 
 void populateReductions(RewritePatternSet &patterns) {
   addDecompositions<decomposeReduce, decomposeSoftmax>(patterns);
+}
+
+void populateRowJoins(RewritePatternSet &patterns) {
+  patterns.add(rewriteBy<joinLastAxes, ReduceOp>, /*benefit=*/2);
 }
 
 void registerReductionRules(DialectRegistry &registry) {

@@ -1,4 +1,6 @@
 #include "Cpu/Buffers.h"
+#include "Cpu/SlowParts.h"
+#include "Llvm/Elementary.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -16,6 +18,18 @@ bool hasOneColumn(KernelOp kernel) {
     return fits ? WalkResult::advance() : WalkResult::interrupt();
   });
   return !search.wasInterrupted() && !kernel.getOps<scf::ForallOp>().empty();
+}
+
+bool isHeavy(linalg::GenericOp sweep) {
+  // A function such as `tanh` becomes many instructions.
+  constexpr int64_t maxLightWeight = 96, functionWeight = 16;
+  int64_t weight = 0;
+  for (Operation &op : *sweep.getBody())
+    if (StringRef name = op.getName().getStringRef(); isElementary(name) || hasSoundPolynomial(name))
+      weight += functionWeight;
+    else if (op.getNumResults() == 1 && isa<FloatType>(op.getResult(0).getType()))
+      ++weight;
+  return weight > maxLightWeight;
 }
 
 Index emitAddress(Emitter &b, const Place &place) {

@@ -7,6 +7,8 @@ namespace sluice {
 
 /// True if its rows have one column each, so that its vectors must run across rows.
 bool hasOneColumn(KernelOp kernel);
+/// True for a sweep with so much arithmetic that more copies of it would only slow the compiler.
+bool isHeavy(mlir::linalg::GenericOp sweep);
 
 /// The address of an element, in bytes.
 Index emitAddress(Emitter &b, const Place &place);

@@ -91,6 +91,8 @@ void joinShortRows(KernelOp kernel, scf::ForallOp loop) {
   std::optional<Index> width = findElementwiseWidth(b, loop);
   if (!width)
     return logDeclined(kernel, "join-rows", "it is not elementwise on whole rows");
+  if (llvm::any_of(loop.getOps<linalg::GenericOp>(), isHeavy))
+    return;
   if (std::optional<int64_t> columns = width->constant()) {
     Value row = (*loop.getOps<linalg::GenericOp>().begin()).getOutputs().front();
     int64_t bytes = *columns * elementBytes(elementTypeOf(row));

@@ -114,8 +114,7 @@ struct CpuOutlinePass : impl::CpuOutlinePassBase<CpuOutlinePass> {
       PlanBuilder plan(entry, symbols);
       for (auto [number, kernel] : llvm::enumerate(plan.kernels()))
         outlineKernel(plan, kernel, number);
-      if (failed(plan.finish()))
-        return signalPassFailure();
+      plan.finish();
     }
   }
 };

@@ -40,7 +40,7 @@ public:
   Series(KernelOp original, Condition isShared)
       : original(original), outside(original.getLoc(), original), b(outside), isShared(isShared),
         sweepBytes(select(isShared, {outside, original.getBytes()}, 0)),
-        scalarBytes(select(isShared, 1, 0)) {}
+        once(select(isShared, 1, 0)) {}
 
   void add(Operation *op) {
     if (isRepeatable(op))
@@ -60,9 +60,9 @@ public:
     auto sweep = cast<linalg::GenericOp>(op);
     if (sweep.getNumReductionLoops() > 0)
       return addReduction(sweep, *length);
-    startKernel(sweepBytes);
-    copy(sweep);
-    splitLongRows(std::exchange(open, nullptr), nullptr);
+    Index piece = startKernel(sweepBytes, divideCeil(*length, pieceColumns));
+    cutSweep(b, cast<linalg::GenericOp>(copy(sweep)), piece, pieceColumns);
+    open = nullptr;
   }
 
 private:
@@ -74,17 +74,16 @@ private:
     return memref::AllocOp::create(outside, type, sizes);
   }
 
-  void startKernel(Index bytes) {
-    Value count = bytes.toValue(outside);
+  /// Gives the step of its loop. The runtime runs no step of a kernel that moves 0 bytes.
+  Index startKernel(Index bytes, Index steps) {
+    Values sizes = toValues(outside, {bytes, steps});
     open = cast<KernelOp>(outside.cloneWithoutRegions(*original));
-    open.getBytesMutable().assign(count);
+    open.getBytesMutable().assign(sizes[0]);
     b.createBlock(&open.getRegion());
+    auto loop = scf::ForallOp::create(b, {OpFoldResult(sizes[1])}, ValueRange(), std::nullopt);
+    b.setInsertionPointToStart(loop.getBody());
     local.clear();
-  }
-
-  Value loadScalar(Value buffer, Type type) {
-    Value stored = StoredRow{buffer, {}, type.isIndex() ? b.getI64Type() : type}.load(b, 0);
-    return type.isIndex() ? integerToIndex(b, stored).toValue(b) : stored;
+    return {b, loop.getInductionVar(0)};
   }
 
   Value resolve(Value value) {
@@ -93,7 +92,7 @@ private:
     if (local.contains(value))
       return local.lookup(value);
     if (Value buffer = temporaries.lookupOrNull(value))
-      local.map(value, isa<MemRefType>(value.getType()) ? buffer : loadScalar(buffer, value.getType()));
+      local.map(value, isa<MemRefType>(value.getType()) ? buffer : StoredRow{buffer, {}, value.getType()}.load(b, 0));
     else if (isa<BlockArgument>(value))
       local.map(value, Index(0).toValue(b));
     else
@@ -109,11 +108,10 @@ private:
 
   void addToScalarKernel(Operation *op) {
     if (!open)
-      startKernel(scalarBytes);
+      startKernel(once, once);
     for (auto [result, own] : llvm::zip(op->getResults(), copy(op)->getResults())) {
-      Value stored = own.getType().isIndex() ? toI64(b, {b, own}) : own;
-      Value buffer = allocate(MemRefType::get({}, storageType(stored.getType())));
-      StoredRow{buffer, {}, stored.getType()}.store(b, 0, stored);
+      Value buffer = allocate(MemRefType::get({}, storageType(own.getType())));
+      StoredRow{buffer, {}, own.getType()}.store(b, 0, own);
       temporaries.map(result, buffer);
     }
   }
@@ -128,10 +126,7 @@ private:
       partials.push_back(
           allocate(MemRefType::get(ShapedType::kDynamic, elementTypeOf(total)), chunks));
 
-    startKernel(sweepBytes);
-    auto loop = scf::ForallOp::create(b, {OpFoldResult(chunks)}, ValueRange(), std::nullopt);
-    b.setInsertionPointToStart(loop.getBody());
-    Index chunk(b, loop.getInductionVar(0));
+    Index chunk = startKernel(sweepBytes, {outside, chunks});
     for (auto [number, total] : llvm::enumerate(sweep.getOutputs())) {
       Buffer own = allocateScratchBlock(b, {}, elementTypeOf(total));
       own.store({}, totals.emitIdentity(b, number, elementTypeOf(total)));
@@ -142,7 +137,7 @@ private:
       Buffer(b, all).store(chunk, Buffer(b, own).loadReal({}));
     cutSweep(b, part, chunk, Totals::chunkColumns);
 
-    startKernel(scalarBytes);
+    startKernel(once, once);
     Values destinations =
         llvm::map_to_vector<6>(sweep.getOutputs(), [&](Value total) { return resolve(total); });
     totals.emitChunks(b, {b, length.toFoldResult(b)}, destinations, [&](Index first) {
@@ -156,7 +151,7 @@ private:
   /// They emit before the original kernel, and at the end of the open one.
   Emitter outside, b;
   Condition isShared;
-  Index sweepBytes, scalarBytes;
+  Index sweepBytes, once;
   IRMapping temporaries, local;
 };
 
@@ -169,9 +164,9 @@ void shareOneRow(KernelOp kernel, scf::ForallOp loop) {
       ops.push_back(&op);
   if (loop)
     llvm::append_range(ops, llvm::make_pointer_range(loop.getBody()->without_terminator()));
-  auto givesBuffer = [](Operation *op) {
+  auto givesNoScalar = [](Operation *op) {
     return !isRepeatable(op) && !isa<memref::AllocaOp>(op) &&
-           llvm::any_of(op->getResultTypes(), llvm::IsaPred<MemRefType>);
+           llvm::any_of(op->getResultTypes(), llvm::IsaPred<ShapedType>);
   };
   Emitter b(kernel.getLoc(), kernel);
   std::optional<Index> length;
@@ -180,7 +175,7 @@ void shareOneRow(KernelOp kernel, scf::ForallOp loop) {
         !length && sweep && sweep.getNumReductionLoops())
       length = findSharedLength(b, kernel, op);
   // The series doubles the code, which an open width among many axes is unlikely to repay.
-  if (!length || llvm::any_of(ops, givesBuffer) ||
+  if (!length || llvm::any_of(ops, givesNoScalar) ||
       (loop && loop.getRank() > 1 && !length->constant()))
     return;
   Index rows = loop ? saturatingProduct(toIndices(b, loop.getMixedUpperBound())) : 1;
@@ -192,6 +187,13 @@ void shareOneRow(KernelOp kernel, scf::ForallOp loop) {
   for (Operation *op : ops)
     series.add(op);
   kernel.getBytesMutable().assign(select(isShared, 0, {b, kernel.getBytes()}).toValue(b));
+  if (loop)
+    return;
+  Value isAlone = (!isShared).toValue(b);
+  b.setInsertionPointToStart(kernel.getBody());
+  auto guard = scf::IfOp::create(b, isAlone, /*withElseRegion=*/false);
+  for (Operation *op : ops)
+    op->moveBefore(guard.thenYield());
 }
 
 } // namespace sluice

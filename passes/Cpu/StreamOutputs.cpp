@@ -96,6 +96,8 @@ void streamOutput(OutputOp output, KernelOp kernel, int64_t leastBytes) {
     // Without an alignment the sweep streams one cache line at a time, and a gather would walk its
     // whole bag again for each line.
     bool gathers = !sweep.getOps<scf::ForOp>().empty();
+    if (isHeavy(sweep))
+      continue;
     if (alignment == 0 &&
         (gathers || (ShapedType::isStatic(length) && length * size < 2 * cacheLineBytes)))
       continue;

@@ -19,7 +19,7 @@ namespace sluice {
 namespace {
 
 /// Vectors in one step of a sweep that neither gathers nor reduces.
-constexpr int64_t unroll = 4;
+constexpr int64_t lightUnroll = 4, heavyUnroll = 2;
 /// The vector totals that a sweep's reductions have between them: enough to keep two execution
 /// units with a latency of 4 cycles busy. With `Totals::chunkColumns` and `narrowLanes`, it fixes
 /// the order of every reduction.
@@ -41,6 +41,7 @@ public:
       : kernelReads(ofKernel.reads), b(sweep.getLoc(), sweep), sweep(sweep), analysis(analysis),
         totals(totals), schedule(schedule),
         lanes(schedule.getVectorBits() / 8 / analysis.widestBytes()), length(b, lengthOf(b, sweep)),
+ unroll(isHeavy(sweep) ? heavyUnroll : lightUnroll),
         steps(b, sweep, analysis, lanes) {}
 
   void run() {
@@ -54,7 +55,7 @@ public:
     }
     if (std::optional<int64_t> columns = length.constant())
       return emitKnownLength(*columns);
-    if (!mayOverlap())
+    if (!mayOverlap() || isHeavy(sweep))
       emitFallingWidths();
     else if (analysis.hasInnerLoop())
       emitOverlappingStrips();
@@ -259,6 +260,7 @@ private:
   CpuScheduleAttr schedule;
   int64_t lanes;
   Index length;
+  int64_t unroll;
   StepEmitter steps;
   Index done = 0;
   /// The alignment of streaming stores, or 0 while ordinary stores are emitted.

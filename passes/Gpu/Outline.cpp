@@ -207,7 +207,8 @@ LogicalResult outlineEntry(func::FuncOp entry, SymbolTable &symbols, DeviceModul
   else
     for (LLVM::LLVMFuncOp function : functions)
       device.passFrameByValue(function, plan.frameWords());
-  return plan.finish();
+  plan.finish();
+  return success();
 }
 
 struct GpuOutlinePass : impl::GpuOutlinePassBase<GpuOutlinePass> {

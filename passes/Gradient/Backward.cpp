@@ -22,9 +22,26 @@ void registerGradientRules(DialectRegistry &registry) {
   registerSequenceRules(registry);
 }
 
+/// In the accumulation type.
+static Value sumOf(GraphBuilder &graph, ValueRange terms) {
+  return graph.map(llvm::to_vector_of<Read>(terms), [&](const Elements &at) {
+    Type wide = accumulationType(elementTypeOf(terms.front()));
+    Real sum = at[0].to(wide);
+    for (size_t number = 1; number < terms.size(); ++number)
+      sum = sum + at[number].to(wide);
+    return sum;
+  });
+}
+
 void Backward::add(Value value, Value grad) {
-  if (wants(value))
-    parts[value].dense.push_back(grad);
+  // One sum of very many terms would keep them all in memory until the end.
+  constexpr size_t maxWaitingTerms = 8;
+  if (!wants(value))
+    return;
+  auto &terms = parts[value].dense;
+  terms.push_back(grad);
+  if (terms.size() == maxWaitingTerms)
+    terms = {sumOf(graph, terms)};
 }
 
 void Backward::addRows(Value table, const RowUpdates &updates) {
@@ -52,15 +69,7 @@ Value Backward::gradOf(Value value) {
     return graph.fit(
         graph.filled(isTensor(value) ? graph.shapeOf(value) : Indices(), type.getElementType(), 0),
         type);
-  Value total = own.dense.front();
-  if (own.dense.size() > 1)
-    total = graph.map(llvm::to_vector_of<Read>(own.dense), [&](const Elements &at) {
-      Type wide = accumulationType(type.getElementType());
-      Real sum = at[0].to(wide);
-      for (size_t number = 1; number < own.dense.size(); ++number)
-        sum = sum + at[number].to(wide);
-      return sum;
-    });
+  Value total = own.dense.size() > 1 ? sumOf(graph, own.dense) : own.dense.front();
   own.dense = {graph.fit(total, type)};
   return own.dense.front();
 }

@@ -1,6 +1,7 @@
 #include "Gradient/Backward.h"
 #include "Gradient/Derivatives.h"
 #include "Passes.h"
+#include "Support/EntrySize.h"
 #include "Support/GraphShapes.h"
 #include "Support/IdChecks.h"
 #include "Support/Signature.h"
@@ -215,6 +216,8 @@ struct DifferentiatePass : impl::DifferentiatePassBase<DifferentiatePass> {
     FailureOr<bool> isMade = Differentiator(copy).run(positions);
     if (!isMade.value_or(false))
       symbols.erase(copy);
+    else if (failed(checkEntrySize(copy)))
+      return failure();
     return isMade;
   }
 };

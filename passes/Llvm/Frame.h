@@ -11,9 +11,6 @@ namespace sluice {
 
 /// Where an entry keeps what in its frame. It is recorded on the plan function.
 struct FrameLayout {
-  /// The frame lives on the caller's stack.
-  static constexpr int64_t maxWords = 32768;
-
   /// Nothing if `function` is no plan.
   static std::optional<FrameLayout> of(mlir::Operation *function);
   void recordOn(mlir::Operation *function) const;

@@ -222,10 +222,7 @@ void PlanBuilder::moveKernelInto(KernelOp kernel, FunctionOpInterface function,
   kernel.erase();
 }
 
-LogicalResult PlanBuilder::finish() {
-  if (layout.numWords > FrameLayout::maxWords)
-    return entry.emitError("the entry has too many tensors: they take ")
-           << layout.numWords << " words to describe, and the limit is " << FrameLayout::maxWords;
+void PlanBuilder::finish() {
   // The plan reads only the extents of buffers, which the frame holds by then.
   auto replaceWithLoad = [&](Value value) {
     auto buffer = dyn_cast<MemRefType>(value.getType());
@@ -244,7 +241,6 @@ LogicalResult PlanBuilder::finish() {
   Signature::of(entry).recordOn(plan);
   layout.recordOn(plan);
   symbols.erase(entry);
-  return success();
 }
 
 } // namespace sluice

@@ -24,7 +24,7 @@ public:
 
   int64_t frameWords() const { return layout.numWords; }
   int64_t badIdsSlot() const { return layout.badIdsSlot; }
-  llvm::LogicalResult finish();
+  void finish();
 
   /// Computes at the plan's top level.
   Emitter &emitter() { return b; }

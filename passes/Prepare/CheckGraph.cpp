@@ -1,4 +1,5 @@
 #include "Passes.h"
+#include "Support/EntrySize.h"
 #include "Support/GraphShapes.h"
 #include "Support/IdChecks.h"
 #include "Support/Resources.h"
@@ -233,7 +234,7 @@ struct CheckGraphPass : impl::CheckGraphPassBase<CheckGraphPass> {
       }
       if (!function.isPublic())
         continue;
-      if (failed(checkEntry(function, bindsWeights)))
+      if (failed(checkEntrySize(function)) || failed(checkEntry(function, bindsWeights)))
         return signalPassFailure();
       setBadIds(function, skipBadIds ? BadIds::SkipAndCount : BadIds::Error);
     }

@@ -1,5 +1,6 @@
 #include "Compose/Decompositions.h"
 #include "Compose/HalfTotals.h"
+#include "Compose/Reductions.h"
 #include "Passes.h"
 #include "Prepare/Destinations.h"
 #include "Rows/RowOpInterface.h"
@@ -50,6 +51,8 @@ struct DecomposePass : impl::DecomposePassBase<DecomposePass> {
       return;
     RewritePatternSet patterns(&getContext());
     populateDecompositions(patterns);
+    if (tiles)
+      populateRowJoins(patterns);
     Emitter b(function.getLoc(), &getContext());
     GraphShapes shapes(b, GraphShapes::Checks::AlreadyEmitted);
     if (failed(applyPatternsGreedily(function, std::move(patterns))))

@@ -15,6 +15,8 @@ constexpr int64_t maxBatchedChunks = 8;
 /// Wider rows are read one after the other, which suits the hardware's prefetcher. Narrower ones
 /// keep their totals in registers.
 constexpr int64_t maxFoldedColumns = 512;
+/// A chunk of wider rows is cut up, so that a few rows give work to several threads.
+constexpr int64_t maxSharedColumns = 16 << 10;
 
 Real ColumnTotals::identity() const { return Real::constant(b, type, isMax ? -infinity : 0); }
 
@@ -55,23 +57,23 @@ Index ColumnTotals::findChunkRows() const {
 }
 
 void ColumnTotals::emitChunk(Terms terms, ArrayRef<Index> position, Index first, Index end,
-                             ArrayRef<StoredRow> targets) const {
+                             ArrayRef<StoredRow> targets, Index left, Index columns) const {
   Index width = shape.width;
   auto add = [&](Real total, const Row &term, Index column) {
     return merge(total, Real(b, term.at(column)).to(type));
   };
   if (shape.hasPlainTerms && !(width > maxFoldedColumns).is(true))
-    return writeSpan(b, targets[0], 0, width,
+    return writeSpan(b, targets[0], left, columns,
                      {b, width, [&](Index column) {
                         return emitFold(first, end, identity(), [&](Index row, Real total) {
                           return add(total, terms(position, row)[0], column);
                         });
                       }});
   for (const StoredRow &target : targets)
-    writeSpan(b, target, 0, width, Row::splat(b, width, identity()));
+    writeSpan(b, target, left, columns, Row::splat(b, width, identity()));
   emitFor(b, first, end, [&](Index row) {
     for (auto [target, term] : llvm::zip_equal(targets, terms(position, row)))
-      writeSpan(b, target, 0, width, {b, width, [&, &target = target, &term = term](Index column) {
+      writeSpan(b, target, left, columns, {b, width, [&, &target = target, &term = term](Index column) {
                                         return add({b, target.load(b, column)}, term, column);
                                       }});
   });
@@ -88,7 +90,7 @@ Row ColumnTotals::emitInTurn(Terms terms, ArrayRef<Index> position) const {
   update(merged, [&](Index) { return Real::constant(b, wide, 0); });
   emitFor(b, 0, chunks, [&](Index chunk) {
     Index first = chunk * chunkRows;
-    emitChunk(terms, position, first, min(first + chunkRows, shape.numRows), total);
+    emitChunk(terms, position, first, min(first + chunkRows, shape.numRows), total, 0, width);
     update(merged, [&](Index column) {
       Real before(b, merged.load(b, column));
       return before + Real(b, total.load(b, column)).to(wide);
@@ -103,13 +105,15 @@ void ColumnTotals::emit(KernelBuilder &kernels, Terms terms, Sink sink) {
   Index chunks = divideCeil(shape.numRows, chunkRows), width = shape.width;
   Partials ofChunks = allocate(kernels, chunks);
   Indices extents = shape.batch;
-  extents.push_back(chunks);
+  Index pieces = shape.hasPlainTerms ? max(divideCeil(width, maxSharedColumns), 1) : 1;
+  extents.push_back(chunks * pieces);
   kernels.launch(extents, kernels.groupBytes(), [&](ArrayRef<Index> position) {
-    Indices place{linearize(position.drop_back(), shape.batch), position.back()};
-    Index first = position.back() * chunkRows;
-    emitChunk(
-        terms, position.drop_back(), first, min(first + chunkRows, shape.numRows),
-        llvm::map_to_vector<2>(ofChunks, [&](const Buffer &each) { return each.row(place); }));
+    Index chunk = position.back() / pieces, first = chunk * chunkRows;
+    Index left = position.back() % pieces * maxSharedColumns;
+    Indices place{linearize(position.drop_back(), shape.batch), chunk};
+    emitChunk(terms, position.drop_back(), first, min(first + chunkRows, shape.numRows),
+              llvm::map_to_vector<2>(ofChunks, [&](const Buffer &each) { return each.row(place); }),
+              left, pieces.is(1) ? width : min(width - left, maxSharedColumns));
   });
 
   Index sets = chunks;

@@ -40,7 +40,7 @@ private:
   Real merge(Real total, Real term) const { return isMax ? maximum(total, term) : total + term; }
   Index findChunkRows() const;
   void emitChunk(Terms terms, llvm::ArrayRef<Index> position, Index first, Index end,
-                 llvm::ArrayRef<StoredRow> targets) const;
+                 llvm::ArrayRef<StoredRow> targets, Index left, Index columns) const;
   Partials allocate(KernelBuilder &kernels, Index chunks) const;
   Index bytesOf(Index chunks) const;
   Row mergeChunks(const Buffer &partials, Index position, Index begin, Index end) const;

@@ -6,9 +6,10 @@ import signal
 import subprocess
 import time
 
+import numpy as np
 import pytest
 
-from harness import ROOT, SLUICE, capped, error_of, sluice
+from harness import ROOT, SLUICE, assert_same_bits, capped, error_of, f32, random, sluice
 
 BAG_NORM, PAD = ROOT / "examples/bag_norm.mlir", ROOT / "examples/pad.mlir"
 ROW = "tensor<4xf32>"
@@ -74,6 +75,33 @@ def test_large_graphs_within_the_limits():
     )
     for text in (chain(3000), calls(50, 1), calls(7, 2), traced):
         assert "output  y" in sluice("check", "-", input=text, preexec_fn=capped).stdout
+
+
+def blocks(count):
+    block, whole = "tensor<1x1xf32>", f"tensor<{count}x{count}xf32>"
+    names = [f"b{k}" for k in range(count)]
+    text = f"""func.func @f({", ".join(f"%{name}: {block}" for name in names)}) -> {whole} {{
+      %y = sluice.block_diag %{", %".join(names)} : ({", ".join([block] * count)}) -> {whole}
+      return %y : {whole}
+    }}"""
+    return text, ",".join(names)
+
+
+def test_a_backward_function_past_the_limit():
+    text, names = blocks(4096)
+    assert "output  y" in sluice("check", "-", input=text, preexec_fn=capped).stdout
+    error = error_of("check", "-", "--grad", names, input=text, preexec_fn=capped)
+    assert "'f_backward' has 8193 arguments and results, but the limit is 8192" in error
+
+
+@pytest.mark.full
+def test_a_backward_function_at_the_limit(native):
+    text, names = blocks(4095)
+    backward = native.compile(text, "--grad", names)["f_backward"]
+    grad = random((4095, 4095))
+    outputs = np.empty((4095, 1, 1), f32)
+    backward.call(*np.zeros_like(outputs), grad, *outputs)
+    assert_same_bits(outputs.ravel(), grad.diagonal())
 
 
 def test_files_that_never_end():

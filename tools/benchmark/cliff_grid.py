@@ -177,6 +177,7 @@ FAMILIES = {
     ),
     "mean-middle": Family(partial(reduce, "mean", [1])),
     "sum-leading": Family(partial(reduce, "sum", [0, 1])),
+    "sum-all": Family(partial(reduce, "sum", [0, 1, 2])),
     "max-last": Family(partial(reduce, "max", [2])),
     "max-all": Family(partial(reduce, "max", [0, 1, 2])),
     "min-first": Family(partial(reduce, "min", [0])),

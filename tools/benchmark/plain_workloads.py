@@ -35,8 +35,10 @@ def transpose(shape: Sequence[int], order: Sequence[int]) -> Workload:
     result = type_of([shape[axis] if axis else "?" for axis in order])
     body = f"""{_extents(order)}
         %empty = tensor.empty({", ".join(f"%n{axis}" for axis in order)}) : {loose}
-        %start = tensor.cast %empty : {loose} to $y
-        %y = linalg.transpose ins(%x : $x) outs(%start : $y) permutation = {list(order)}"""
+        %any = tensor.cast %x : $x to {loose}
+        %moved = linalg.transpose ins(%any : {loose}) outs(%empty : {loose})
+            permutation = {list(order)}
+        %y = tensor.cast %moved : {loose} to $y"""
 
     def peer(x: Tensor) -> Tensor:
         return x.permute(*order).clone(memory_format=torch.contiguous_format)
