@@ -18,8 +18,6 @@ namespace sluice {
 
 namespace {
 
-/// Vectors in one step of a sweep that neither gathers nor reduces.
-constexpr int64_t lightUnroll = 4, heavyUnroll = 2;
 /// The vector totals that a sweep's reductions have between them: enough to keep two execution
 /// units with a latency of 4 cycles busy. With `Totals::chunkColumns` and `narrowLanes`, it fixes
 /// the order of every reduction.
@@ -34,6 +32,12 @@ constexpr int64_t narrowLanes = 4;
 /// prefetches start to pay.
 constexpr int64_t maxLookaheadRows = 32;
 
+/// Vectors in one step of a sweep that neither gathers nor reduces. One that writes several rows has
+/// work enough, and no registers to spare.
+int64_t unrollOf(linalg::GenericOp sweep) {
+  return !sweep.getOps<memref::StoreOp>().empty() ? 1 : isHeavy(sweep) ? 2 : 4;
+}
+
 class SweepVectorizer {
 public:
   SweepVectorizer(linalg::GenericOp sweep, const LaneAnalysis &analysis, const Totals &totals,
@@ -41,7 +45,7 @@ public:
       : kernelReads(ofKernel.reads), b(sweep.getLoc(), sweep), sweep(sweep), analysis(analysis),
         totals(totals), schedule(schedule),
         lanes(schedule.getVectorBits() / 8 / analysis.widestBytes()), length(b, lengthOf(b, sweep)),
- unroll(isHeavy(sweep) ? heavyUnroll : lightUnroll),
+ unroll(unrollOf(sweep)),
         steps(b, sweep, analysis, lanes) {}
 
   void run() {
@@ -124,7 +128,7 @@ private:
     // the first runs at most once.
     bool gathers = analysis.hasInnerLoop();
     for (int64_t columns = gathers ? stripColumns() : unroll * lanes; columns >= lanes;
-         columns /= gathers ? 2 : unroll)
+         columns /= gathers ? 2 : std::max<int64_t>(unroll, 2))
       emitSteps(piecesOf(columns), length);
     emitNarrowSteps(length);
   }

@@ -28,6 +28,23 @@ void readThroughCasts(RowOpInterface op) {
     }
 }
 
+/// A sort that finds each row's run gives all that a plain one does.
+void shareSorts(func::FuncOp function, GraphShapes &shapes) {
+  for (auto byRow : llvm::to_vector(function.getOps<SortIdsOp>()))
+    for (Operation *user : llvm::to_vector(byRow.getIds().getUsers())) {
+      auto plain = dyn_cast<SortIdsOp>(user);
+      if (!plain || plain.getByRow() || !byRow.getByRow() ||
+          !shapes.indexOf(plain.getHeight()).sameAs(shapes.indexOf(byRow.getHeight())))
+        continue;
+      if (plain->isBeforeInBlock(byRow)) {
+        byRow->moveBefore(plain);
+        byRow.getHeightMutable().assign(plain.getHeight());
+      }
+      for (auto [own, shared] : llvm::zip(plain.getResults(), byRow.getResults()))
+        own.replaceAllUsesWith(shared);
+    }
+}
+
 /// With fewer positions to share out, a sum across rows needs its chunks to keep the threads busy.
 constexpr int64_t minSpreadPositions = 16;
 
@@ -60,6 +77,7 @@ struct DecomposePass : impl::DecomposePassBase<DecomposePass> {
     widenHalfTotals(function);
     if (failed(shapes.resolve(function)))
       return signalPassFailure();
+    shareSorts(function, shapes);
     for (Operation &op : function.getOps())
       if (tiles && hasCpuForm(&op, shapes))
         op.setAttr(tiledAttrName, b.getUnitAttr());

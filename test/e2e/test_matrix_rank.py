@@ -53,6 +53,12 @@ def test_a_large_matrix(native):
     check(native, of_ranks([512, 300], 512, 512).astype(f32), [512, 300])
 
 
+def test_a_tiny_part_of_a_large_matrix(native):
+    x = np.zeros((61, 70))
+    x[0, 0], x[1:, 1:] = 1, 1e-200 * of_ranks([33], 60, 69)[0]
+    check(native, x, 34, tol=np.float64(1e-208))
+
+
 @pytest.mark.full
 def test_a_large_matrix_on_the_gpu(cuda):
     """Wide enough for a team of several warps. The simulator takes six minutes for 512 x 512."""

@@ -5,7 +5,7 @@
 #include <string.h>
 
 typedef struct {
-  const char *source;
+  char *source;
   int64_t read_bytes;
   char *target;
   int64_t written_bytes;
@@ -13,6 +13,8 @@ typedef struct {
   const int64_t *ids;
   int64_t id_sets;
   int64_t row_bytes;
+  /* If set, each gathered row is also written back. */
+  int64_t updates;
 } Traffic;
 
 typedef struct {
@@ -31,6 +33,11 @@ static uint64_t touch(const char *bytes, int64_t count) {
   return count ? sum + (unsigned char)bytes[count - 1] : 0;
 }
 
+static void rewrite(volatile char *bytes, int64_t count) {
+  for (int64_t at = 0; at < count; at += line_bytes)
+    bytes[at] = bytes[at];
+}
+
 static uint64_t gather(const Traffic *traffic, const int64_t *ids, int64_t count) {
   int64_t size = traffic->row_bytes, ahead = (int64_t)lines_ahead * line_bytes / size + 1;
   uint64_t sum = 0;
@@ -40,6 +47,8 @@ static uint64_t gather(const Traffic *traffic, const int64_t *ids, int64_t count
       __builtin_prefetch(upcoming + at);
     __builtin_prefetch(upcoming + size - 1);
     sum += touch(traffic->source + ids[i] * size, size);
+    if (traffic->updates)
+      rewrite(traffic->source + ids[i] * size, size);
   }
   return sum;
 }

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from itertools import cycle, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -151,6 +151,7 @@ class Traffic(ct.Structure):
         ("ids", ct.c_void_p),
         ("id_sets", ct.c_int64),
         ("row_bytes", ct.c_int64),
+        ("updates", ct.c_int64),
     )
 
 
@@ -160,18 +161,27 @@ def build_bare_loops(folder: Path) -> ct.CDLL:
     return ct.CDLL(str(library))
 
 
-def bare_runner(loops: ct.CDLL, workload: Workload, written_bytes: int, threads: int) -> Runner:
-    target = torch.zeros(written_bytes, dtype=torch.uint8)
-    if workload.gathered:
-        source, ids = workload.gathered[0], torch.stack(workload.gathered[1])
+class Moves(NamedTuple):
+    """The bytes of a job. `gathered` are the table and the sets of ids, if it reads rows."""
+
+    read_bytes: int
+    written_bytes: int
+    gathered: tuple[Tensor, list[Tensor]] | None
+    updates_rows: bool = False
+
+
+def bare_runner(loops: ct.CDLL, moves: Moves, threads: int) -> Runner:
+    target = torch.zeros(moves.written_bytes, dtype=torch.uint8)
+    if moves.gathered:
+        source, ids = moves.gathered[0], torch.stack(moves.gathered[1])
     else:
-        source, ids = torch.ones(workload.read_bytes, dtype=torch.uint8), None
+        source, ids = torch.ones(moves.read_bytes, dtype=torch.uint8), None
 
     def run(calls: int) -> None:
-        traffic = Traffic(source.data_ptr(), workload.read_bytes, target.data_ptr(), written_bytes)
+        traffic = Traffic(source.data_ptr(), moves.read_bytes, target.data_ptr(), len(target))
         if ids is not None:
             traffic.ids, traffic.id_sets = ids.data_ptr(), len(ids)
-            traffic.row_bytes = source[0].nbytes
+            traffic.row_bytes, traffic.updates = source[0].nbytes, moves.updates_rows
         if loops.bare_move(ct.byref(traffic), ct.c_int64(threads), ct.c_int64(calls)) != 0:
             raise RuntimeError(f"cannot start {threads} threads")
 

@@ -57,7 +57,8 @@ class Heat:
         )
         runners, expected = contenders.check_against_eager(entry, workload, self.threads)
         written = sum(x.nbytes for x in contenders.allocate_outputs(entry, workload.input_sets[0]))
-        runners["bare"] = contenders.bare_runner(self.bare_loops, workload, written, self.threads)
+        moves = contenders.Moves(workload.read_bytes, written, workload.gathered)
+        runners["bare"] = contenders.bare_runner(self.bare_loops, moves, self.threads)
         absent = {}
         for peer, module in self.peers.items():
             try:
@@ -87,7 +88,10 @@ class Heat:
             return self.race_workload(name, recipe)
         from recommender_jobs import JOBS, measure
 
-        return {"seconds": measure(JOBS[name](False), self.settings["rounds"]), "absent": {}}
+        job, others = JOBS[name](False), {}
+        if job.moves:
+            others["bare"] = contenders.bare_runner(self.bare_loops, job.moves, self.threads)
+        return {"seconds": measure(job, self.settings["rounds"], others), "absent": {}}
 
 
 def main() -> None:

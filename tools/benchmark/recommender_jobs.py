@@ -13,7 +13,7 @@ from fbgemm_gpu.split_embedding_configs import EmbOptimType, SparseType
 from torch import Tensor
 
 import sluice
-from contenders import check, repeat
+from contenders import Moves, Runner, check, repeat
 from turns import take_turns
 from workloads import ID_SETS
 
@@ -35,16 +35,18 @@ class Job:
     id_sets: int
     # Runs a contender once, and gives what must be the same for all.
     outcome: Callable[[Callable[[int], Any]], Tensor] = lambda run: run(0)
+    moves: Moves | None = None
 
 
-def measure(job: Job, rounds: int) -> dict[str, float]:
+def measure(job: Job, rounds: int, others: Mapping[str, Runner] | None = None) -> dict[str, float]:
     """All are called from Python, so no overhead is taken off."""
     torch.compiler.reset()
     expected = job.outcome(job.contenders["fbgemm"])
     for name, contender in job.contenders.items():
         check(name, [job.outcome(contender)], [expected])
     turns = [(number,) for number in range(job.id_sets)]
-    times = take_turns({name: repeat(call, turns) for name, call in job.contenders.items()}, rounds)
+    runners = {name: repeat(call, turns) for name, call in job.contenders.items()}
+    times = take_turns({**runners, **(others or {})}, rounds)
     slowest_first = sorted(times.items(), key=lambda each: -each[1])
     return {name.partition(",")[0]: seconds for name, seconds in slowest_first}
 
@@ -122,6 +124,15 @@ class Model:
         self.states = [part.data for each in self.batched.split_optimizer_states() for part in each]
         self.grad = torch.randn(len(batches.own_offsets[0]), width * len(heights))
 
+    def moves(self, is_step: bool) -> Moves:
+        """A step goes through its rows in order, as Sluice's does."""
+        rows = self.batched.weights_host.data.view(-1, self.tables[0].shape[1])
+        firsts = [(table.data_ptr() - rows.data_ptr()) // rows[0].nbytes for table in self.tables]
+        ids = [torch.cat(list(map(torch.add, each, firsts))) for each in self.batches.of_tables]
+        ids = [each.sort().values for each in ids] if is_step else ids
+        written = 0 if is_step else self.grad.nbytes
+        return Moves(len(ids[0]) * rows[0].nbytes, written, (rows, ids), is_step)
+
     def pool(self, number: int) -> Any:
         batches = self.batches
         return sluice.embedding_bag_collection(batches.ids[number], self.tables, batches.offsets)
@@ -172,7 +183,7 @@ def dlrm_forward(samples: int, is_skewed: bool) -> Job:
         "fbgemm": model.pool_with_fbgemm,
         "eager": model.pool_with_torch,
     }
-    return Job(contenders, model.batches.count)
+    return Job(contenders, model.batches.count, moves=model.moves(is_step=False))
 
 
 def capped_forward(lengths: Sequence[int], width: int, is_skewed: bool) -> Job:
@@ -234,7 +245,7 @@ def bag_sgd(is_skewed: bool, height: int = 1_000_000) -> Job:
         "eager, index_add": lambda k: add_rows(table, batches.ids[k], model.grad),
         "compiled": lambda k: compiled(table, batches.ids[k], model.grad),
     }
-    return Job(contenders, batches.count, model.rows_after)
+    return Job(contenders, batches.count, model.rows_after, model.moves(is_step=True))
 
 
 JOBS: dict[str, Callable[[bool], Job]] = {

@@ -15,7 +15,6 @@ void differentiateHSigmoidLoss(Backward &backward, HSigmoidLossOp op) {
       [](const Elements &at) {
         return select(at.integer(2) < 0, 0, at[3] * at[1] / (1 + exp(-at[0])));
       });
-  Value nodes = graph.join(paths.nodes, 0, 2);
   Indices shape = graph.shapeOf(op.getInput());
 
   if (backward.wants(op.getInput())) {
@@ -25,23 +24,21 @@ void differentiateHSigmoidLoss(Backward &backward, HSigmoidLossOp op) {
                                   elementTypeOf(ofLogits),
                                   [](const Elements &at) { return at[0] * at[1]; }));
   }
+  // As in Paddle, a sparse gradient has a row for every node in `path_table`, even past the end
+  // of a path. The bias takes the same ids, so that one sort serves both.
+  Value ids = graph.join(op.getSparse() && op.getPathTable()
+                             ? graph.map({op.getPathTable()}, [&](const Elements &at) { return toI64(b, at.integer(0)); })
+                             : paths.nodes, 0, 2);
   if (backward.wants(op.getWeight())) {
     shape.insert(shape.begin() + 1, graph.shapeOf(paths.nodes)[1]);
     Value updates = graph.map(
         shape, {{op.getInput(), Axes{0, 2}}, {ofLogits, Axes{0, 1}}, {paths.nodes, Axes{0, 1}}},
         [](const Elements &at) { return select(at.integer(2) < 0, 0, at[0] * at[1]); });
-    // As in Paddle, a sparse gradient has a row for every node in `path_table`, even past the end
-    // of a path.
-    Value ids = nodes;
-    if (op.getSparse() && op.getPathTable())
-      ids = graph.join(graph.map({op.getPathTable()},
-                                 [&](const Elements &at) { return toI64(b, at.integer(0)); }),
-                       0, 2);
     backward.addRows(op.getWeight(), {ids, graph.join(updates, 0, 2), op.getSparse()});
   }
   if (Value bias = op.getBias(); backward.wants(bias)) {
     Value updates = graph.join(graph.join(ofLogits, 2, 2), 0, 2);
-    backward.addRows(bias, {nodes, updates});
+    backward.addRows(bias, {.ids = ids, .rows = updates, .asTallAs = op.getWeight()});
   }
 }
 

@@ -39,10 +39,10 @@ private:
 
 /// A matrix on its own, with sweeps along its rows. They are stored backwards, so that the columns
 /// from any one on start at a cache line.
-class SweptMatrix final : public WorkMatrix {
+class SweptMatrix final : public LargeMatrix {
 public:
   SweptMatrix(Emitter &b, Index height, Index width, Buffer storage)
-      : WorkMatrix(b, height, width), storage(storage), last(width - 1) {}
+      : LargeMatrix(b, height, width), storage(storage), last(width - 1) {}
 
   /// The row stride: an odd number of cache lines, so that a column is spread over all sets of the
   /// cache.
@@ -57,6 +57,15 @@ public:
     return sumColumns(b, width - first, b.getF64Type(),
                       [&](Index place, Real total) { return step(last - place, total); });
   }
+  Reals foldBlock(Index first, function_ref<Reals(Index, ArrayRef<Real>)> step) override {
+    return reduceColumns(b, width - first, Reals(blockRows, Real::emptySum(b, b.getF64Type())),
+                         [&](Index place, ArrayRef<Real> totals) { return step(last - place, totals); });
+  }
+  void assignBlock(Index row, Index first, function_ref<Real(Index)> value) override {
+    runByColumns(b, storage.row(row), 0, width - first, [&](Index place) { return value(last - place); });
+  }
+  void store(Index row, Index column, Real value) override { storage.store({row, mirrored(column)}, value); }
+  void prefetch(Index row, Index column) override { storage.prefetch({row, mirrored(column)}); }
 
 private:
   /// `last - column`, with `last - (last - x)` simplified to `x`. Otherwise a sweep would not
@@ -116,15 +125,15 @@ struct MatrixRankLowering : RowLowering<MatrixRankLowering, MatrixRankOp> {
     return unit;
   }
 
-  Buffer allocateStorage(Index height, ArrayRef<Index> row) const {
+  Buffer allocateStorage(Index height, int64_t spareRows, ArrayRef<Index> row) const {
     Indices extents(row);
-    rows.atLaunch([&] { extents.insert(extents.begin(), height + 2); });
+    rows.atLaunch([&] { extents.insert(extents.begin(), height + spareRows); });
     return allocateScratchBlock(b, extents, b.getF64Type());
   }
 
   void summarizeSideBySide(const Buffer &summary, Index height, Index width, Index first,
                            Index count) const {
-    Buffer storage = allocateStorage(height, {width, lanes});
+    Buffer storage = allocateStorage(height, LaneMatrix::spareRows, {width, lanes});
     // Only the second sweep has contiguous accesses, and so runs in vectors.
     runByColumns(b, summary.row(Index(Unit)), first, lanes, [&](Index lane) {
       LaneMatrix matrix(b, height, width, storage, lane);
@@ -140,7 +149,7 @@ struct MatrixRankLowering : RowLowering<MatrixRankLowering, MatrixRankOp> {
   void summarizeAlone(const Buffer &summary, Index height, Index width, Index number) const {
     Index pitch;
     rows.atLaunch([&] { pitch = SweptMatrix::pitchFor(width); });
-    SweptMatrix matrix(b, height, width, allocateStorage(height, pitch));
+    SweptMatrix matrix(b, height, width, allocateStorage(height, SweptMatrix::spareRows, pitch));
     load(matrix, number);
     summary.store({Unit, number}, summarize(matrix, summary, number));
   }

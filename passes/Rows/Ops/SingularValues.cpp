@@ -38,10 +38,60 @@ Reflector findReflector(Real first, Fold fold) {
   return {scale, head, select(norm > 0, 1 / (norm * abs(head)), 0), norm * unit};
 }
 
-/// Two rows after the matrix's own hold the vector that reflects its columns, and the product of
-/// the matrix with the vector that reflects its rows.
-Index vectorRow(const WorkMatrix &matrix) { return matrix.height; }
-Index productRow(const WorkMatrix &matrix) { return matrix.height + 1; }
+/// The spare rows hold the vector that reflects the matrix's columns, and the product of the matrix
+/// with the vector that reflects its rows. In a large matrix they follow rows of zeros, and a sum
+/// from which that product is found.
+Index vectorRow(WorkMatrix &matrix) { return matrix.height + (matrix.asLarge() ? LargeMatrix::blockRows : 0); }
+Index productRow(WorkMatrix &matrix) { return vectorRow(matrix) + 1; }
+Index sumRow(LargeMatrix &matrix) { return vectorRow(matrix) - 1; }
+
+/// What two reflections add to a row, as multiples of the product and of the vector.
+struct Change {
+  Real applyAt(WorkMatrix &matrix, Index column) const {
+    Real reflected = fma(ofProduct, matrix.at(productRow(matrix), column), matrix.at(row, column));
+    return fma(ofVector, matrix.at(vectorRow(matrix), column), reflected);
+  }
+
+  Index row;
+  Real ofProduct, ofVector;
+};
+
+/// Takes a row, and its dot product with the vector.
+using FindChange = function_ref<Change(Index row, Real dot)>;
+
+/// Changes the rows below `k`. It also adds each to the sum, times its element in column `k`, which
+/// saves a second pass over the matrix.
+void changeBlocks(LargeMatrix &matrix, Index k, FindChange findChange) {
+  constexpr int64_t blockRows = LargeMatrix::blockRows;
+  Index sum = sumRow(matrix), blocks = divideCeil(matrix.height - k - 1, blockRows);
+  matrix.assign(sum, k, [&](Index) { return zeroOf(matrix.b); });
+  // It goes down and up in turn, and so starts with the rows that are still in cache.
+  Condition goesUp = equal(k % 2, 1);
+  emitFor(matrix.b, 0, blocks, [&](Index step) {
+    Index top = k + 1 + select(goesUp, blocks - 1 - step, step) * blockRows;
+    Index ahead = select(goesUp, -blockRows, blockRows);
+    Reals dots = matrix.foldBlock(k, [&](Index column, ArrayRef<Real> totals) {
+      Reals next;
+      for (Real factor = matrix.at(vectorRow(matrix), column); Real total : totals)
+        next.push_back(fma(matrix.at(top + std::ssize(next), column), factor, total));
+      return next;
+    });
+    SmallVector<Change> changes;
+    Reals firsts;
+    for (Real dot : dots)
+      firsts.push_back(changes.emplace_back(findChange(top + std::ssize(changes), dot)).applyAt(matrix, k));
+    matrix.assignBlock(sum, k, [&](Index column) {
+      Reals changed = llvm::map_to_vector<4>(changes, [&](const Change &each) { return each.applyAt(matrix, column); });
+      Real total = matrix.at(sum, column);
+      for (auto [change, first, value] : llvm::zip(changes, firsts, changed)) {
+        matrix.prefetch(change.row + ahead, column);
+        matrix.store(change.row, column, value);
+        total = fma(first, value, total);
+      }
+      return total;
+    });
+  });
+}
 
 /// Clears row `k` to the right of the diagonal. The same pass applies the last reflection of the
 /// rows, which was left `pending`, so that each element is stored once for both.
@@ -66,34 +116,45 @@ Real reflectColumns(WorkMatrix &matrix, Index k, const Reflector &pending) {
     return select(equal(column, k), reflector.head, matrix.at(k, column) * reflector.scale);
   });
   Real overlap = dotWithVector(product);
-  emitFor(matrix.b, k + 1, matrix.height, [&](Index row) {
+  auto findChange = [&](Index row, Real dot) {
     Real ofProduct = -(matrix.at(row, max(k - 1, 0)) * pending.scale * pending.weight);
-    Real ofVector = -(fma(ofProduct, overlap, dotWithVector(row)) * reflector.weight);
-    matrix.assign(row, k, [&](Index column) {
-      Real reflected = addRow(ofProduct, product, column, matrix.at(row, column));
-      return addRow(ofVector, vector, column, reflected);
+    return Change{row, ofProduct, -(fma(ofProduct, overlap, dot) * reflector.weight)};
+  };
+  if (LargeMatrix *large = matrix.asLarge())
+    changeBlocks(*large, k, findChange);
+  else
+    emitFor(matrix.b, k + 1, matrix.height, [&](Index row) {
+      Change change = findChange(row, dotWithVector(row));
+      matrix.assign(row, k, [&](Index column) { return change.applyAt(matrix, column); });
     });
-  });
   return reflector.length;
 }
 
 /// Finds the reflection that clears column `k` below the subdiagonal.
 Reflector prepareRowReflection(WorkMatrix &matrix, Index k) {
   Emitter &b = matrix.b;
-  Index next = k + 1, last = matrix.height - 1;
+  Index next = k + 1;
   Reflector reflector = findReflector(matrix.at(next, k), [&](auto step) {
     return emitFold(next, matrix.height, zeroOf(b),
                     [&](Index row, Real total) { return step(matrix.at(row, k), total); });
   });
-  // Goes from the last row up, since the last rows are still in cache. That leaves the first rows
-  // in cache for the next pass.
-  matrix.assign(productRow(matrix), next, [&](Index column) {
-    return emitFold(0, matrix.height - next, zeroOf(b), [&](Index step, Real total) {
-      Index row = last - step;
-      Real factor = select(equal(row, next), reflector.head, matrix.at(row, k) * reflector.scale);
-      return fma(factor, matrix.at(row, column), total);
+  auto multiplyRows = [&] {
+    matrix.assign(productRow(matrix), next, [&](Index column) {
+      return emitFold(next, matrix.height, zeroOf(b), [&](Index row, Real total) {
+        Real factor = select(equal(row, next), reflector.head, matrix.at(row, k) * reflector.scale);
+        return fma(factor, matrix.at(row, column), total);
+      });
     });
-  });
+  };
+  auto useSum = [&] {
+    Real rest = reflector.head - matrix.at(next, k) * reflector.scale;
+    matrix.assign(productRow(matrix), next, [&](Index column) {
+      Real scaled = matrix.at(sumRow(*matrix.asLarge()), column) * reflector.scale;
+      return fma(rest, matrix.at(next, column), scaled);
+    });
+  };
+  // The sum was taken before the scale was known, so the terms of a tiny column may have underflowed.
+  emitBranches(b, matrix.asLarge() ? reflector.scale < 0x1p100 : false, useSum, multiplyRows);
   return reflector;
 }
 
@@ -114,7 +175,7 @@ Real scaleDown(WorkMatrix &matrix) {
 
 void bidiagonalize(WorkMatrix &matrix, function_ref<void(Index, Real)> storeBand) {
   Emitter &b = matrix.b;
-  matrix.assign(productRow(matrix), 0, [&](Index) { return zeroOf(b); });
+  emitFor(b, matrix.height, productRow(matrix) + 1, [&](Index row) { matrix.assign(row, 0, [&](Index) { return zeroOf(b); }); });
   emitFor(b, 0, matrix.height, 1, Values(3, zeroOf(b)), [&](Index k, ValueRange last) {
     storeBand(2 * k, reflectColumns(matrix, k, {{b, last[0]}, {b, last[1]}, {b, last[2]}, 0}));
     auto prepare = [&] {

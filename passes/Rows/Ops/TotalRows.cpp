@@ -96,9 +96,11 @@ struct TotalLowering : RowLowering<TotalLowering, TotalOp> {
       return {acrossRows().emitInTurn(terms(), position)};
     // A reduction takes its length from a row that it loads.
     Rows inputs;
-    for (Value input : op.getInputs())
-      inputs.push_back(originOf(input) == Origin::Loaded ? rows.row(input, position)
-                                                         : rows.keptRow(input, position));
+    auto isLoaded = [&](Value input) { return originOf(input) == Origin::Loaded; };
+    for (Value input : op.getInputs()) {
+      bool isDirect = isLoaded(input) || (input.getDefiningOp<GatherRowsOp>() && llvm::any_of(op.getInputs(), isLoaded));
+      inputs.push_back(isDirect ? rows.row(input, position) : rows.keptRow(input, position));
+    }
     if (op.getKind() == Reduction::Squares)
       return {Row::splat(b, 1, sumSquares(inputs[0]))};
     bool isMax = op.getKind() == Reduction::Max;
