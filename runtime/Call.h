@@ -53,8 +53,8 @@ SluiceStatus startCall(const Errors &errors, const SluiceEntry &entry, const Slu
 /// Waits for what a context has running, and frees it. Returns the first failure.
 SluiceStatus endContext(SluiceContext &context, SluiceStatus status);
 
-/// Plans a call, with its frame on this stack unless that is huge, and hands it to `finish`. `sizeWorkspace` is the
-/// target's part of the plan.
+/// Plans a call, with its frame on this stack unless that is huge, and hands it to `finish`.
+/// `sizeWorkspace` is the target's part of the plan.
 template <typename Finish>
 SluiceStatus withPlan(const SluiceEntry &entry, SluiceContext *context,
                       const DLTensor *const *arguments, int32_t count, int32_t expectedCount,
@@ -71,7 +71,8 @@ SluiceStatus withPlan(const SluiceEntry &entry, SluiceContext *context,
     return status;
   constexpr size_t maxStackBytes = 256 << 10;
   size_t bytes = variant->frameWords * sizeof(int64_t);
-  Owned<int64_t> large = bytes > maxStackBytes ? allocateArray<int64_t>(variant->frameWords) : nullptr;
+  Owned<int64_t> large =
+      bytes > maxStackBytes ? allocateArray<int64_t>(variant->frameWords) : nullptr;
   if (bytes > maxStackBytes && !large)
     return errors.fail(SLUICE_OUT_OF_MEMORY, "cannot allocate %zu bytes for the call", bytes);
   Call call{.entry = entry,

@@ -14,3 +14,4 @@ if Path(config.plugin).is_file():
     config.available_features.add("plugin")
 config.substitutions.append(("%plugin", config.plugin))
 config.substitutions.append(("%examples", str(tests.parent / "examples")))
+config.substitutions.append(("%near_miss", f"sed -f {tests}/near-miss.sed"))

@@ -85,7 +85,8 @@ static void cutLongBlock(BasicBlock &block) {
   constexpr size_t maxLength = 4000, partLength = 250;
   if (block.size() <= maxLength)
     return;
-  auto instructions = to_vector(make_pointer_range(make_range(block.getFirstNonPHIOrDbgOrAlloca(), block.end())));
+  auto instructions =
+      to_vector(make_pointer_range(make_range(block.getFirstNonPHIOrDbgOrAlloca(), block.end())));
   for (size_t end = instructions.size(); end > partLength;)
     block.splitBasicBlock(instructions[end -= partLength]);
   for (Instruction *each : instructions)

@@ -38,9 +38,10 @@ Value reduceInOrder(GraphBuilder &graph, Value x, ArrayRef<int64_t> axes,
     linalg::YieldOp::create(inner, loc,
                             arith::getReductionOp(step, inner, loc, terms[1], terms[0]));
   };
-  Value result = linalg::GenericOp::create(b, start.getType(), x, start,
-                                           {all.getMajorSubMap(rank), all.dropResults(axes)}, loops, combine)
-                     .getResult(0);
+  Value result =
+      linalg::GenericOp::create(b, start.getType(), x, start,
+                                {all.getMajorSubMap(rank), all.dropResults(axes)}, loops, combine)
+          .getResult(0);
   for (int64_t axis : axes.drop_back(addsColumn ? 1 : 0))
     result = graph.join(result, axis, axis);
   return result;
@@ -83,8 +84,8 @@ Values decomposeReduce(GraphBuilder &graph, ReduceOp op) {
   return {op.getKeepdim() ? result : graph.dropAxes(result, axes)};
 }
 
-/// Makes one long row of the last axes, if all or none of them are reduced. The first axis stays, for
-/// the threads to share.
+/// Makes one long row of the last axes, if all or none of them are reduced. The first axis stays,
+/// for the threads to share.
 Values joinLastAxes(GraphBuilder &graph, ReduceOp op) {
   Value x = op.getInput();
   int64_t rank = rankOf(x), first = rank - 1;
@@ -93,6 +94,12 @@ Values joinLastAxes(GraphBuilder &graph, ReduceOp op) {
   while (first > 1 && isReduced(first - 1) == isReduced(rank - 1))
     --first;
   if (first == rank - 1 || !isa<BlockArgument>(x) || !isa<FloatType>(elementTypeOf(x)))
+    return {};
+  // Across rows it pays only for narrow ones, and a sum's order may not depend on a known width.
+  constexpr int64_t minWideColumns = 32;
+  bool isExtreme = op.getKind() == ReduceKind::Max || op.getKind() == ReduceKind::Min;
+  int64_t width = cast<ShapedType>(x.getType()).getShape().back();
+  if (!isReduced(first) && !(isExtreme && ShapedType::isStatic(width) && width < minWideColumns))
     return {};
   Indices last(ArrayRef(graph.shapeOf(x)).drop_front(first));
   if (isReduced(first))

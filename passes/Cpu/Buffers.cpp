@@ -25,7 +25,8 @@ bool isHeavy(linalg::GenericOp sweep) {
   constexpr int64_t maxLightWeight = 96, functionWeight = 16;
   int64_t weight = 0;
   for (Operation &op : *sweep.getBody())
-    if (StringRef name = op.getName().getStringRef(); isElementary(name) || hasSoundPolynomial(name))
+    if (StringRef name = op.getName().getStringRef();
+        isElementary(name) || hasSoundPolynomial(name))
       weight += functionWeight;
     else if (op.getNumResults() == 1 && isa<FloatType>(op.getResult(0).getType()))
       ++weight;

@@ -92,7 +92,9 @@ private:
     if (local.contains(value))
       return local.lookup(value);
     if (Value buffer = temporaries.lookupOrNull(value))
-      local.map(value, isa<MemRefType>(value.getType()) ? buffer : StoredRow{buffer, {}, value.getType()}.load(b, 0));
+      local.map(value, isa<MemRefType>(value.getType())
+                           ? buffer
+                           : StoredRow{buffer, {}, value.getType()}.load(b, 0));
     else if (isa<BlockArgument>(value))
       local.map(value, Index(0).toValue(b));
     else

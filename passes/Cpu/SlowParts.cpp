@@ -23,8 +23,8 @@ static std::string slownessOf(Operation *op) {
   if (callsLibm(op))
     return llvm::formatv("{0} in {1}", op->getName().stripDialect(), op->getOperand(0).getType());
   auto reduce = dyn_cast<ReduceOp>(op);
-  if (reduce && (!isa<FloatType>(elementTypeOf(reduce)) || reduce.getKind() == ReduceKind::Prod))
-    return "a product, and a reduction of integers";
+  if (reduce && reduce.getKind() == ReduceKind::Prod)
+    return "a product of elements";
   return "";
 }
 

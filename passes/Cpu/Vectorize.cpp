@@ -32,8 +32,8 @@ constexpr int64_t narrowLanes = 4;
 /// prefetches start to pay.
 constexpr int64_t maxLookaheadRows = 32;
 
-/// Vectors in one step of a sweep that neither gathers nor reduces. One that writes several rows has
-/// work enough, and no registers to spare.
+/// Vectors in one step of a sweep that neither gathers nor reduces. One that writes several rows
+/// has work enough, and no registers to spare.
 int64_t unrollOf(linalg::GenericOp sweep) {
   return !sweep.getOps<memref::StoreOp>().empty() ? 1 : isHeavy(sweep) ? 2 : 4;
 }
@@ -45,8 +45,7 @@ public:
       : kernelReads(ofKernel.reads), b(sweep.getLoc(), sweep), sweep(sweep), analysis(analysis),
         totals(totals), schedule(schedule),
         lanes(schedule.getVectorBits() / 8 / analysis.widestBytes()), length(b, lengthOf(b, sweep)),
- unroll(unrollOf(sweep)),
-        steps(b, sweep, analysis, lanes) {}
+        unroll(unrollOf(sweep)), steps(b, sweep, analysis, lanes) {}
 
   void run() {
     if (!totals.empty())

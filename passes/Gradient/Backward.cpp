@@ -52,7 +52,9 @@ void Backward::addRows(Value table, const RowUpdates &updates) {
 
 std::pair<Value, SortIdsOp> Backward::sumUpdates(Value table, const RowUpdates &updates,
                                                  bool isDense) {
-  auto sort = SortIdsOp::create(b, updates.ids, graph.shapeOf(updates.asTallAs ? updates.asTallAs : table)[0].toValue(b), isDense);
+  auto sort = SortIdsOp::create(
+      b, updates.ids, graph.shapeOf(updates.asTallAs ? updates.asTallAs : table)[0].toValue(b),
+      isDense);
   return {SumRunsOp::create(b, updates.rows, sort.getOrder(), sort.getStarts(),
                             isDense ? sort.getRuns() : nullptr, updates.isMean),
           sort};

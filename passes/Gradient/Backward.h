@@ -19,7 +19,8 @@ struct RowUpdates {
   bool isMean = false;
   /// Given if the updates already have the form of a sparse gradient.
   mlir::Value count = nullptr;
-  /// Another table of the same height. Tables that name the same one, and have the same ids, share a sort.
+  /// Another table of the same height. Tables that name the same one, and have the same ids, share
+  /// a sort.
   mlir::Value asTallAs = nullptr;
 };
 

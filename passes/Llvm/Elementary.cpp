@@ -23,7 +23,9 @@ struct Bits {
   explicit Bits(Real x)
       : b(x.builder()),
         value(arith::BitcastOp::create(
-            b, withElementType(x.type(), b.getIntegerType(bitWidthOf(getElementTypeOrSelf(x.type())))), x)) {}
+            b,
+            withElementType(x.type(), b.getIntegerType(bitWidthOf(getElementTypeOrSelf(x.type())))),
+            x)) {}
   Bits(Emitter &b, Value value) : b(b), value(value) {}
 
   template <typename Op>
@@ -147,7 +149,9 @@ Real preciseLog2(Real x) {
 }
 
 /// Powers of ten give whole numbers.
-Real expandLog10(Real x) { return (preciseLog2(x) * std::log10(2.0)).to(getElementTypeOrSelf(x.type())); }
+Real expandLog10(Real x) {
+  return (preciseLog2(x) * std::log10(2.0)).to(getElementTypeOrSelf(x.type()));
+}
 
 /// It computes in f64, so a result that f32 can hold is exact.
 Real expandPow(Real x, Real y) {

@@ -21,7 +21,8 @@ namespace {
 Value expandExtreme(Emitter &b, Operation *op) {
   Real x(b, op->getOperand(0)), y(b, op->getOperand(1));
   bool isMaximum = isa<arith::MaximumFOp>(op);
-  Type bits = withElementType(x.type(), b.getIntegerType(bitWidthOf(getElementTypeOrSelf(x.type()))));
+  Type bits =
+      withElementType(x.type(), b.getIntegerType(bitWidthOf(getElementTypeOrSelf(x.type()))));
   auto pick = [&](Real first, Real second) -> Value {
     return arith::BitcastOp::create(
         b, bits, select(isMaximum ? first > second : first < second, first, second));
@@ -42,9 +43,11 @@ Value expand(Emitter &b, Operation *op) {
   if (!isa<Float32Type, Float64Type>(type) ||
       (op->getParentOfType<gpu::GPUModuleOp>() && !isa<math::ExpOp>(op)))
     return nullptr;
-  if (isa<arith::MaximumFOp, arith::MinimumFOp>(op) && !matchPattern(op->getOperand(1), m_Constant()))
+  if (isa<arith::MaximumFOp, arith::MinimumFOp>(op) &&
+      !matchPattern(op->getOperand(1), m_Constant()))
     return expandExtreme(b, op);
-  return type.isF32() && isElementary(op->getName().getStringRef()) ? expandElementary(b, op) : Value();
+  return type.isF32() && isElementary(op->getName().getStringRef()) ? expandElementary(b, op)
+                                                                    : Value();
 }
 
 struct ExpandMathPass : impl::ExpandMathPassBase<ExpandMathPass> {

@@ -45,8 +45,14 @@ void shareSorts(func::FuncOp function, GraphShapes &shapes) {
     }
 }
 
-/// With fewer positions to share out, a sum across rows needs its chunks to keep the threads busy.
-constexpr int64_t minSpreadPositions = 16;
+/// With fewer positions to share out, and more elements at each, a sum across rows needs its chunks
+/// to keep the threads busy.
+constexpr int64_t minSpreadPositions = 16, maxUnsharedElements = 64 << 10;
+
+std::optional<int64_t> countIfKnown(ArrayRef<Index> extents) {
+  return ShapedType::isStaticShape(staticShape(extents)) ? saturatingProduct(extents).constant()
+                                                         : std::nullopt;
+}
 
 bool hasCpuForm(Operation *op, GraphShapes &shapes) {
   if (auto generic = dyn_cast<linalg::GenericOp>(op))
@@ -55,8 +61,13 @@ bool hasCpuForm(Operation *op, GraphShapes &shapes) {
   if (!total || total.getAxes().back() == rowRankOf(total))
     return false;
   Indices batch = shapes.shapeOf(total);
-  return llvm::any_of(llvm::drop_end(batch), [](Index extent) { return !extent.constant(); }) ||
-         (saturatingProduct(ArrayRef(batch).drop_back()) >= minSpreadPositions).is(true);
+  batch.pop_back();
+  if (batch.size() == total.getAxes().size())
+    return false;
+  std::optional<int64_t> positions = countIfKnown(batch),
+                         elements = countIfKnown(shapes.shapeOf(total.getInputs()[0]));
+  return !positions || positions >= minSpreadPositions ||
+         (elements && elements <= *positions * maxUnsharedElements);
 }
 
 struct DecomposePass : impl::DecomposePassBase<DecomposePass> {

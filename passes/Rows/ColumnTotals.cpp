@@ -73,9 +73,10 @@ void ColumnTotals::emitChunk(Terms terms, ArrayRef<Index> position, Index first,
     writeSpan(b, target, left, columns, Row::splat(b, width, identity()));
   emitFor(b, first, end, [&](Index row) {
     for (auto [target, term] : llvm::zip_equal(targets, terms(position, row)))
-      writeSpan(b, target, left, columns, {b, width, [&, &target = target, &term = term](Index column) {
-                                        return add({b, target.load(b, column)}, term, column);
-                                      }});
+      writeSpan(b, target, left, columns,
+                {b, width, [&, &target = target, &term = term](Index column) {
+                   return add({b, target.load(b, column)}, term, column);
+                 }});
   });
 }
 

@@ -50,6 +50,13 @@ def activation(graph, name, x):
 
 
 @arithmetic
+def elementary(graph, name, x):
+    op = graph.pick(["sin", "cos", "expm1"])
+    squashed = graph.emit(f"math.tanh %{name} : {{}}", np.tanh(wide(x)), scale=4)
+    graph.emit(f"math.{op} %{squashed} : {{}}", getattr(np, op)(wide(graph.values[squashed])), 8)
+
+
+@arithmetic
 def binary(graph, name, x):
     other = graph.like(x.shape)
     ops = {"addf": np.add, "subf": np.subtract, "mulf": np.multiply, "maximumf": np.maximum}

@@ -170,3 +170,21 @@ def test_a_terminated_python_leaves_no_compiler_and_no_folder(python, tmp_path, 
     process.communicate()
     wait_for(lambda: not is_running(compiler) and not is_running(assembler))
     assert not list(scratch.iterdir())
+
+
+def test_a_process_unloads_kernels_past_its_bound(python):
+    script = """
+    import numpy as np, sluice, threading
+    from pathlib import Path
+    sluice._compiler.MAX_LIBRARIES = 3
+    def work():
+        for width in [*range(1, 12), 1]:
+            x = np.ones((4, width), np.float32)
+            assert sluice.sum(sluice.rms_norm(x, width), 0).round(3).min() == 4
+    thread = threading.Thread(target=work)
+    thread.start()
+    thread.join()
+    maps = Path("/proc/self/maps").read_text().splitlines()
+    print(sum("memfd:sluice" in line and "r-xp" in line for line in maps))
+    """
+    assert 1 <= int(python(script)) <= 3

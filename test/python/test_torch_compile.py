@@ -103,6 +103,9 @@ WHOLE = {
         X,
         W,
     ),
+    "functions": (lambda x, y: (x.abs().log() + x.sin()) * (y * y + 1) ** y.cos(), X, Y),
+    "gaps": (lambda x, y: x[..., 1::2] * y[:, :, :4].mT + x[:, :, 0, None].exp(), X, Y),
+    "any axes": (lambda x: x.softmax(0) * x.amin((0, 2), True) + (x > 0).sum(1, True), X),
     "another layout": (lambda x: (x.transpose(0, 2) * 2 + 1).permute(2, 1, 0).view(-1), X),
 }
 
@@ -116,6 +119,26 @@ def test_it_takes_these_whole(name, dynamic):
     with torch.no_grad():
         compiled = torch.compile(function, backend=st.backend, dynamic=dynamic)
         assert_close(compiled(*inputs), function(*inputs))
+
+
+@pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
+def test_masked_mean_pooling_is_one_kernel(dynamic):
+    def pool(x, mask):
+        return (x * mask[..., None]).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
+
+    reports, inputs = [], (X, (Y[..., 0] > 0).long())
+    options = {"report": reports.append}
+    compiled = torch.compile(pool, backend=st.backend, dynamic=dynamic, options=options)
+    assert_close(compiled(*inputs), pool(*inputs))
+    ((region,),) = (report.taken for report in reports)
+    command = [TOOLS / "sluice", "compile", "-", "--emit=linalg"]
+    kernels = subprocess.check_output(command, input=region.mlir, text=True).count("sluice.kernel")
+    assert (kernels, reports[0].left) == (1, [])
+
+
+def test_a_lone_transpose_is_taken_only_if_it_is_large():
+    assert check(lambda x: x.T.contiguous(), real(512, 520).float())[0] == ["contiguous"]
+    assert check(lambda x: x.T.contiguous(), TABLE)[0] == []
 
 
 def test_it_fuses_around_what_it_leaves_and_says_why():

@@ -26,9 +26,12 @@ void differentiateHSigmoidLoss(Backward &backward, HSigmoidLossOp op) {
   }
   // As in Paddle, a sparse gradient has a row for every node in `path_table`, even past the end
   // of a path. The bias takes the same ids, so that one sort serves both.
-  Value ids = graph.join(op.getSparse() && op.getPathTable()
-                             ? graph.map({op.getPathTable()}, [&](const Elements &at) { return toI64(b, at.integer(0)); })
-                             : paths.nodes, 0, 2);
+  Value ids =
+      graph.join(op.getSparse() && op.getPathTable()
+                     ? graph.map({op.getPathTable()},
+                                 [&](const Elements &at) { return toI64(b, at.integer(0)); })
+                     : paths.nodes,
+                 0, 2);
   if (backward.wants(op.getWeight())) {
     shape.insert(shape.begin() + 1, graph.shapeOf(paths.nodes)[1]);
     Value updates = graph.map(

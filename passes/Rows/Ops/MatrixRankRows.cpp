@@ -58,13 +58,17 @@ public:
                       [&](Index place, Real total) { return step(last - place, total); });
   }
   Reals foldBlock(Index first, function_ref<Reals(Index, ArrayRef<Real>)> step) override {
-    return reduceColumns(b, width - first, Reals(blockRows, Real::emptySum(b, b.getF64Type())),
-                         [&](Index place, ArrayRef<Real> totals) { return step(last - place, totals); });
+    return reduceColumns(
+        b, width - first, Reals(blockRows, Real::emptySum(b, b.getF64Type())),
+        [&](Index place, ArrayRef<Real> totals) { return step(last - place, totals); });
   }
   void assignBlock(Index row, Index first, function_ref<Real(Index)> value) override {
-    runByColumns(b, storage.row(row), 0, width - first, [&](Index place) { return value(last - place); });
+    runByColumns(b, storage.row(row), 0, width - first,
+                 [&](Index place) { return value(last - place); });
   }
-  void store(Index row, Index column, Real value) override { storage.store({row, mirrored(column)}, value); }
+  void store(Index row, Index column, Real value) override {
+    storage.store({row, mirrored(column)}, value);
+  }
   void prefetch(Index row, Index column) override { storage.prefetch({row, mirrored(column)}); }
 
 private:

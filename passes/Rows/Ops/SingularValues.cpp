@@ -41,7 +41,9 @@ Reflector findReflector(Real first, Fold fold) {
 /// The spare rows hold the vector that reflects the matrix's columns, and the product of the matrix
 /// with the vector that reflects its rows. In a large matrix they follow rows of zeros, and a sum
 /// from which that product is found.
-Index vectorRow(WorkMatrix &matrix) { return matrix.height + (matrix.asLarge() ? LargeMatrix::blockRows : 0); }
+Index vectorRow(WorkMatrix &matrix) {
+  return matrix.height + (matrix.asLarge() ? LargeMatrix::blockRows : 0);
+}
 Index productRow(WorkMatrix &matrix) { return vectorRow(matrix) + 1; }
 Index sumRow(LargeMatrix &matrix) { return vectorRow(matrix) - 1; }
 
@@ -79,9 +81,11 @@ void changeBlocks(LargeMatrix &matrix, Index k, FindChange findChange) {
     SmallVector<Change> changes;
     Reals firsts;
     for (Real dot : dots)
-      firsts.push_back(changes.emplace_back(findChange(top + std::ssize(changes), dot)).applyAt(matrix, k));
+      firsts.push_back(
+          changes.emplace_back(findChange(top + std::ssize(changes), dot)).applyAt(matrix, k));
     matrix.assignBlock(sum, k, [&](Index column) {
-      Reals changed = llvm::map_to_vector<4>(changes, [&](const Change &each) { return each.applyAt(matrix, column); });
+      Reals changed = llvm::map_to_vector<4>(
+          changes, [&](const Change &each) { return each.applyAt(matrix, column); });
       Real total = matrix.at(sum, column);
       for (auto [change, first, value] : llvm::zip(changes, firsts, changed)) {
         matrix.prefetch(change.row + ahead, column);
@@ -153,7 +157,8 @@ Reflector prepareRowReflection(WorkMatrix &matrix, Index k) {
       return fma(rest, matrix.at(next, column), scaled);
     });
   };
-  // The sum was taken before the scale was known, so the terms of a tiny column may have underflowed.
+  // The sum was taken before the scale was known, so the terms of a tiny column may have
+  // underflowed.
   emitBranches(b, matrix.asLarge() ? reflector.scale < 0x1p100 : false, useSum, multiplyRows);
   return reflector;
 }
@@ -175,7 +180,8 @@ Real scaleDown(WorkMatrix &matrix) {
 
 void bidiagonalize(WorkMatrix &matrix, function_ref<void(Index, Real)> storeBand) {
   Emitter &b = matrix.b;
-  emitFor(b, matrix.height, productRow(matrix) + 1, [&](Index row) { matrix.assign(row, 0, [&](Index) { return zeroOf(b); }); });
+  emitFor(b, matrix.height, productRow(matrix) + 1,
+          [&](Index row) { matrix.assign(row, 0, [&](Index) { return zeroOf(b); }); });
   emitFor(b, 0, matrix.height, 1, Values(3, zeroOf(b)), [&](Index k, ValueRange last) {
     storeBand(2 * k, reflectColumns(matrix, k, {{b, last[0]}, {b, last[1]}, {b, last[2]}, 0}));
     auto prepare = [&] {

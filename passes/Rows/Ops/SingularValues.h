@@ -36,9 +36,11 @@ public:
 
   LargeMatrix *asLarge() override { return this; }
   /// As `fold`, with a total for each row of a block.
-  virtual Reals foldBlock(Index first, llvm::function_ref<Reals(Index column, llvm::ArrayRef<Real>)> step) = 0;
+  virtual Reals foldBlock(Index first,
+                          llvm::function_ref<Reals(Index column, llvm::ArrayRef<Real>)> step) = 0;
   /// As `assign`, but `value` may also `store` its column of other rows.
-  virtual void assignBlock(Index row, Index first, llvm::function_ref<Real(Index column)> value) = 0;
+  virtual void assignBlock(Index row, Index first,
+                           llvm::function_ref<Real(Index column)> value) = 0;
   virtual void store(Index row, Index column, Real value) = 0;
   virtual void prefetch(Index row, Index column) = 0;
 };

@@ -11,6 +11,7 @@ namespace {
 
 /// Below this, to sum in f64 costs less than to find out whether f32 would do.
 constexpr int64_t minSingleColumns = 8;
+constexpr int64_t minLongColumns = 1024;
 
 struct TotalLowering : RowLowering<TotalLowering, TotalOp> {
   using RowLowering::RowLowering;
@@ -19,10 +20,19 @@ struct TotalLowering : RowLowering<TotalLowering, TotalOp> {
 
   static bool leads(Op op) { return !isAlongRows(op) && !op->hasAttr(tiledAttrName); }
 
+  /// Inside a chunk, a few such rows would keep to one thread.
+  static bool totalsLongRows(Value tensor) {
+    auto inner = tensor.getDefiningOp<TotalOp>();
+    int64_t width = inner ? cast<ShapedType>(inner.getInputs()[0].getType()).getShape().back() : 0;
+    return (ShapedType::isDynamic(width) || width >= minLongColumns) && isAlongRows(inner);
+  }
+
   static RowCost cost(Op op) { return leads(op) ? RowCost::Leads : RowCost::PerRow; }
   static RowAccess access(Op op, OpOperand &operand) {
     if (isAlongRows(op))
       return sameRowAccess(operand.get());
+    if (leads(op) && totalsLongRows(operand.get()))
+      return {Reach::Buffer};
     return {Reach::Rows, leads(op) ? 0 : op.getAxes().front()};
   }
 
@@ -98,7 +108,8 @@ struct TotalLowering : RowLowering<TotalLowering, TotalOp> {
     Rows inputs;
     auto isLoaded = [&](Value input) { return originOf(input) == Origin::Loaded; };
     for (Value input : op.getInputs()) {
-      bool isDirect = isLoaded(input) || (input.getDefiningOp<GatherRowsOp>() && llvm::any_of(op.getInputs(), isLoaded));
+      bool isDirect = isLoaded(input) || (input.getDefiningOp<GatherRowsOp>() &&
+                                          llvm::any_of(op.getInputs(), isLoaded));
       inputs.push_back(isDirect ? rows.row(input, position) : rows.keptRow(input, position));
     }
     if (op.getKind() == Reduction::Squares)

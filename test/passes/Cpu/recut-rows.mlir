@@ -49,3 +49,16 @@ func.func @tall_table(%table: tensor<10000000x4xf32>, %ids: tensor<9xi64>) -> te
   %y = sluice.embedding %table[%ids] : (tensor<10000000x4xf32>, tensor<9xi64>) -> tensor<9x4xf32>
   return %y : tensor<9x4xf32>
 }
+
+// A kernel for the chunks of the sum, one that merges them, and the usual one for many rows.
+// CHECK-LABEL: func @one_huge_row
+// CHECK: sluice.threads
+// CHECK: scf.forall ({{.+}}) in (256)
+// CHECK: sluice.kernel
+// CHECK: arith.addf {{.+}} : f64
+// CHECK: sluice.kernel
+// CHECK: linalg.generic
+func.func @one_huge_row(%x: tensor<?x1048576xf32>) -> tensor<?x1xf32> {
+  %y = sluice.reduce sum %x {axes = array<i64: 1>, keepdim} : tensor<?x1048576xf32> -> tensor<?x1xf32>
+  return %y : tensor<?x1xf32>
+}
