@@ -97,8 +97,9 @@ const char *adviceFor(StringRef text) {
                     "export, or use sluice.torch.export"},
       {"hlo",
        "this is StableHLO; lower it first, with stablehlo-opt --stablehlo-legalize-to-linalg"},
-      {"tosa", "this is TOSA; lower it first, with mlir-opt --tosa-to-linalg-pipeline "
-               "--tosa-to-arith --tosa-to-tensor"},
+      {"tosa",
+       "this is TOSA; lower it first, with mlir-opt --pass-pipeline='builtin.module(func.func("
+       "tosa-to-linalg-named,tosa-to-linalg,tosa-to-arith,tosa-to-tensor,canonicalize))'"},
       {"torch",
        "this is the torch dialect; export it with output_type=\"linalg-on-tensors\", or run "
        "torch-mlir-opt --torch-backend-to-linalg-on-tensors-backend-pipeline"}};

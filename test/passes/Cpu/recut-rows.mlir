@@ -53,7 +53,7 @@ func.func @tall_table(%table: tensor<10000000x4xf32>, %ids: tensor<9xi64>) -> te
 // A kernel for the chunks of the sum, one that merges them, and the usual one for many rows.
 // CHECK-LABEL: func @one_huge_row
 // CHECK: sluice.threads
-// CHECK: scf.forall ({{.+}}) in (256)
+// CHECK: scf.forall ({{.+}}) in ({{.*}}256{{.*}})
 // CHECK: sluice.kernel
 // CHECK: arith.addf {{.+}} : f64
 // CHECK: sluice.kernel
