@@ -93,7 +93,8 @@ OwningOpRef<ModuleOp> buildGraph(StringRef opList, StringRef name, MLIRContext &
 /// Null unless the text names a dialect that must be lowered first.
 const char *adviceFor(StringRef text) {
   static const std::pair<StringRef, const char *> forms[] = {
-      {"tm_tensor", "this has ops of torch-mlir's tm_tensor dialect; decompose them before the "
+      {"tm_tensor", "this op is of torch-mlir's tm_tensor dialect, as its scans, sorts, scatters "
+                    "and attention are; decompose it before the "
                     "export, or use sluice.torch.export"},
       {"hlo",
        "this is StableHLO; lower it first, with stablehlo-opt --stablehlo-legalize-to-linalg"},

@@ -79,7 +79,7 @@ Value GatherRaiser::raiseLookup(linalg::GenericOp op, const Gather &gather) cons
   if (wrapped)
     read.tensor = graph.map(shape, read, [&](const Elements &at) {
       Index given = at.integer(0), height(graph.b, table[0].toValue(graph.b));
-      return toI64(graph.b, select(given < 0, given + height, given));
+      return toI64(graph.b, select((given < 0) & (given + height >= 0), given + height, given));
     });
   else if (read.index.size() != shape.size() || read.index != Read(read.tensor).index)
     read.tensor = graph.copy(shape, read);

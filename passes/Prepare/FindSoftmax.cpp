@@ -49,7 +49,15 @@ private:
     // Scores that are no tensor of their own come through the mask, which the op never reaches.
     std::optional<Element> scores = parts->first.asElement();
     Value input = scores && scores->index == result.index ? scores->tensor : masked.tensor;
-    return CausalSoftmaxOp::create(b, input, parts->second.diagonal.toValue(b));
+    Index diagonal = parts->second.diagonal;
+    Value softmax = CausalSoftmaxOp::create(b, input, diagonal.toValue(b));
+    if ((diagonal >= 0).is(true))
+      return softmax;
+    // For a row that is hidden altogether the op gives zeros, and the plain form NaN.
+    return GraphBuilder(b).map({softmax}, [&](const Elements &at) {
+      Condition isHidden = at.position(axis - 1) + min(diagonal, 0) < 0;
+      return select(isHidden, std::numeric_limits<double>::quiet_NaN(), at[0]);
+    });
   }
 
   std::optional<Element> findSoftmaxInput() const {

@@ -65,8 +65,10 @@ bool TriangleMatcher::addTo(Linear &total, Formula term, int64_t sign) {
     return position == row || position == column;
   }
   if (Value scalar = term.asScalar()) {
-    total.rest = total.rest + integerToIndex(b, scalar) * sign;
-    return true;
+    Index offset = integerToIndex(b, scalar);
+    total.rest = total.rest + offset * sign;
+    // A sum with a larger one might wrap.
+    return !((offset > sizeLimit) | (offset < -sizeLimit)).is(true);
   }
   if (auto cast = term.open<arith::IndexCastOp>())
     return bitWidthOf(cast.getType()) >= 32 && addTo(total, term.operand(cast.getIn()), sign);

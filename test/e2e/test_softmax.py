@@ -155,6 +155,12 @@ def test_plain_ops_become_the_same_kernel(native, mask, softmax):
     native.check(CONSTANTS + masking + softmax, {"x": x}, {"y": expected}, forms=[False])
 
 
+def test_a_row_that_plain_ops_hide_altogether_is_nan(target):
+    x = np.zeros((2, 6, 6), f32)
+    (y,) = target.function(CONSTANTS + compared("slt") + NAMED, {"x": x}, {"y": x}, False)(x)
+    assert np.isnan(y[:, 0]).all() and y[0, 2].tolist() == [0.5, 0.5, 0, 0, 0, 0]
+
+
 @pytest.mark.parametrize(
     "visible",
     [np.tri(6, dtype=bool).T, np.tri(6, dtype=bool) ^ np.eye(6, k=-3, dtype=bool)],

@@ -312,7 +312,7 @@ def test_all_that_is_missing_is_listed():
         st.export(module, torch.randn(3, 2, 4))
     lines = str(refusal.value).splitlines()
     assert lines[0] == "Sluice cannot translate 3 things in the model:"
-    assert "convolution in 'layers.0' (test_export.py:" in lines[1] and "sort" in lines[2]
+    assert "convolution in 'layers.0' (example_models.py:" in lines[1] and "sort" in lines[2]
     with pytest.raises(Error, match=r"eval\(\)"):
         st.export(
             nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2), nn.Dropout()), torch.randn(3, 2)

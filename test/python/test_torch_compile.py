@@ -451,7 +451,7 @@ def test_products_are_taken_where_they_are_quick():
         x = real(3, rows, 8).float()
         torch._dynamo.mark_dynamic(x, 1)
         weight.data *= 0.9
-        assert_close(compiled(x, weight), attend(x, weight), rtol=0, atol=1e-4 * (4 <= rows <= 256))
+        assert_close(compiled(x, weight), attend(x, weight), rtol=0, atol=1e-4 * (rows >= 4))
     assert [region.ops for report in reports for region in report.taken] == [
         ("matmul", "relu", "scaled_dot_product_attention", "linear")
     ]

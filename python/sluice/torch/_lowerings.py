@@ -230,7 +230,7 @@ def _gelu(wanted: Wanted, input: Value, approximate: str) -> Value:
 @lowers("pow.Tensor_Scalar")
 def _pow(wanted: Wanted, input: Value, exponent: float) -> Value:
     if not isinstance(exponent, int | float) or exponent == 0:
-        raise Error("only a constant exponent other than 0 is covered")
+        raise Error("its exponent is 0, or an open size")
     if not wanted.dtype.is_float and exponent not in (1, 2, 3, 4):
         raise Error("it is a high power of integers")
     return compute(wanted, "pow", input, exponent)

@@ -99,7 +99,7 @@ class Translation:
         for axis, symbol in enumerate(extents):
             if not isinstance(symbol, int) and symbol not in self._sizes:
                 self._sizes[symbol] = self.graph.add("extent", value, axis)
-        self._values[node] = value
+        self._values[node] = Given(value, value.name, value.dtype, map(self._extent, example.shape))
         self.inputs.append(node)
 
     def _operand(self, item: Any) -> Any:
