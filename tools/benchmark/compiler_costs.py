@@ -5,6 +5,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +18,13 @@ from served import build_program, serve_once
 from turns import take_turns
 
 
-def time_compile(graph: Path, folder: Path, repeats: int = 1) -> float:
+def time_compile(graph: Path, folder: Path, repeats: int = 1, flags: Sequence[str] = ()) -> float:
     """Of the whole process."""
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
         command = [str(ROOT / "build/bin/sluice"), "compile", str(graph), "-o", str(folder)]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run([*command, *flags], check=True, stdout=subprocess.DEVNULL)
         times.append(time.perf_counter() - start)
     return statistics.median(times)
 

@@ -131,6 +131,12 @@ def time_models() -> None:
             print_row(name.partition("/")[2], backend, first, *found["ratios"], error)
 
 
+def time_long_graphs() -> None:
+    from long_graphs import print_long_graphs
+
+    print_long_graphs()
+
+
 def time_compiler() -> None:
     from compiler_costs import print_compiler_costs, print_encoder_costs
 
@@ -141,6 +147,7 @@ def time_compiler() -> None:
 def main() -> None:
     parts = {
         "compiler": time_compiler,
+        "graphs": time_long_graphs,
         "calls": time_calls,
         "start": time_first_use,
         "models": time_models,
