@@ -41,6 +41,8 @@ def Sluice_Dialect : Dialect {
     "::mlir::StringAttr":$bad_ids,
     "::mlir::DictionaryAttr":$note,
     "::mlir::UnitAttr":$tiled,
+    "::mlir::UnitAttr":$for_gpu,
+    "::mlir::IntegerAttr":$apart,
     "::mlir::UnitAttr":$keep,
     "::mlir::UnitAttr":$hoist,
     "::mlir::IntegerAttr":$joined_axes,

@@ -69,11 +69,12 @@ def Sluice_KernelOp : Sluice_KernelStageOp<"kernel", [NoTerminator, SingleBlock,
     with no rows. `bytes` estimates the memory traffic, and decides how many threads are worth it.
     `pools` says that a row sums up others, even if a known size has folded that loop away. `serial`
     says that a row is a job for one thread, or on a GPU for one warp if it has a loop marked
-    `sluice.tally`. A `guarded` kernel must not run once any check has failed.
-    On a GPU, `threads` are those of a row and of a block.
+    `sluice.tally`. `in_blocks` says that a row is a tile, for a whole block of a GPU. A `guarded`
+    kernel must not run once any check has failed. On a GPU, `threads` are those of a row and of a
+    block.
   }];
   let arguments = (ins Index:$bytes, Variadic<Index>:$threads, OptionalAttr<AnyAttr>:$schedule,
-                       UnitAttr:$pools, UnitAttr:$serial, UnitAttr:$guarded);
+                       UnitAttr:$pools, UnitAttr:$serial, UnitAttr:$in_blocks, UnitAttr:$guarded);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     `bytes` $bytes (`threads` $threads^)? (`schedule` $schedule^)? $region attr-dict
@@ -181,7 +182,7 @@ def Sluice_TakeSlotOp : Sluice_KernelStageOp<"take_slot"> {
     The steps of a loop marked `sluice.tally` take their slots in order, even where they run at once.
     Only the last index may differ between them, and it is below 2^31.
   }];
-  let arguments = (ins Arg<MemRefOf<[I64]>, "", [MemRead, MemWrite]>:$counters,
+  let arguments = (ins Arg<MemRefOf<[I32, I64]>, "", [MemRead, MemWrite]>:$counters,
                        Variadic<Index>:$indices);
   let results = (outs Index:$slot);
   let assemblyFormat = "$counters `[` $indices `]` attr-dict `:` type($counters)";

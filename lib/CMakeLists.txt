@@ -123,4 +123,4 @@ set_target_properties(sluice_shared PROPERTIES OUTPUT_NAME sluice)
 add_library(Sluice::compiler ALIAS sluice_shared)
 
 sluice_add_shared_library(sluice_infiniop InfiniCore/exports.map
-  InfiniCore/Embeddings.cpp InfiniCore/Objects.cpp)
+  InfiniCore/Embeddings.cpp InfiniCore/Objects.cpp InfiniCore/Runtime.cpp)

@@ -73,6 +73,7 @@ sluice_add_library(sluice_passes
   Fusion/Notes.cpp
 
   Rows/Bag.cpp
+  Rows/BlockTiles.cpp
   Rows/ChooseGrains.cpp
   Rows/ColumnTotals.cpp
   Rows/KernelBuilder.cpp
@@ -88,6 +89,7 @@ sluice_add_library(sluice_passes
   Rows/RowOpInterface.cpp
   Rows/Runs.cpp
   Rows/SinkReads.cpp
+  Rows/StagedReduction.cpp
   Rows/StandIns.cpp
   Rows/Sweep.cpp
   Rows/Table.cpp
@@ -112,12 +114,14 @@ sluice_add_library(sluice_passes
   Rows/Ops/NormRows.cpp
   Rows/Ops/PadRows.cpp
   Rows/Ops/PairRows.cpp
+  Rows/Ops/ProductInBlocks.cpp
   Rows/Ops/ProductRows.cpp
   Rows/Ops/QuantizedRows.cpp
   Rows/Ops/TotalRows.cpp
   Rows/Ops/ReshapeRows.cpp
   Rows/Ops/RunRows.cpp
   Rows/Ops/SliceRows.cpp
+  Rows/Ops/SortInBlocks.cpp
   Rows/Ops/SortRows.cpp
   Rows/Ops/SourceRows.cpp
   Rows/Ops/SingularValues.cpp

@@ -156,7 +156,7 @@ def RaiseProductsPass : Pass<"sluice-raise-products", "::mlir::func::FuncOp"> {
     marked `sluice.tiled`.
   }];
   let options = [Option<"tiles", "tiles", "bool", "true",
-                        "Without it, make only products, for sluice-products-to-loops">];
+                        "Without it, make only products">];
   let dependentDialects = ["::mlir::linalg::LinalgDialect", "::sluice::SluiceDialect"];
 }
 
@@ -199,7 +199,9 @@ def DecomposePass : Pass<"sluice-decompose", "::mlir::func::FuncOp"> {
     `tensor.empty`, so every other use of a tensor reads it.
   }];
   let options = [Option<"tiles", "tiles", "bool", "true",
-                        "Mark the transposes and the sums across rows that a CPU has its own forms of">];
+                        "Mark the transposes and the sums across rows that a CPU has its own forms of">,
+                 Option<"gpu", "gpu", "bool", "false",
+                        "Mark the ops that a GPU has its own forms of `sluice.for_gpu`">];
   let dependentDialects = ["::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
                            "::sluice::SluiceDialect"];
 }
@@ -384,8 +386,8 @@ def GpuDistributePass : Pass<"sluice-gpu-distribute", "::mlir::func::FuncOp"> {
     Neighbouring threads take neighbouring vectors, each one access where the address allows. A row
     that several sweeps use stays in registers. Reductions merge by shuffles, then through shared
     memory. Barriers go wherever a thread reads what another wrote. In a loop over short spans, parts
-    of the team take several at once. The threads of a warp take the steps of a loop marked
-    `sluice.tally` side by side, and find its running total by shuffles.
+    of the team take several at once, as they do in a loop marked `sluice.apart`. The threads of a warp
+    take the steps of a loop marked `sluice.tally` side by side, and find its running total by shuffles.
   }];
   let dependentDialects = ["::mlir::gpu::GPUDialect", "::mlir::math::MathDialect",
                            "::mlir::memref::MemRefDialect", "::mlir::NVVM::NVVMDialect",
@@ -404,8 +406,8 @@ def GpuOutlinePass : Pass<"sluice-gpu-outline", "::mlir::ModuleOp"> {
   let summary = "Splits each entry into a plan function and kernels in a `gpu.module`";
   let description = [{
     A kernel takes the frame by value, as `runtime/Cuda/Program.h` describes. Each row gets a team.
-    Scratch rows go into shared memory if they fit. If not they go into the workspace, and fewer
-    teams stride over the rows.
+    Scratch rows go into shared memory if they fit, which for a `?` size is decided at launch. If not
+    they go into the workspace, and fewer teams stride over the rows.
   }];
   let dependentDialects = ["::mlir::gpu::GPUDialect", "::mlir::LLVM::LLVMDialect",
                            "::mlir::math::MathDialect", "::mlir::memref::MemRefDialect",
@@ -445,8 +447,8 @@ def ExpandHalvesPass : Pass<"sluice-expand-halves", "::mlir::ModuleOp"> {
 def ExpandMathPass : Pass<"sluice-expand-math", "::mlir::ModuleOp"> {
   let summary = "Turns common f32 functions into arithmetic, and on a CPU the rest into libm calls";
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
-                           "::mlir::math::MathDialect", "::mlir::scf::SCFDialect",
-                           "::mlir::vector::VectorDialect"];
+                           "::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
+                           "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"];
 }
 
 def LowerChecksPass : Pass<"sluice-lower-checks", "::mlir::ModuleOp"> {

@@ -94,15 +94,15 @@ void buildLinalgPipeline(OpPassManager &pm, const PipelineOptions &options) {
   if (!options.padding.empty())
     parts.addPass(createDropPaddingPass({options.padding}));
   bool tiles = !options.plain && !options.isForGpu;
-  if (tiles || options.quantizesWeights)
+  if (!options.plain || options.quantizesWeights)
     parts.addPass(createRaiseProductsPass({tiles}));
   if (!options.plain)
     parts.addPass(createShareSamplesPass());
   if (options.quantizesWeights)
     parts.addPass(createQuantizeWeightsPass({bindsWeights}));
-  if (options.quantizesWeights && !tiles)
+  if (options.quantizesWeights && options.plain)
     parts.addPass(createProductsToLoopsPass());
-  parts.addPass(createDecomposePass({tiles}));
+  parts.addPass(createDecomposePass({tiles, !options.plain && options.isForGpu}));
   parts.addPass(createCSEPass());
   pm.addPass(createSplitWeightsPass());
   OpPassManager &groups = pm.nest<func::FuncOp>();
@@ -146,7 +146,7 @@ void buildCpuBackendPipeline(OpPassManager &pm, const PipelineOptions &options) 
 void buildCudaSchedulePipeline(OpPassManager &pm, const PipelineOptions &options) {
   OpPassManager &kernels = pm.nest<func::FuncOp>();
   // A GPU needs many more chunks than a CPU to be busy.
-  kernels.addPass(createChooseGrainsPass({.ids = 128, .rows = 8, .steps = 32, .bags = 1}));
+  kernels.addPass(createChooseGrainsPass({.ids = 128, .rows = 16, .steps = 32, .bags = 1}));
   kernels.addPass(createGpuSchedulePass(
       options.plain ? GpuSchedulePassOptions{.lanes = 1, .vectors = 1, .inFlight = 1}
                     : options.gpuSchedule));

@@ -13,6 +13,7 @@ nanobind_add_module(_native NB_STATIC STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS 
   native/Dispatcher.cpp
   native/Framework.cpp
   native/Image.cpp
+  native/Loans.cpp
   native/Module.cpp
   native/NumPy.cpp)
 target_link_libraries(_native PRIVATE sluice_loader sluice_runtime Python::NumPy)

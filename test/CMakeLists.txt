@@ -12,7 +12,7 @@ if(SLUICE_CUDA_INCLUDE_DIR)
 
   # It takes the driver's name, and stays in a folder of its own that no loader searches.
   add_library(sluice_simulator SHARED simulator/Driver.cpp simulator/Grid.cpp simulator/Memory.cpp
-    simulator/Module.cpp simulator/Traffic.cpp)
+    simulator/Module.cpp simulator/Streams.cpp simulator/Traffic.cpp)
   target_include_directories(sluice_simulator SYSTEM PRIVATE
     ${LLVM_INCLUDE_DIRS} ${SLUICE_CUDA_INCLUDE_DIR})
   target_link_libraries(sluice_simulator PRIVATE LLVM)

@@ -1,10 +1,12 @@
-/* The embedding calls of InfiniCore's C API, on CPUs and NVIDIA GPUs. Link libsluice_infiniop.
-   It stands in for InfiniCore's own header and library, and cannot be used beside them. Strict C99.
+/* The embedding and runtime calls of InfiniCore's C API, on CPUs and NVIDIA GPUs. Link
+   libsluice_infiniop. It stands in for InfiniCore's own header and library, and cannot be used
+   beside them. Strict C99.
  */
 #ifndef SLUICE_INFINIOP_H
 #define SLUICE_INFINIOP_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -75,6 +77,74 @@ const char *sluice_infiniop_message(void);
 infiniStatus_t infinirtInit(void);
 /* For this thread. The first device is the CPU. For NVIDIA, the primary context becomes current. */
 infiniStatus_t infinirtSetDevice(infiniDevice_t device, int id);
+/* Either pointer may be null. */
+infiniStatus_t infinirtGetDevice(infiniDevice_t *device, int *id);
+infiniStatus_t infinirtGetDeviceCount(infiniDevice_t device, int *count);
+/* Fills INFINI_DEVICE_TYPE_COUNT numbers. */
+infiniStatus_t infinirtGetAllDeviceCount(int *counts);
+
+/* The rest of the runtime acts on this thread's device. The CPU's stream is null, and its events
+   and graphs are NOT_IMPLEMENTED. */
+typedef void *infinirtStream_t, *infinirtEvent_t;
+typedef void *infinirtGraph_t, *infinirtGraphNode_t, *infinirtGraphExec_t;
+
+infiniStatus_t infinirtStreamCreate(infinirtStream_t *stream);
+infiniStatus_t infinirtStreamDestroy(infinirtStream_t stream);
+infiniStatus_t infinirtStreamWaitEvent(infinirtStream_t stream, infinirtEvent_t event);
+/* These two give BAD_PARAM, once, if a run on the device has met a bad id. */
+infiniStatus_t infinirtStreamSynchronize(infinirtStream_t stream);
+infiniStatus_t infinirtDeviceSynchronize(void);
+
+typedef enum { INFINIRT_EVENT_COMPLETE, INFINIRT_EVENT_NOT_READY } infinirtEventStatus_t;
+typedef enum {
+  INFINIRT_EVENT_DEFAULT = 0,
+  INFINIRT_EVENT_DISABLE_TIMING = 1,
+  INFINIRT_EVENT_BLOCKING_SYNC = 2
+} infinirtEventFlags_t;
+
+infiniStatus_t infinirtEventCreate(infinirtEvent_t *event);
+infiniStatus_t infinirtEventCreateWithFlags(infinirtEvent_t *event, uint32_t flags);
+infiniStatus_t infinirtEventDestroy(infinirtEvent_t event);
+infiniStatus_t infinirtEventRecord(infinirtEvent_t event, infinirtStream_t stream);
+infiniStatus_t infinirtEventQuery(infinirtEvent_t event, infinirtEventStatus_t *status);
+infiniStatus_t infinirtEventSynchronize(infinirtEvent_t event);
+infiniStatus_t infinirtEventElapsedTime(float *milliseconds, infinirtEvent_t start,
+                                        infinirtEvent_t end);
+
+typedef enum {
+  INFINIRT_MEMCPY_H2H,
+  INFINIRT_MEMCPY_H2D,
+  INFINIRT_MEMCPY_D2H,
+  INFINIRT_MEMCPY_D2D
+} infinirtMemcpyKind_t;
+
+infiniStatus_t infinirtMalloc(void **memory, size_t bytes);
+infiniStatus_t infinirtFree(void *memory);
+infiniStatus_t infinirtMallocHost(void **memory, size_t bytes);
+infiniStatus_t infinirtFreeHost(void *memory);
+infiniStatus_t infinirtMallocAsync(void **memory, size_t bytes, infinirtStream_t stream);
+infiniStatus_t infinirtFreeAsync(void *memory, infinirtStream_t stream);
+infiniStatus_t infinirtMemcpy(void *target, const void *source, size_t bytes,
+                              infinirtMemcpyKind_t kind);
+infiniStatus_t infinirtMemcpyAsync(void *target, const void *source, size_t bytes,
+                                   infinirtMemcpyKind_t kind, infinirtStream_t stream);
+
+typedef enum {
+  INFINIRT_STREAM_CAPTURE_MODE_GLOBAL,
+  INFINIRT_STREAM_CAPTURE_MODE_THREAD_LOCAL,
+  INFINIRT_STREAM_CAPTURE_MODE_RELAXED
+} infinirtStreamCaptureMode_t;
+
+infiniStatus_t infinirtStreamBeginCapture(infinirtStream_t stream,
+                                          infinirtStreamCaptureMode_t mode);
+infiniStatus_t infinirtStreamEndCapture(infinirtStream_t stream, infinirtGraph_t *graph);
+infiniStatus_t infinirtGraphDestroy(infinirtGraph_t graph);
+/* It writes no node and no log. */
+infiniStatus_t infinirtGraphInstantiate(infinirtGraphExec_t *runnable, infinirtGraph_t graph,
+                                        infinirtGraphNode_t *node, char *log, size_t log_size);
+infiniStatus_t infinirtGraphExecDestroy(infinirtGraphExec_t runnable);
+/* InfiniCore spells it so. */
+infiniStatus_t infinirtGraphLuanch(infinirtGraphExec_t runnable, infinirtStream_t stream);
 
 /* For this thread's device. Any thread may use it. */
 infiniStatus_t infiniopCreateHandle(infiniopHandle_t *handle);
@@ -91,8 +161,8 @@ infiniStatus_t infiniopGetDescriptorDeviceType(const struct InfiniopDescriptor *
 infiniStatus_t infiniopGetDescriptorDeviceId(const struct InfiniopDescriptor *descriptor, int *id);
 
 /* Creating a descriptor checks and compiles. It keeps nothing of its arguments. A run on a GPU
-   waits for its stream, so that a bad id is its own status, unless that stream is being captured.
- */
+   does not wait. A bad id is then the status of the next synchronize, or of a later run, which
+   launches nothing. */
 
 /* output[p..., :] = weight[ids[p...], :], for ids of I32 or I64 and a weight of F16, BF16 or F32.
  */

@@ -22,6 +22,8 @@ static_assert(sizeof(runtime::cuda::Image) == 32 && sizeof(runtime::cuda::Module
               sizeof(runtime::cuda::Program) == 56);
 using runtime::cuda::ErrorRecord;
 static_assert(runtime::cuda::maxFrameWords == gpu_kernel::maxFrameWords &&
+              runtime::cuda::maxSharedBytes == gpu_kernel::maxSharedBytes &&
+              offsetof(ErrorRecord, launch) / 8 == gpu_kernel::Launch &&
               offsetof(ErrorRecord, flag) / 8 == gpu_kernel::Flag &&
               offsetof(ErrorRecord, badIds) / 8 == gpu_kernel::BadIds &&
               offsetof(ErrorRecord, text) / 8 == gpu_kernel::Text &&

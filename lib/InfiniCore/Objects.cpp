@@ -1,10 +1,13 @@
 #include "InfiniCore/Objects.h"
-#include "Cuda/Driver.h"
+#include "Cuda/State.h"
 
 #include "sluice/device.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/SmallPtrSet.h"
 #include "llvm/Support/MathExtras.h"
+
+#include <mutex>
 
 using namespace llvm;
 using namespace sluice::infiniop;
@@ -18,7 +21,6 @@ struct Failure {
 };
 
 thread_local char lastMessage[SLUICE_MESSAGE_SIZE];
-thread_local DLDevice currentDevice{kDLCPU, 0};
 
 infiniStatus_t translate(SluiceStatus status) {
   switch (status) {
@@ -36,22 +38,9 @@ infiniStatus_t translate(SluiceStatus status) {
   }
 }
 
-/// As `cudaSetDevice` does, it keeps the primary context for good.
-void makeCurrent(int id) {
-  const cuda::Driver &driver = cuda::driver();
-  require(!*driver.problem, INFINI_STATUS_DEVICE_NOT_FOUND, driver.problem);
-  int device = 0;
-  require(driver.cuDeviceGet(&device, id) == 0, INFINI_STATUS_DEVICE_NOT_FOUND,
-          "there is no NVIDIA device " + Twine(id));
-  cuda::Context primary = nullptr, earlier = nullptr;
-  cuda::Result result = driver.cuDevicePrimaryCtxRetain(&primary, device);
-  if (result == 0 && driver.cuCtxGetCurrent(&earlier) == 0 && earlier)
-    driver.cuCtxPopCurrent(&earlier);
-  if (result == 0)
-    result = driver.cuCtxPushCurrent(primary);
-  if (result != 0)
-    throw Failure{INFINI_STATUS_INTERNAL_ERROR, driver.describe(result)};
-}
+/// The descriptors on GPUs. The lock also guards their contexts.
+std::mutex onGpusLock;
+auto &onGpus = *new SmallPtrSet<InfiniopDescriptor *, 8>;
 
 } // namespace
 
@@ -79,6 +68,17 @@ infiniStatus_t guard(function_ref<void()> call) {
     return report(failure.status, failure.message.c_str());
   } catch (const std::exception &error) {
     return report(INFINI_STATUS_INTERNAL_ERROR, error.what());
+  }
+}
+
+void reportBadIds() {
+  std::scoped_lock lock(onGpusLock);
+  for (InfiniopDescriptor *each : onGpus) {
+    auto *state = reinterpret_cast<cuda::State *>(sluice_device_state(&each->context));
+    if (state && state->hasFailure() && each->device.device_id == currentDevice.device_id) {
+      SluiceStatus status = sluice_context_synchronize(&each->context);
+      require(status == SLUICE_OK, translate(status), each->context.message);
+    }
   }
 }
 
@@ -118,7 +118,16 @@ InfiniopDescriptor::InfiniopDescriptor(DLDevice device, std::vector<InfiniopTens
                                        Build build)
     : device(device), tensors(std::move(own)),
       graph(build(viewsOf(ArrayRef(tensors).drop_front(), device))), library(graph.compiled()),
-      entry(library.entry()) {}
+      entry(library.entry()) {
+  if (std::scoped_lock lock(onGpusLock); device.device_type == kDLCUDA)
+    onGpus.insert(this);
+}
+
+InfiniopDescriptor::~InfiniopDescriptor() {
+  if (std::scoped_lock lock(onGpusLock); device.device_type == kDLCUDA)
+    onGpus.erase(this);
+  sluice_context_release(&context);
+}
 
 void InfiniopDescriptor::run(ArrayRef<const void *> data, void *stream) {
   SmallVector<DLTensor, 8> arguments(graph.inputs().begin(), graph.inputs().end());
@@ -130,14 +139,10 @@ void InfiniopDescriptor::run(ArrayRef<const void *> data, void *stream) {
   auto pointers = to_vector_of<const DLTensor *, 8>(make_pointer_range(arguments));
 
   bool isGpu = device.device_type == kDLCUDA;
-  std::unique_lock lock = isGpu ? std::unique_lock(running) : std::unique_lock<std::mutex>();
+  std::unique_lock lock = isGpu ? std::unique_lock(onGpusLock) : std::unique_lock<std::mutex>();
   SluiceContext forCpu = SLUICE_CONTEXT_INIT, &own = isGpu ? context : forCpu;
   own.stream = stream;
   SluiceStatus status = entry.call(&own, pointers.data(), static_cast<int32_t>(pointers.size()));
-  if (int isCapturing = 0; isGpu && status == SLUICE_OK) {
-    cuda::driver().cuStreamIsCapturing(static_cast<cuda::Stream>(stream), &isCapturing);
-    status = isCapturing ? status : sluice_context_synchronize(&own);
-  }
   // The stream may be gone by the time that the context is released.
   own.stream = nullptr;
   sluice_context_release(&forCpu);
@@ -145,23 +150,6 @@ void InfiniopDescriptor::run(ArrayRef<const void *> data, void *stream) {
 }
 
 const char *sluice_infiniop_message() { return lastMessage; }
-
-// Everything starts on first use.
-infiniStatus_t infinirtInit() { return INFINI_STATUS_SUCCESS; }
-
-infiniStatus_t infinirtSetDevice(infiniDevice_t device, int id) {
-  return guard([&] {
-    require(device == INFINI_DEVICE_CPU || device == INFINI_DEVICE_NVIDIA,
-            INFINI_STATUS_DEVICE_TYPE_NOT_SUPPORTED,
-            "device type " + Twine(static_cast<int>(device)) +
-                " has no backend; there are CPU and NVIDIA");
-    if (device == INFINI_DEVICE_NVIDIA)
-      makeCurrent(id);
-    else
-      require(id == 0, INFINI_STATUS_DEVICE_NOT_FOUND, "the CPU is device 0, not " + Twine(id));
-    currentDevice = {device == INFINI_DEVICE_CPU ? kDLCPU : kDLCUDA, id};
-  });
-}
 
 infiniStatus_t infiniopCreateHandle(infiniopHandle_t *handle) {
   return guard([&] {

@@ -9,8 +9,6 @@
 #include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/ADT/Twine.h"
 
-#include <mutex>
-
 struct InfiniopHandle {
   DLDevice device;
 };
@@ -32,7 +30,7 @@ struct InfiniopDescriptor {
   /// `tensors` are the result, then the inputs in the order of the op's graph.
   InfiniopDescriptor(DLDevice device, std::vector<InfiniopTensorDescriptor> tensors, Build build);
   InfiniopDescriptor(const InfiniopDescriptor &) = delete;
-  ~InfiniopDescriptor() { sluice_context_release(&context); }
+  ~InfiniopDescriptor();
 
   /// `data` has an address for each of `tensors`.
   void run(llvm::ArrayRef<const void *> data, void *stream);
@@ -43,11 +41,16 @@ struct InfiniopDescriptor {
   const sluice::Library library;
   const SluiceEntry &entry;
   /// For a GPU, where a context holds the record of bad ids.
-  std::mutex running;
   SluiceContext context = SLUICE_CONTEXT_INIT;
 };
 
 namespace sluice::infiniop {
+
+/// This thread's.
+inline thread_local DLDevice currentDevice{kDLCPU, 0};
+
+/// Ends the call if a run on the current GPU has met a bad id that is not yet reported.
+void reportBadIds();
 
 /// Ends the call that `guard` runs with this status, unless `holds`.
 void require(bool holds, infiniStatus_t status, const llvm::Twine &message);

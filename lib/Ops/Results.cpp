@@ -27,10 +27,10 @@ std::shared_ptr<void> allocateOnDevice(int deviceId, size_t bytes) {
   cuda::Context context = nullptr;
   orThrow(driver.cuCtxGetCurrent(&context));
   std::shared_ptr<void> retained;
-  if (int device = 0; !context) {
-    orThrow(driver.cuDeviceGet(&device, deviceId));
-    orThrow(driver.cuDevicePrimaryCtxRetain(&context, device));
-    retained.reset(context, [device](void *) { cuda::driver().cuDevicePrimaryCtxRelease(device); });
+  if (cuda::PrimaryContext primary; !context) {
+    orThrow(primary.open(deviceId));
+    context = primary.context;
+    retained.reset(context, [primary](void *) { primary.close(); });
   }
   cuda::ContextScope scope(context);
   cuda::Address address = 0;

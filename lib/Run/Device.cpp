@@ -6,17 +6,15 @@ namespace sluice {
 Device::Device(llvm::StringRef user) : driver(runtime::cuda::driver()) {
   if (*driver.problem)
     fail(user + ": needs a GPU, but " + driver.problem);
-  runtime::cuda::Context context = nullptr;
-  orThrow(driver.cuDeviceGet(&device, 0), "find the GPU");
-  orThrow(driver.cuDevicePrimaryCtxRetain(&context, device), "open the GPU");
-  orThrow(driver.cuCtxPushCurrent(context), "use the GPU");
+  orThrow(primary.open(0), "open the GPU");
+  orThrow(driver.cuCtxPushCurrent(primary.context), "use the GPU");
 }
 
 Device::~Device() {
   llvm::for_each(allocations, driver.cuMemFree);
   runtime::cuda::Context context = nullptr;
   driver.cuCtxPopCurrent(&context);
-  driver.cuDevicePrimaryCtxRelease(device);
+  primary.close();
 }
 
 void Device::orThrow(runtime::cuda::Result result, const llvm::Twine &action) const {

@@ -27,7 +27,7 @@ private:
   void orThrow(runtime::cuda::Result result, const llvm::Twine &action) const;
 
   const runtime::cuda::Driver &driver;
-  int device = 0;
+  runtime::cuda::PrimaryContext primary;
   std::vector<Address> allocations;
 };
 

@@ -1,4 +1,5 @@
 #include "Gpu/Accesses.h"
+#include "Rows/BlockTiles.h"
 #include "Vector/Lanes.h"
 
 using namespace mlir;
@@ -23,7 +24,7 @@ static Operation *sweepAround(Operation *op) {
   return sweep ? sweep.getOperation() : op;
 }
 
-Accesses::Accesses(KernelOp kernel) {
+Accesses::Accesses(KernelOp kernel) : isInBlocks(kernel.getInBlocks()) {
   auto add = [&](Value buffer, Access access) {
     // Each thread has its own copy of a total.
     if (rankOf(buffer) > 0 || !buffer.getDefiningOp<memref::AllocaOp>())
@@ -32,7 +33,7 @@ Accesses::Accesses(KernelOp kernel) {
   kernel.walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (auto sweep = dyn_cast<linalg::GenericOp>(op)) {
       reduces |= sweep.getNumReductionLoops() > 0;
-      bool inVectors = LaneAnalysis::run(sweep).has_value();
+      bool inVectors = !isInBlocks && LaneAnalysis::run(sweep).has_value();
       for (OpOperand &operand : sweep->getOpOperands())
         add(operand.get(), {op, inVectors ? operand.get() : nullptr, sweep.isDpsInit(&operand)});
     } else if (auto load = dyn_cast<memref::LoadOp>(op)) {
@@ -60,6 +61,12 @@ bool Accesses::isSpanLoop(scf::ForOp loop) const {
   if (!loop->getParentOfType<scf::ForallOp>() &&
       !loop->getParentOfType<KernelOp>().getOps<scf::ForallOp>().empty())
     return false;
+  // Checks are ranked by the true length of the spans, which the mark does not give.
+  auto needsWholeTeam = [](Operation *op) {
+    return isa<RequireOp, memref::AllocaOp>(op) ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  if (isInBlocks && loop->hasAttr(apartAttrName))
+    return !loop.walk(needsWholeTeam).wasInterrupted();
   for (const auto &[root, all] : buffers) {
     auto inside =
         llvm::filter_to_vector(all, [&](Access each) { return loop->isAncestor(each.op); });
@@ -94,17 +101,24 @@ bool Accesses::checkForwarded(Value root) const {
 }
 
 bool Accesses::needsCooperation() const {
-  return reduces || llvm::any_of(llvm::make_first_range(buffers), [&](Value root) {
+  return reduces || isInBlocks || llvm::any_of(llvm::make_first_range(buffers), [&](Value root) {
            return isReadBack(root) || root.getDefiningOp<memref::AllocaOp>();
          });
 }
 
 bool Accesses::isForwarded(Value root) const { return forwarded.contains(root); }
 
-bool Accesses::isSharedBetweenThreads(Value root) const {
-  bool hasOneView = llvm::all_of(
+bool Accesses::hasOneView(Value root) const {
+  return llvm::all_of(
       of(root), [&](Access access) { return access.view && access.view == of(root).front().view; });
-  return isReadBack(root) && !isForwarded(root) && !hasOneView;
+}
+
+bool Accesses::isSharedBetweenThreads(Value root) const {
+  return isReadBack(root) && !isForwarded(root) && !hasOneView(root);
+}
+
+bool Accesses::isPrivate(Value root) const {
+  return root.getDefiningOp<memref::AllocaOp>() && !isForwarded(root) && hasOneView(root);
 }
 
 bool Accesses::sharesRow(linalg::GenericOp sweep) const {

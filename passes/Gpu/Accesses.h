@@ -29,6 +29,9 @@ public:
   bool isSharedBetweenThreads(mlir::Value root) const;
   /// True if all that is read of this buffer comes from the registers of its one writer.
   bool isForwarded(mlir::Value root) const;
+  /// True for scratch that is rewritten, but only ever through one view. Each thread then has its
+  /// own columns of it.
+  bool isPrivate(mlir::Value root) const;
   /// True if a sweep other than `sweep` walks one of its views.
   bool sharesRow(mlir::linalg::GenericOp sweep) const;
   /// True if the values that a thread read or wrote through `view` stay valid, so that it may keep
@@ -40,12 +43,16 @@ public:
   /// independent and only write spans of their own. Parts of a team can run them in parallel.
   mlir::scf::ForOp findSpanLoop(mlir::Operation *op) const { return spanLoops.lookup(op); }
 
+  /// In such a kernel each loop deals out its own columns, so nothing stays in registers.
+  const bool isInBlocks;
+
   const llvm::MapVector<mlir::Value, llvm::SmallVector<Access>> &byBuffer() const {
     return buffers;
   }
 
 private:
   llvm::ArrayRef<Access> of(mlir::Value root) const;
+  bool hasOneView(mlir::Value root) const;
   bool isReadBack(mlir::Value root) const;
   bool checkForwarded(mlir::Value root) const;
   bool isSpanLoop(mlir::scf::ForOp loop) const;

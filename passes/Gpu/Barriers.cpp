@@ -37,10 +37,11 @@ private:
   Pending visitAccess(Operation *op, Pending pending) {
     SmallVector<Touch> own = touches.lookup(op);
     // Two writes normally need no barrier, since the spans of one row never overlap. But the next
-    // row reuses the scratch, and its spans may lie anywhere in it.
+    // row reuses the scratch, and its spans may lie anywhere in it. And a tile may be overwritten.
     bool reusesScratch = isa<memref::AllocaOp>(op) && pending.contains({op->getResult(0), true});
     if (reusesScratch || llvm::any_of(own, [&](Touch touch) {
-          return pending.contains({touch.first, !touch.second});
+          return pending.contains({touch.first, !touch.second}) ||
+                 (accesses.isInBlocks && pending.contains({touch.first, true}));
         }))
       barriers.insert(op);
     if (barriers.contains(op))

@@ -42,11 +42,16 @@ LLVM::LLVMFuncOp DeviceModule::addKernel(StringRef name, ArrayRef<Type> argument
   return kernel;
 }
 
-Value DeviceModule::emitShared(Emitter &inside, int64_t bytes) {
-  auto global = LLVM::GlobalOp::create(b, LLVM::LLVMArrayType::get(b.getI8Type(), bytes),
-                                       /*isConstant=*/false, LLVM::Linkage::Internal, "shared",
-                                       Attribute(), /*alignment=*/16, sharedAddressSpace);
-  symbols.insert(global, module.getBody()->begin());
+Value DeviceModule::emitShared(Emitter &inside) {
+  constexpr StringLiteral name = "sluice_shared";
+  auto global = symbols.lookup<LLVM::GlobalOp>(name);
+  if (!global) {
+    global =
+        LLVM::GlobalOp::create(b, LLVM::LLVMArrayType::get(b.getI8Type(), 0),
+                               /*isConstant=*/false, LLVM::Linkage::External, name, Attribute(),
+                               /*alignment=*/16, sharedAddressSpace);
+    symbols.insert(global, module.getBody()->begin());
+  }
   return LLVM::AddrSpaceCastOp::create(inside, pointerType(),
                                        LLVM::AddressOfOp::create(inside, global));
 }

@@ -20,8 +20,8 @@ public:
   /// be captured in a CUDA graph.
   void addFrameStorer();
 
-  /// A generic pointer to new shared memory.
-  mlir::Value emitShared(Emitter &inside, int64_t bytes);
+  /// The address of the block's shared memory, whose size is given at launch.
+  mlir::Value emitShared(Emitter &inside);
   /// Takes over the constants and tables that the kernels name.
   void takeGlobals(mlir::SymbolTable &host);
 

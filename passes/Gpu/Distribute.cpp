@@ -2,6 +2,7 @@
 #include "Gpu/SweepDistributor.h"
 #include "Gpu/WarpTallies.h"
 #include "Passes.h"
+#include "Rows/BlockTiles.h"
 #include "Rows/Tallies.h"
 
 #include "mlir/Transforms/RegionUtils.h"
@@ -113,6 +114,11 @@ private:
   void splitTeam(scf::ForOp loop) {
     int64_t lanes = state.schedule.getLanes(), vectors = state.schedule.getVectors();
     Index length = findSpanLength(loop).value_or(warpThreads * lanes * vectors);
+    if (auto columns = loop->getAttrOfType<IntegerAttr>(apartAttrName);
+        columns && accesses.isInBlocks) {
+      length = columns.getInt();
+      loop.walk([&](linalg::GenericOp sweep) { lanes = LaneAnalysis::run(sweep) ? lanes : 1; });
+    }
     Index size = emitTeamSize(b, length, lanes, vectors, sizeLimit);
     part.emplace(team.emitPart(min(size, team.size())));
     Index begin(b, loop.getLowerBound()), end(b, loop.getUpperBound());

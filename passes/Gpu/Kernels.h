@@ -9,7 +9,7 @@
 
 namespace sluice::gpu_kernel {
 
-enum Argument : uint8_t { Frame, ErrorRecord, Scratch, LaunchNumber };
+enum Argument : uint8_t { Frame, ErrorRecord, Scratch, LaunchNumber, Stop };
 
 /// The words of an error record.
 enum RecordSlot : uint8_t {
@@ -25,6 +25,9 @@ enum RecordSlot : uint8_t {
 constexpr int64_t textWords = 64;
 /// The LLVM synchronisation scope of atomic operations on the error record.
 constexpr llvm::StringLiteral deviceScope = "device";
+
+/// What a block can have on every GPU from sm_80 on.
+constexpr int64_t maxSharedBytes = 96 << 10;
 
 /// A larger frame does not fit among a kernel's parameters, and is stored in the workspace.
 constexpr int64_t maxFrameWords = 4064;

@@ -13,9 +13,10 @@ namespace sluice {
 
 namespace {
 
-/// The shared memory that a block can have on every GPU.
-constexpr int64_t maxSharedBytes = 48 << 10;
-/// With scratch in the workspace, the grid is no larger than it takes to fill a card.
+/// The shared memory that leaves room for several blocks on a multiprocessor. Tiles may take all
+/// that a block can have on every GPU.
+constexpr int64_t usualSharedBytes = 48 << 10;
+/// If scratch may be in the workspace, the grid is no larger than it takes to fill a card.
 constexpr int64_t maxScratchBlocks = 2048, maxScratchBytes = 256 << 20;
 
 class KernelOutliner {
@@ -49,16 +50,23 @@ public:
     Index blocks = (saturatingProduct({rows, members}) + (blockThreads - 1)) / blockThreads;
     Index blockScratch = saturatingProduct({scratchBytes, teamsInBlock});
     if (!blockScratch.is(0)) {
-      Index most = clamp(maxScratchBytes / blockScratch, 1, maxScratchBlocks);
-      blocks = select(blockScratch > 0, min(blocks, most), blocks);
+      Index most = clamp(maxScratchBytes / max(blockScratch, 1), 1, maxScratchBlocks);
+      blocks = select(hasOpenScratch, min(blocks, most), blocks);
     }
     // A kernel with no rows still runs, for the checks that it makes before them.
     plan.moveKernelInto(kernel, function,
                         {max(blocks, 1), Index(b, kernel.getBytes()),
-                         saturatingProduct({blocks, blockScratch}), blockThreads});
+                         saturatingProduct({blocks, blockScratch}), blockThreads, sharedBytes});
   }
 
 private:
+  /// Where a team's scratch of `bytes` starts, in the one memory or the other.
+  struct Home {
+    memref::AllocaOp scratch;
+    Condition isShared;
+    Index bytes, teams, inShared, inWorkspace;
+  };
+
   Words record() { return {b, function.getArgument(gpu_kernel::ErrorRecord)}; }
 
   /// Unrolling costs registers, so it is turned off for loops that seldom run. It is off
@@ -91,9 +99,9 @@ private:
     kernel.walk([&](memref::AllocaOp scratch) { all.push_back(scratch); });
     // What must be in shared memory comes first.
     llvm::partition(all, [](memref::AllocaOp each) { return !!each.getType().getMemorySpace(); });
-    SmallVector<std::pair<memref::AllocaOp, Index>> inWorkspace;
-    int64_t sharedBytes = 0;
+    int64_t limit = kernel.getInBlocks() ? gpu_kernel::maxSharedBytes : usualSharedBytes;
     Index workspaceBytes = 0;
+    SmallVector<Home> homes;
     for (memref::AllocaOp scratch : all) {
       MemRefType type = scratch.getType();
       if (type.getRank() == 0) {
@@ -105,21 +113,23 @@ private:
           paddedBytes(extentsOf(b, type, scratch.getDynamicSizes()), type.getElementType());
       bool isOfBlock = static_cast<bool>(type.getMemorySpace());
       Index teams = isOfBlock ? 1 : blockThreads / members;
-      int64_t known = saturatingProduct({bytes, teams}).constant().value_or(sizeLimit);
-      if (!isOfBlock && sharedBytes + known > maxSharedBytes) {
-        inWorkspace.emplace_back(
-            scratch, std::exchange(workspaceBytes, saturatingSum({workspaceBytes, bytes})));
-        continue;
-      }
-      sharedBytes += known;
-      b.setInsertionPoint(scratch);
-      Value block = device.emitShared(b, std::max<int64_t>(known, 1));
-      replaceScratch(scratch, emitByteOffset(b, block, teamNumber % teams * bytes));
+      Index ofBlock = saturatingProduct({bytes, teams});
+      Condition fits = isOfBlock ? true : ofBlock <= limit - sharedBytes;
+      if (!fits.is(true))
+        hasOpenScratch = hasOpenScratch | (bytes > 0);
+      Index inShared = std::exchange(sharedBytes, sharedBytes + select(fits, ofBlock, 0));
+      Index inWorkspace =
+          std::exchange(workspaceBytes, saturatingSum({workspaceBytes, select(fits, 0, bytes)}));
+      homes.push_back({scratch, fits, bytes, teams, inShared, inWorkspace});
     }
-    for (auto [scratch, offset] : inWorkspace) {
-      b.setInsertionPoint(scratch);
-      replaceScratch(scratch, emitByteOffset(b, function.getArgument(gpu_kernel::Scratch),
-                                             teamNumber * workspaceBytes + offset));
+    for (const Home &home : homes) {
+      b.setInsertionPoint(home.scratch);
+      Value shared = emitByteOffset(
+          b, device.emitShared(b), home.inShared + lowBits(b, teamNumber, home.teams) * home.bytes);
+      Value global = emitByteOffset(b, function.getArgument(gpu_kernel::Scratch),
+                                    teamNumber * workspaceBytes + home.inWorkspace);
+      replaceScratch(home.scratch,
+                     b.createOrFold<arith::SelectOp>(home.isShared.toValue(b), shared, global));
     }
     return workspaceBytes;
   }
@@ -144,6 +154,28 @@ private:
     }
   }
 
+  /// As `delinearize`. A GPU has no instruction to divide, so the plan works out reciprocals.
+  Indices findPosition(Index row, ArrayRef<Index> extents) {
+    Indices position(extents.size());
+    for (size_t axis = extents.size() - 1; axis > 0; --axis) {
+      Index quotient = extents[axis].constant() ? row / extents[axis] : divide(row, extents[axis]);
+      position[axis] = row - quotient * extents[axis];
+      row = quotient;
+    }
+    position[0] = row;
+    return position;
+  }
+
+  /// The product with `(2^64 - 1) / divisor` gives the quotient, or one less.
+  Index divide(Index dividend, Index divisor) {
+    Emitter before(b.getLoc(), kernel);
+    Value reciprocal = arith::DivUIOp::create(
+        before, toI64(before, -1), toI64(before, max(Index(before, divisor.toValue(before)), 1)));
+    Index estimate = integerToIndex(
+        b, arith::MulUIExtendedOp::create(b, toI64(b, dividend), reciprocal).getHigh());
+    return estimate + select(dividend - estimate * divisor >= divisor, 1, 0);
+  }
+
   /// Gives a team row `first`, and if `step` is known every `step`th after it. Returns the number
   /// of rows.
   Index takeRows(scf::ForallOp loop, Index first, Index step) {
@@ -156,9 +188,10 @@ private:
     b.setInsertionPoint(loop);
     Index end = rows;
     if (kernel.getGuarded())
-      end = select(equal(record().loadIndex(gpu_kernel::Launch), 0), rows, 0);
+      end =
+          select(equal(Words(b, function.getArgument(gpu_kernel::Stop)).loadIndex(0), 0), rows, 0);
     auto emitRow = [&](Index row) {
-      Values position = toValues(b, delinearize(row, extents));
+      Values position = toValues(b, findPosition(row, extents));
       placeChecks(loop, row);
       loop.getTerminator().erase();
       IRRewriter(b).inlineBlockBefore(loop.getBody(), b.getInsertionBlock(), b.getInsertionPoint(),
@@ -181,7 +214,8 @@ private:
   Emitter &b;
   KernelOp kernel;
   LLVM::LLVMFuncOp function;
-  Index members, blockThreads;
+  Index members, blockThreads, sharedBytes = 0;
+  Condition hasOpenScratch = false;
 };
 
 LogicalResult outlineEntry(func::FuncOp entry, SymbolTable &symbols, DeviceModule &device) {
@@ -196,7 +230,7 @@ LogicalResult outlineEntry(func::FuncOp entry, SymbolTable &symbols, DeviceModul
       return kernel.emitOpError("is not distributed; run sluice-gpu-distribute first");
     LLVM::LLVMFuncOp function =
         device.addKernel((name.strref() + "_kernel" + Twine(functions.size())).str(),
-                         {pointer, pointer, pointer, plan.emitter().getI64Type()},
+                         {pointer, pointer, pointer, plan.emitter().getI64Type(), pointer},
                          schedule.getMaxThreads(), schedule.getRegisters());
     function->setAttr(gpu_kernel::entryAttrName, name);
     functions.push_back(function);

@@ -34,10 +34,17 @@ public:
   /// Its arguments are the text, the row, the position in the row, and the values.
   Block *build() {
     Block *look = addBlock(), *lock = addBlock(), *lookAgain = addBlock(), *write = addBlock();
-    Block *unlock = addBlock(), *leave = addBlock();
+    Block *halt = addBlock(), *unlock = addBlock(), *leave = addBlock();
     b.setInsertionPointToEnd(start);
     rowRank = rankBase - Index(b, numbers[0]);
     columnRank = rankBase - Index(b, numbers[1]);
+    // Outside a captured graph that word is the record's own `Launch`, which is set under the lock.
+    Value stop = kernel.getArgument(gpu_kernel::Stop);
+    cf::CondBranchOp::create(
+        b, LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::eq, stop, addressOf(gpu_kernel::Launch)),
+        look, halt);
+    b.setInsertionPointToEnd(halt);
+    Words(b, stop).storeIndices(0, Index(1));
     cf::BranchOp::create(b, look);
 
     b.setInsertionPointToEnd(look);

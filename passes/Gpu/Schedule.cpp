@@ -21,10 +21,14 @@ namespace {
 constexpr int64_t streamVectors = 4, streamColumns = 16;
 /// A gather gets its bytes in flight from several rows, so a thread takes little of each.
 constexpr int64_t gatherVectors = 1, gatherInFlight = 8;
+/// What a thread takes of a packed row.
+constexpr int64_t codeBytes = 8;
 /// The default register limit, which lets a thread use them all. Left to itself, ptxas spills to
 /// fit more blocks, and no longer keeps loads in flight together.
 constexpr int64_t allRegisters = 256;
 constexpr int64_t defaultBlockThreads = 128;
+/// A block that works on tiles has this many threads, and unrolls its sums this many times.
+constexpr int64_t tileThreads = 256, tileInFlight = 4;
 /// The most totals that a reduction may have and still get the largest block. With more, a row of
 /// `?` width spills registers there.
 constexpr int64_t maxSimpleTotals = 3;
@@ -43,15 +47,20 @@ public:
   // These three decide the order of a sum. In a kernel with a reduction they must not depend on
   // code that a static size could fold away, so that static and `?` shapes give identical bits.
   Index width() const { return reduces ? reducedWidth : mappedWidth; }
-  bool hasHeavyColumns() { return reduces ? kernel.getPools() : gathers || hasPlainLoops; }
+  bool hasHeavyColumns() {
+    return accesses.isInBlocks ? true : reduces ? kernel.getPools() : gathers || hasPlainLoops;
+  }
 
   int64_t lanes() const {
     if (reduces)
       return accessBytes / widestReduced;
+    if (accesses.isInBlocks)
+      return accessBytes / std::max(widestRead, widestWritten);
     if (hasPlainLoops)
       return 1;
     // Results are written in whole accesses, and nothing is read in more than two.
     int64_t most = std::min(accessBytes / widestWritten, 2 * accessBytes / widestRead);
+    most = std::max(most, packedLanes);
     // If the width is no multiple of `most`, a table's rows are aligned only for narrower vectors.
     return gathers ? std::gcd(most, width().constant().value_or(most)) : most;
   }
@@ -76,6 +85,8 @@ private:
       totals += sweep.getNumDpsInits() *
                 std::ssize(SetVector<Value>(llvm::from_range, sweep.getInputs()));
     sweep.walk([&](Operation *op) {
+      if (isa<LoadNibbleOp>(op) || isTrailerLoad(op))
+        packedLanes = std::max(packedLanes, codeBytes * (isa<LoadNibbleOp>(op) ? 2 : 1));
       hasLongArithmetic |= isa<math::PowFOp>(op) || (isa<math::ExpOp, arith::DivFOp>(op) &&
                                                      op->getResult(0).getType().isF64());
     });
@@ -125,7 +136,7 @@ private:
   KernelOp kernel;
   Index reducedWidth = 0, mappedWidth = 0;
   int64_t widestReduced = 1, widestWritten = 1, widestRead = 1;
-  int64_t totals = 0;
+  int64_t totals = 0, packedLanes = 0;
   bool reduces = false, gathers = false, hasPlainLoops = false, hasLongArithmetic = false;
 };
 
@@ -168,12 +179,14 @@ struct GpuSchedulePass : impl::GpuSchedulePassBase<GpuSchedulePass> {
     int64_t ordinary = orDefault(block, defaultBlockThreads);
     // A kernel without a loop has one row, and so one team.
     Index threads = kernel.getOps<scf::ForallOp>().empty() ? min(team, ordinary) : ordinary;
+    if (kernel.getInBlocks())
+      team = tileThreads;
     if (cooperates)
       threads = select(team > warpThreads, team, threads);
 
     auto schedule = GpuScheduleAttr::getChecked(
         [&] { return emitError(kernel.getLoc()); }, &getContext(), vectorLanes, stepVectors,
-        orDefault(inFlight, gatherInFlight), cooperates,
+        orDefault(inFlight, kernel.getInBlocks() ? tileInFlight : gatherInFlight), cooperates,
         threads.constant().value_or(cooperates ? std::max(largest, ordinary) : ordinary),
         registers < 0 ? 0 : orDefault(registers, allRegisters));
     if (!schedule)

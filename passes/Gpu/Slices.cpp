@@ -56,6 +56,22 @@ Value loadSlice(Emitter &b, const Slice &slice, const Place &place, bool isAlign
   return emitIf(b, slice.isActive, load, [&] { return Values{emitZero(b, type)}; })[0];
 }
 
+Value loadInParts(Emitter &b, const Slice &slice, const Place &place, int64_t part) {
+  int64_t lanes = slice.piece.lanes;
+  if (lanes <= part)
+    return loadSlice(b, slice, place, /*isAligned=*/true);
+  Slice half = slice;
+  half.piece.lanes = lanes / 2;
+  Value low = loadInParts(b, half, place, part),
+        high = loadInParts(b, half, place + lanes / 2, part);
+  return vector::ShuffleOp::create(b, low, high, llvm::to_vector(llvm::seq(lanes)));
+}
+
+bool isTrailerLoad(Operation *op) {
+  auto load = dyn_cast<vector::LoadOp>(op);
+  return load && !load.getAlignment();
+}
+
 void storeSlice(Emitter &b, const Slice &slice, const Place &place, Value value, bool isAligned) {
   int64_t lanes = slice.piece.lanes;
   auto store = [&] {

@@ -20,6 +20,12 @@ mlir::Value loadSlice(Emitter &b, const Slice &slice, const Place &place, bool i
 void storeSlice(Emitter &b, const Slice &slice, const Place &place, mlir::Value value,
                 bool isAligned);
 
+/// As an aligned `loadSlice`, for a place that is aligned only to `part` columns.
+mlir::Value loadInParts(Emitter &b, const Slice &slice, const Place &place, int64_t part);
+
+/// True for the load of a packed row's scale and bias.
+bool isTrailerLoad(mlir::Operation *op);
+
 /// How many columns lie between `place` and the first at which a vector of `lanes` is aligned.
 Index emitColumnsToAlignment(Emitter &b, const Place &place, int64_t lanes);
 Condition emitIsAligned(Emitter &b, const Place &place, int64_t lanes);

@@ -12,6 +12,8 @@ namespace sluice {
 /// What a thread may keep of one row without spilling, in the largest block.
 constexpr int64_t maxHeldColumns = 32, maxHeldVectors = 8;
 constexpr int64_t restVectors = 2;
+/// Elements that are loaded singly take a register each, so fewer rows are in flight.
+constexpr int64_t maxElementsInFlight = 16;
 
 static std::optional<int64_t> widthOf(Value buffer) {
   int64_t width = cast<MemRefType>(buffer.getType()).getShape().back();
@@ -70,21 +72,64 @@ void SweepDistributor::cutRow() {
   isOneStep = edges.constant().value_or((alignsDestination ? 2 : 1) * (lanes - 1)) <= *members;
 }
 
-void SweepDistributor::markGathers() {
-  llvm::MapVector<scf::ForOp, int64_t> loadsIn;
+void SweepDistributor::findGathers() {
   sweep.walk([&](Operation *load) {
+    auto isOfOuterBuffer = [&] {
+      return !sweep.getRegion().isAncestor(load->getOperand(0).getParentRegion());
+    };
+    if (isTrailerLoad(load) && isOfOuterBuffer())
+      trailers[load->getOperand(0)] = cast<vector::LoadOp>(load);
     if (!isa<memref::LoadOp, LoadNibbleOp>(load) || analysis.isUniform(load))
       return;
-    if (load->getOperands().back().getDefiningOp<linalg::IndexOp>() &&
-        !sweep.getRegion().isAncestor(load->getOperand(0).getParentRegion()))
+    if (load->getOperands().back().getDefiningOp<linalg::IndexOp>() && isOfOuterBuffer())
       gathers.push_back(load);
     if (auto loop = load->getParentOfType<scf::ForOp>(); loop && sweep->isAncestor(loop))
       ++loadsIn[loop];
   });
-  for (auto [loop, loads] : loadsIn)
-    if (int64_t batch = state.schedule.getInFlight() / std::max<int64_t>(stepVectors, 1) / loads;
-        batch > 1)
-      loop->setAttr(batchAttrName, b.getI64IntegerAttr(llvm::bit_floor<uint64_t>(batch)));
+}
+
+/// Marks the body for the form that is emitted next.
+void SweepDistributor::markBatches(bool isAligned) {
+  int64_t inFlight = state.schedule.getInFlight();
+  if (!isAligned)
+    inFlight = std::min(inFlight, maxElementsInFlight / lanes);
+  for (auto [loop, loads] : loadsIn) {
+    uint64_t batch = inFlight / std::max<int64_t>(stepVectors, 1) / loads;
+    loop->setAttr(batchAttrName, b.getI64IntegerAttr(llvm::bit_floor(batch)));
+  }
+  sweep.walk([&](vector::LoadOp load) {
+    if (trailers.contains(load.getBase()))
+      load.setAlignment(isAligned ? std::optional(load.getType().getNumElements()) : std::nullopt);
+  });
+}
+
+/// The rows of a packed table are aligned at best to the size of their scale and bias.
+int64_t SweepDistributor::alignedLanesOf(Value table) const {
+  vector::LoadOp trailer = trailers.lookup(table);
+  return trailer ? trailer.getType().getNumElements() : lanes;
+}
+
+Condition SweepDistributor::emitGathersAreAligned() {
+  Condition isAligned = true;
+  for (Operation *read : gathers) {
+    Value table = read->getOperand(0);
+    isAligned = isAligned & emitRowsAreAligned(b, table, head, alignedLanesOf(table)) &
+                (isa<LoadNibbleOp>(read) ? equal(head, 0) : true);
+  }
+  for (Value table : llvm::make_first_range(trailers))
+    isAligned =
+        isAligned & emitRowsAreAligned(b, table, {b, memref::getMixedSize(b, b.getLoc(), table, 1)},
+                                       alignedLanesOf(table));
+  return isAligned;
+}
+
+Values SweepDistributor::variablesOf(Value view, const Slices &slices) {
+  Values &variables = state.variables[view];
+  auto top = Emitter::atBlockBegin(b.getLoc(), sweep->getParentOfType<KernelOp>().getBody());
+  for (const Slice &slice : ArrayRef(slices).drop_front(variables.size()))
+    variables.push_back(memref::AllocaOp::create(
+        top, MemRefType::get({}, VectorType::get(slice.piece.lanes, elementTypeOf(view)))));
+  return variables;
 }
 
 /// Shrinks scratch of `?` width to nothing if the whole row fits into the first step, which is held
@@ -105,7 +150,7 @@ void SweepDistributor::run() {
   cutRow();
   if (length.is(0))
     return;
-  markGathers();
+  findGathers();
   Values partials = totals.emitIdentities(b, Piece{0, lanes});
   partials.append(totals.emitIdentities(b, Piece{0, 1}));
 
@@ -151,7 +196,7 @@ Values SweepDistributor::emitStep(const Slices &slices, ValueRange partials, boo
   SmallVector<Values> operands = readOperands(slices, holds);
   if (!totals.empty())
     return accumulate(slices, operands, partials);
-  Values results = compute(slices, operands);
+  Values results = computeActive(slices, operands);
   for (auto [number, view] : llvm::enumerate(sweep.getOutputs()))
     write(view, slices, ValueRange(results).slice(number * slices.size(), slices.size()), holds);
   return {};
@@ -167,6 +212,11 @@ SmallVector<Values> SweepDistributor::readOperands(const Slices &slices, bool ho
     if (auto row = state.held.find(view);
         holds && row != state.held.end() && isInScope(b, row->second.block)) {
       operands[number] = row->second.vectors;
+      continue;
+    }
+    if (holds && state.accesses.isPrivate(rootOf(view))) {
+      for (Value variable : variablesOf(view, slices))
+        operands[number].push_back(memref::LoadOp::create(b, variable, ValueRange()));
       continue;
     }
     unread.emplace_back(number, Place::startOf(b, view));
@@ -193,22 +243,49 @@ SmallVector<Values> SweepDistributor::readOperands(const Slices &slices, bool ho
   return operands;
 }
 
+Values SweepDistributor::emitZeros(const Slices &slices) {
+  Values zeros;
+  for (Value output : sweep.getOutputs())
+    for (const Slice &slice : slices)
+      zeros.push_back(emitZero(b, VectorType::get(slice.piece.lanes, elementTypeOf(output))));
+  return zeros;
+}
+
+/// Cheap arithmetic also runs on the zeros of inactive slices. An exponential is worth a branch.
+Values SweepDistributor::computeActive(const Slices &slices, ArrayRef<Values> arguments) {
+  if (sweep.getBody()->getOps<math::ExpOp>().empty() || analysis.hasInnerLoop())
+    return compute(slices, arguments);
+  Values results(sweep.getNumDpsInits() * slices.size());
+  for (size_t number = 0; number < slices.size(); ++number) {
+    SmallVector<Values> own;
+    for (const Values &argument : arguments)
+      own.push_back(argument.empty() ? Values() : Values{argument[number]});
+    Slices one{slices[number]};
+    Values found = emitIf(
+        b, one[0].isActive, [&] { return compute({{one[0].piece, true}}, own); },
+        [&] { return emitZeros(one); });
+    for (auto [output, value] : llvm::enumerate(found))
+      results[output * slices.size() + number] = value;
+  }
+  return results;
+}
+
 Values SweepDistributor::compute(Slices slices, ArrayRef<Values> arguments) {
   Pieces pieces = llvm::map_to_vector<2>(slices, std::mem_fn(&Slice::piece));
   auto emitBody = [&](const Slices &own, bool isAligned) {
+    markBatches(isAligned);
     return widenBody(b, sweep, analysis, 0, pieces, arguments,
                      [&](Operation *read, size_t piece, const Place &place, int64_t count) {
                        Slice slice = own[piece];
                        slice.piece.lanes = count;
-                       return loadSlice(b, slice, place,
-                                        isAligned && llvm::is_contained(gathers, read));
+                       if (isAligned && llvm::is_contained(gathers, read))
+                         return loadInParts(b, slice, place, alignedLanesOf(place.buffer));
+                       return loadSlice(b, slice, place, /*isAligned=*/false);
                      });
   };
   auto emitForms = [&] {
-    Condition isAligned = !gathers.empty() && slices.front().piece.lanes > 1;
-    for (Operation *read : gathers)
-      isAligned = isAligned & emitRowsAreAligned(b, read->getOperand(0), head, lanes) &
-                  (isa<LoadNibbleOp>(read) ? equal(head, 0) : true);
+    Condition isAligned =
+        !gathers.empty() && slices.front().piece.lanes > 1 ? emitGathersAreAligned() : false;
     // Aligned rows seldom have edge columns, so the fast form is used only without them and needs
     // no code for them.
     Slices fast = slices;
@@ -225,13 +302,8 @@ Values SweepDistributor::compute(Slices slices, ArrayRef<Values> arguments) {
     return emitForms();
 
   // Loads and checks that are the same for all columns are valid only if there is a column.
-  return emitIf(b, slices.front().isActive | slices.back().isActive, emitForms, [&] {
-    Values zeros;
-    for (Value output : sweep.getOutputs())
-      for (Piece piece : pieces)
-        zeros.push_back(emitZero(b, VectorType::get(piece.lanes, elementTypeOf(output))));
-    return zeros;
-  });
+  return emitIf(b, slices.front().isActive | slices.back().isActive, emitForms,
+                [&] { return emitZeros(slices); });
 }
 
 void SweepDistributor::hold(Value view, ValueRange values) {
@@ -251,7 +323,11 @@ void SweepDistributor::hold(Value view, ValueRange values) {
 void SweepDistributor::write(Value view, const Slices &slices, ValueRange values, bool holds) {
   if (holds)
     hold(view, values);
-  if (holds && isForwardedScratch(state.accesses, view))
+  bool isPrivate = holds && state.accesses.isPrivate(rootOf(view));
+  if (isPrivate)
+    for (auto [variable, value] : llvm::zip_equal(variablesOf(view, slices), values))
+      memref::StoreOp::create(b, value, variable, ValueRange());
+  if (isPrivate || (holds && isForwardedScratch(state.accesses, view)))
     return dropHeldScratch(view);
   Place start = Place::startOf(b, view);
   auto storeAll = [&](bool aligned) {
@@ -298,7 +374,7 @@ Values SweepDistributor::accumulate(const Slices &slices, ArrayRef<Values> opera
       arguments.push_back(operand.empty() ? Values() : Values{operand[number]});
     for (Value partial : own)
       arguments.push_back({partial});
-    for (auto [partial, next] : llvm::zip(own, compute({slice}, arguments)))
+    for (auto [partial, next] : llvm::zip(own, computeActive({slice}, arguments)))
       partial = b.createOrFold<arith::SelectOp>(slice.isActive.toValue(b), next, partial);
   }
   return partials;

@@ -5,6 +5,8 @@
 #include "Gpu/Team.h"
 #include "Vector/Totals.h"
 
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
 namespace sluice {
 
 /// What the sweeps of one kernel have in common.
@@ -24,6 +26,8 @@ struct TeamState {
   GpuScheduleAttr schedule;
   /// The held rows, by the view that they were read or written through.
   llvm::DenseMap<mlir::Value, HeldRow> held{0};
+  /// For private scratch, by its view: a thread's own variable for each vector of the first step.
+  llvm::DenseMap<mlir::Value, Values> variables{0};
   /// Shared memory for `Team::emitTranspose`, by element type.
   llvm::DenseMap<mlir::Type, mlir::Value> stages{0};
 };
@@ -46,12 +50,18 @@ private:
 
   void cutRow();
   bool shouldAlignDestination();
-  void markGathers();
+  void findGathers();
+  void markBatches(bool isAligned);
+  Condition emitGathersAreAligned();
+  int64_t alignedLanesOf(mlir::Value table) const;
+  Values variablesOf(mlir::Value view, const Slices &slices);
   void dropHeldScratch(mlir::Value view);
 
   Slices slicesAt(Index vector, Index edge) const;
   Values emitStep(const Slices &slices, mlir::ValueRange partials, bool holds);
   llvm::SmallVector<Values> readOperands(const Slices &slices, bool holds);
+  Values computeActive(const Slices &slices, llvm::ArrayRef<Values> arguments);
+  Values emitZeros(const Slices &slices);
   Values compute(Slices slices, llvm::ArrayRef<Values> arguments);
   void write(mlir::Value view, const Slices &slices, mlir::ValueRange values, bool holds);
   void writeTurned(const Place &start, const Slice &slice, mlir::Value value);
@@ -76,6 +86,10 @@ private:
   Index length, head = 0, vectors, edges;
   /// Loads in the body that read the sweep's own columns of some row.
   llvm::SmallVector<mlir::Operation *> gathers;
+  /// The loads of a packed row's scale and bias, by their table.
+  llvm::MapVector<mlir::Value, mlir::vector::LoadOp> trailers;
+  /// For each loop in the body, how many loads it has that differ between columns.
+  llvm::MapVector<mlir::scf::ForOp, int64_t> loadsIn;
 };
 
 } // namespace sluice

@@ -1,7 +1,7 @@
 #include "Gpu/WarpTallies.h"
 #include "Gpu/Carried.h"
 #include "Gpu/Team.h"
-#include "Rows/Sweep.h"
+#include "Rows/BlockTiles.h"
 #include "Rows/Tallies.h"
 
 using namespace mlir;
@@ -104,14 +104,10 @@ private:
 
 bool isTally(Operation *op) { return op->hasAttr(tallyAttrName); }
 
-} // namespace
-
-void distributeTallies(KernelOp kernel) {
-  auto b = Emitter::atBlockBegin(kernel.getLoc(), kernel.getBody());
-  Team warp(b, kernel);
+void distributeWithin(Operation *root, Emitter &b, const Team &warp) {
   auto findOutsideTallies = [&](auto isWanted) {
     SmallVector<Operation *> found;
-    kernel.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    root->walk<WalkOrder::PreOrder>([&](Operation *op) {
       if (isWanted(op))
         found.push_back(op);
       return isTally(op) ? WalkResult::skip() : WalkResult::advance();
@@ -131,6 +127,31 @@ void distributeTallies(KernelOp kernel) {
       guardWith(b, equal(warp.member(), 0), b.clone(*writer));
     warp.emitBarrier();
     writer->erase();
+  }
+}
+
+} // namespace
+
+void distributeTallies(KernelOp kernel) {
+  auto b = Emitter::atBlockBegin(kernel.getLoc(), kernel.getBody());
+  Team team(b, kernel);
+  if (!kernel.getInBlocks())
+    return distributeWithin(kernel, b, team);
+  Team warp = team.emitPart(warpThreads);
+  SmallVector<scf::ForOp> loops;
+  kernel.walk([&](scf::ForOp loop) {
+    if (loop->hasAttr(apartAttrName))
+      loops.push_back(loop);
+  });
+  for (scf::ForOp loop : loops) {
+    int64_t threads = hasTallies(loop) ? warpThreads : 1;
+    if (threads > 1)
+      distributeWithin(loop, b, warp);
+    b.setInsertionPoint(loop);
+    loop.setLowerBound((team.member() / threads).toValue(b));
+    loop.setStep((team.size() / threads).toValue(b));
+    b.setInsertionPointAfter(loop);
+    team.emitBarrier();
   }
 }
 

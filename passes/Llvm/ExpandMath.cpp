@@ -4,10 +4,14 @@
 
 #include "mlir/Conversion/MathToLibm/MathToLibm.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/DialectConversion.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
+
+#include <numbers>
 
 using namespace mlir;
 
@@ -36,13 +40,33 @@ Value expandExtreme(Emitter &b, Operation *op) {
                 Real(b, arith::BitcastOp::create(b, x.type(), both)));
 }
 
+/// The hardware's power of two, times a correction for the rounding of its argument.
+Value expandGpuExp(Emitter &b, Value operand) {
+  if (auto type = dyn_cast<VectorType>(operand.getType())) {
+    Values elements;
+    for (int64_t lane = 0; lane < type.getNumElements(); ++lane)
+      elements.push_back(expandGpuExp(b, vector::ExtractOp::create(b, operand, lane)));
+    return vector::FromElementsOp::create(b, type, elements);
+  }
+  constexpr double high = std::numbers::ln2_v<float>, low = std::numbers::ln2 - high;
+  Real x(b, operand), exponent = x * std::numbers::log2e;
+  Value power = LLVM::CallIntrinsicOp::create(
+                    b, x.type(), b.getStringAttr("llvm.nvvm.ex2.approx.ftz"), ValueRange{exponent})
+                    .getResult(0);
+  Real rest = fma(exponent, -high, x), correction = rest + fma(exponent, -low, 1);
+  // Far out of range it is negative or NaN, and the power is 0 or infinite as it should be.
+  return Real(b, power) *
+         Real(b, arith::MaxNumFOp::create(b, correction, emitFloat(b, x.type(), 0.5)));
+}
+
 /// Null for an op that is left to upstream.
 Value expand(Emitter &b, Operation *op) {
   Type type = getElementTypeOrSelf(op->getResult(0));
-  // A GPU has instructions and libdevice, which needs no vectors to be fast.
-  if (!isa<Float32Type, Float64Type>(type) ||
-      (op->getParentOfType<gpu::GPUModuleOp>() && !isa<math::ExpOp>(op)))
+  if (!isa<Float32Type, Float64Type>(type))
     return nullptr;
+  // A GPU has instructions and libdevice, which needs no vectors to be fast.
+  if (op->getParentOfType<gpu::GPUModuleOp>())
+    return type.isF32() && isa<math::ExpOp>(op) ? expandGpuExp(b, op->getOperand(0)) : nullptr;
   if (isa<arith::MaximumFOp, arith::MinimumFOp>(op) &&
       !matchPattern(op->getOperand(1), m_Constant()))
     return expandExtreme(b, op);

@@ -4,6 +4,7 @@
 #include "Passes.h"
 #include "Prepare/Destinations.h"
 #include "Rows/RowOpInterface.h"
+#include "Rows/StagedReduction.h"
 #include "Rows/Transposition.h"
 #include "Support/GraphShapes.h"
 
@@ -70,6 +71,12 @@ bool hasCpuForm(Operation *op, GraphShapes &shapes) {
          (elements && elements <= *positions * maxUnsharedElements);
 }
 
+bool hasGpuForm(Operation *op, GraphShapes &shapes) {
+  if (auto generic = dyn_cast<linalg::GenericOp>(op))
+    return suitsTiles(generic, shapes) || suitsStaging(generic, shapes);
+  return isa<AttentionGradOp, AttentionOp, NormGradOp, ProductOp, SortIdsOp, TotalOp>(op);
+}
+
 struct DecomposePass : impl::DecomposePassBase<DecomposePass> {
   using Base::Base;
 
@@ -92,6 +99,8 @@ struct DecomposePass : impl::DecomposePassBase<DecomposePass> {
     for (Operation &op : function.getOps())
       if (tiles && hasCpuForm(&op, shapes))
         op.setAttr(tiledAttrName, b.getUnitAttr());
+      else if (gpu && hasGpuForm(&op, shapes))
+        op.setAttr(forGpuAttrName, b.getUnitAttr());
     for (auto generic : function.getOps<linalg::GenericOp>())
       dropUnreadDestinations(b, generic, [&](Value tensor) { return shapes.shapeOf(tensor); });
     llvm::for_each(function.getOps<RowOpInterface>(), readThroughCasts);

@@ -60,6 +60,18 @@ Indices Contraction::findLoops(GraphBuilder &graph) const {
   return loops;
 }
 
+Value multiplyBytes(Emitter &b, Value word, ValueRange codes) {
+  Type type = word.getType();
+  Value sum = emitZero(b, type);
+  for (int64_t byte = 0; byte < codesPerWord; ++byte) {
+    Value top = arith::ShLIOp::create(b, word, emitInteger(b, type, 24 - 8 * byte));
+    Value weight = arith::ShRSIOp::create(b, top, emitInteger(b, type, 24));
+    Value code = arith::ExtUIOp::create(b, type, codes[byte]);
+    sum = arith::AddIOp::create(b, sum, arith::MulIOp::create(b, code, weight));
+  }
+  return sum;
+}
+
 bool isZero(Value tensor) {
   std::optional<Formula> formula = Formula::of({uncast(tensor), Read(tensor).index});
   Attribute constant = formula ? formula->asConstant() : nullptr;

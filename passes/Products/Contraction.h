@@ -19,6 +19,9 @@ struct Contraction {
   int64_t numLoops;
 };
 
+/// The dot product of the four signed bytes of `word` with four unsigned ones.
+mlir::Value multiplyBytes(Emitter &b, mlir::Value word, mlir::ValueRange codes);
+
 /// True if each element is known to be +0.
 bool isZero(mlir::Value tensor);
 

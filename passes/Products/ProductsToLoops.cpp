@@ -1,5 +1,5 @@
 #include "Passes.h"
-#include "Support/GraphBuilder.h"
+#include "Products/Contraction.h"
 
 using namespace mlir;
 
@@ -8,17 +8,6 @@ namespace sluice {
 #include "Passes.h.inc"
 
 namespace {
-
-Value addByteProducts(Emitter &b, const Elements &at) {
-  Value sum = emitZero(b, b.getI32Type()), word = at.value(0);
-  for (int64_t byte = 0; byte < codesPerWord; ++byte) {
-    Value top = arith::ShLIOp::create(b, word, emitInteger(b, word.getType(), 24 - 8 * byte));
-    Value weight = arith::ShRSIOp::create(b, top, emitInteger(b, word.getType(), 24));
-    Value code = arith::ExtUIOp::create(b, word.getType(), at.value(1 + byte));
-    sum = arith::AddIOp::create(b, sum, arith::MulIOp::create(b, code, weight));
-  }
-  return sum;
-}
 
 Value buildLoops(GraphBuilder &graph, ProductOp op) {
   int64_t rank = rankOf(op);
@@ -33,7 +22,8 @@ Value buildLoops(GraphBuilder &graph, ProductOp op) {
     reads.emplace_back(op.getLhs()).index.back() = graph.b.getAffineDimExpr(rank) * each + part;
   return graph.sumOfTerms(shape, reads, type, [&](const Elements &at) -> Value {
     if (!isa<FloatType>(type))
-      return addByteProducts(graph.b, at);
+      return multiplyBytes(graph.b, at.value(0),
+                           {at.value(1), at.value(2), at.value(3), at.value(4)});
     Real factor = at[1].to(type);
     return factor * at[0].to(type);
   });

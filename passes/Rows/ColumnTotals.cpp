@@ -62,7 +62,7 @@ void ColumnTotals::emitChunk(Terms terms, ArrayRef<Index> position, Index first,
   auto add = [&](Real total, const Row &term, Index column) {
     return merge(total, Real(b, term.at(column)).to(type));
   };
-  if (shape.hasPlainTerms && !(width > maxFoldedColumns).is(true))
+  if (shape.hasPlainTerms && (shape.isForGpu || !(width > maxFoldedColumns).is(true)))
     return writeSpan(b, targets[0], left, columns,
                      {b, width, [&](Index column) {
                         return emitFold(first, end, identity(), [&](Index row, Real total) {
@@ -101,7 +101,8 @@ Row ColumnTotals::emitInTurn(Terms terms, ArrayRef<Index> position) const {
   return total.asRow(b, width);
 }
 
-void ColumnTotals::emit(KernelBuilder &kernels, Terms terms, Sink sink) {
+void ColumnTotals::emit(KernelBuilder &kernels, Terms terms, Sink sink,
+                        function_ref<void()> prepare) {
   Index chunkRows = findChunkRows();
   Index chunks = divideCeil(shape.numRows, chunkRows), width = shape.width;
   Partials ofChunks = allocate(kernels, chunks);
@@ -112,9 +113,16 @@ void ColumnTotals::emit(KernelBuilder &kernels, Terms terms, Sink sink) {
     Index chunk = position.back() / pieces, first = chunk * chunkRows;
     Index left = position.back() % pieces * maxSharedColumns;
     Indices place{linearize(position.drop_back(), shape.batch), chunk};
-    emitChunk(terms, position.drop_back(), first, min(first + chunkRows, shape.numRows),
-              llvm::map_to_vector<2>(ofChunks, [&](const Buffer &each) { return each.row(place); }),
+    bool isHeld = shape.isForGpu && !shape.hasPlainTerms;
+    auto totals = llvm::map_to_vector<2>(ofChunks, [&](const Buffer &each) {
+      return isHeld ? allocateScratch(b, width, type) : each.row(place);
+    });
+    prepare();
+    emitChunk(terms, position.drop_back(), first, min(first + chunkRows, shape.numRows), totals,
               left, pieces.is(1) ? width : min(width - left, maxSharedColumns));
+    if (isHeld)
+      for (auto [partials, total] : llvm::zip_equal(ofChunks, totals))
+        writeSpan(b, partials.row(place), 0, width, total.asRow(b, width));
   });
 
   Index sets = chunks;

@@ -22,13 +22,16 @@ public:
     /// True if the rows of the one total take no loops of their own, so that a sweep may ask for
     /// them.
     bool hasPlainTerms = false;
+    /// A GPU keeps a chunk's totals in registers, however wide they are.
+    bool isForGpu = false;
   };
 
   ColumnTotals(Emitter &b, Reduction kind, mlir::Type type, Shape shape)
       : b(b), isMax(kind == Reduction::Max), type(type), shape(std::move(shape)) {}
 
-  /// In kernels of its own, with the chunks side by side.
-  void emit(KernelBuilder &kernels, Terms terms, Sink sink);
+  /// In kernels of its own, with the chunks side by side. `prepare` runs before each.
+  void
+  emit(KernelBuilder &kernels, Terms terms, Sink sink, llvm::function_ref<void()> prepare = [] {});
   /// The one total at a position of a batch, with one chunk after the other.
   Row emitInTurn(Terms terms, llvm::ArrayRef<Index> position) const;
 

@@ -92,6 +92,10 @@ void KernelBuilder::launchSerial(ArrayRef<Index> extents, Index bytes, Step step
   emitKernel(extents, bytes, step).setSerial(true);
 }
 
+void KernelBuilder::launchInBlocks(ArrayRef<Index> extents, Index bytes, Step step) {
+  emitKernel(extents, bytes, step).setInBlocks(true);
+}
+
 Value KernelBuilder::allocate(ArrayRef<Index> extents, Type elementType) {
   auto type = MemRefType::get(staticShape(extents), storageType(elementType));
   return memref::AllocOp::create(b, type, dynamicSizes(b, extents));

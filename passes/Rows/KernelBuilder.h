@@ -19,6 +19,8 @@ public:
   void launch(llvm::ArrayRef<Index> extents, Index bytes, Step step);
   /// The same, for steps that are jobs for one thread each.
   void launchSerial(llvm::ArrayRef<Index> extents, Index bytes, Step step);
+  /// The same, for steps that are tiles for a whole block of a GPU's threads.
+  void launchInBlocks(llvm::ArrayRef<Index> extents, Index bytes, Step step);
   /// What the group reads and writes, each byte once.
   Index groupBytes();
 

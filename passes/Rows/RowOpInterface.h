@@ -12,6 +12,8 @@ class RowBuilder;
 
 /// On an op that is to take the form that suits a CPU.
 constexpr llvm::StringLiteral tiledAttrName = SluiceDialect::TiledAttrHelper::getNameStr();
+/// The same for a GPU.
+constexpr llvm::StringLiteral forGpuAttrName = SluiceDialect::ForGpuAttrHelper::getNameStr();
 
 /// What it costs to compute a row again, or to compute only part of it.
 enum class RowCost : uint8_t {

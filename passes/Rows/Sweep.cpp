@@ -140,7 +140,9 @@ void Buffer::store(ArrayRef<Index> index, Value value) const {
   memref::StoreOp::create(*b, value, memref, toValues(*b, index));
 }
 
-void Buffer::store(ArrayRef<Index> index, Index value) const { store(index, toI64(*b, value)); }
+void Buffer::store(ArrayRef<Index> index, Index value) const {
+  store(index, b->createOrFold<arith::IndexCastOp>(elementTypeOf(memref), value.toValue(*b)));
+}
 
 Index Buffer::takeSlot(ArrayRef<Index> index) const {
   return {*b, TakeSlotOp::create(*b, memref, toValues(*b, index)).getResult()};
@@ -167,6 +169,37 @@ void writeSpan(Emitter &b, const StoredRow &target, Index start, Index length, c
   Value view = emitSpanView(b, target.buffer, target.position, start, length);
   SweepBuilder(b, view, length)
       .build([&](Index step, ValueRange) { return Values{toStorage(b, values.at(step + start))}; })
+      .raiseLoads();
+}
+
+void writeColumn(Emitter &b, const Buffer &target, Index column, Index length, const Row &values) {
+  if (length.is(0))
+    return;
+  if (length.is(1))
+    return target.store({0, column}, toStorage(b, values.at(0)));
+  SmallVector<OpFoldResult> offsets{b.getIndexAttr(0), column.toFoldResult(b)};
+  SmallVector<OpFoldResult> sizes{length.toFoldResult(b), b.getIndexAttr(1)};
+  SmallVector<OpFoldResult> steps(2, b.getIndexAttr(1));
+  auto type = memref::SubViewOp::inferRankReducedResultType(
+      staticShape(length), cast<MemRefType>(target.value().getType()), offsets, sizes, steps);
+  Value view = memref::SubViewOp::create(b, type, target.value(), offsets, sizes, steps);
+  SweepBuilder(b, view, length)
+      .build([&](Index step, ValueRange) { return Values{toStorage(b, values.at(step))}; })
+      .raiseLoads();
+}
+
+void writeSpans(Emitter &b, ArrayRef<StoredRow> targets, Index length,
+                function_ref<Values(Index)> compute) {
+  if (length.is(0))
+    return;
+  Values views;
+  for (const StoredRow &target : targets)
+    views.push_back(emitSpanView(b, target.buffer, target.position, 0, length));
+  SweepBuilder(b, views, length)
+      .build([&](Index column, ValueRange) {
+        return llvm::map_to_vector<6>(compute(column),
+                                      [&](Value value) { return toStorage(b, value); });
+      })
       .raiseLoads();
 }
 

@@ -39,9 +39,9 @@ public:
   Real loadReal(llvm::ArrayRef<Index> index) const { return {*b, load(index)}; }
   Index loadIndex(llvm::ArrayRef<Index> index) const { return integerToIndex(*b, load(index)); }
   void store(llvm::ArrayRef<Index> index, mlir::Value value) const;
-  /// Into a buffer of i64.
+  /// Into a buffer of integers.
   void store(llvm::ArrayRef<Index> index, Index value) const;
-  /// Returns the value of an i64 counter and increments it; see `sluice.take_slot`.
+  /// Returns the value of a counter and increments it; see `sluice.take_slot`.
   Index takeSlot(llvm::ArrayRef<Index> index) const;
   /// The CPU may fetch this element ahead of its use. It need not exist.
   void prefetch(llvm::ArrayRef<Index> index) const;
@@ -64,6 +64,13 @@ Buffer allocateScratchBlock(Emitter &b, llvm::ArrayRef<Index> extents, mlir::Typ
 
 /// Writes columns `[start, start + length)` of `values` to the same columns of `target`.
 void writeSpan(Emitter &b, const StoredRow &target, Index start, Index length, const Row &values);
+
+/// Writes the first `length` columns of `values` down one column of a matrix.
+void writeColumn(Emitter &b, const Buffer &target, Index column, Index length, const Row &values);
+
+/// Writes the first `length` columns of several rows in one sweep.
+void writeSpans(Emitter &b, llvm::ArrayRef<StoredRow> targets, Index length,
+                llvm::function_ref<Values(Index column)> compute);
 
 /// As `writeSpan`, but `program` may also store to other buffers, each step to a column of its own.
 void runByColumns(Emitter &b, const StoredRow &target, Index start, Index length,

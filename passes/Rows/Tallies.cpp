@@ -27,9 +27,9 @@ void emitTally(Emitter &b, Index begin, Index end, function_ref<void(Index)> bod
   });
 }
 
-bool hasTallies(KernelOp kernel) {
-  return kernel
-      .walk([](scf::ForOp loop) {
+bool hasTallies(Operation *op) {
+  return op
+      ->walk([](scf::ForOp loop) {
         return loop->hasAttr(tallyAttrName) ? WalkResult::interrupt() : WalkResult::advance();
       })
       .wasInterrupted();

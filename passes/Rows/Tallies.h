@@ -16,7 +16,7 @@ Index emitTally(Emitter &b, Index begin, Index end, Index initial,
 /// The same, with no total.
 void emitTally(Emitter &b, Index begin, Index end, llvm::function_ref<void(Index step)> body);
 
-bool hasTallies(KernelOp kernel);
+bool hasTallies(mlir::Operation *op);
 
 /// Replaces it with a load and a store.
 void expandTakeSlot(TakeSlotOp op);

@@ -1,5 +1,6 @@
 #include "Rows/Transposition.h"
 #include "Products/Contraction.h"
+#include "Rows/BlockTiles.h"
 #include "Rows/Panels.h"
 
 using namespace mlir;
@@ -58,6 +59,39 @@ void emitTransposition(KernelBuilder &kernels, linalg::GenericOp op) {
       emitFor(b, 0, whole, [&](Index panel) { copyOut(row, panel, panelColumns); });
     });
     emitFor(b, 0, select(rest > 0, count, 0), [&](Index row) { copyOut(row, whole, rest); });
+  });
+}
+
+void emitTranspositionInBlocks(KernelBuilder &kernels, linalg::GenericOp op) {
+  RowBuilder &rows = kernels.rows;
+  Emitter &b = rows.emitter();
+  Value result = op.getResult(0);
+  Axes places = loopsOf(*asTransposition(result));
+  Indices steps = rows.shapeOf(result);
+  int64_t down = places.pop_back_val();
+  // A side has at least a cache line of 128 bytes.
+  int64_t side = std::max<int64_t>(128 / elementBytes(elementTypeOf(result)), 32);
+  Index height = steps[down], width = steps.back();
+  steps[down] = divideCeil(height, side);
+  steps.back() = divideCeil(width, side);
+  Buffer target = kernels.bufferFor(result);
+  kernels.launchInBlocks(steps, kernels.groupBytes(), [&](ArrayRef<Index> step) {
+    Index top = step[down] * side, left = step.back() * side;
+    Index count = min(height - top, side), columns = min(width - left, side);
+    Buffer tile = allocateTile(b, side, side, elementTypeOf(result));
+    emitApart(b, columns, side, [&](Index column) {
+      Indices index(step), position;
+      index.back() = left + column;
+      for (int64_t place : places)
+        position.push_back(index[place]);
+      writeColumn(b, tile, column, count, rows.row(op->getOperand(0), position).shifted(top, side));
+    });
+    emitApart(b, count, side, [&](Index row) {
+      Indices position(step.drop_back());
+      position[down] = top + row;
+      writeSpan(b, target.row(position), left, columns,
+                tile.row(row).asRow(b, side).shifted(0 - left, width));
+    });
   });
 }
 

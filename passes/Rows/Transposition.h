@@ -1,5 +1,5 @@
-// A transpose that moves the last axis, on a CPU. Row by row it would use one element of each cache
-// line that it reads, so it goes by tiles.
+// A transpose that moves the last axis. Row by row it would use one element of each cache line that
+// it reads, so it goes by tiles.
 #pragma once
 
 #include "Rows/KernelBuilder.h"
@@ -12,5 +12,7 @@ namespace sluice {
 bool suitsTiles(mlir::linalg::GenericOp op, GraphShapes &shapes);
 
 void emitTransposition(KernelBuilder &kernels, mlir::linalg::GenericOp op);
+/// The same for a GPU.
+void emitTranspositionInBlocks(KernelBuilder &kernels, mlir::linalg::GenericOp op);
 
 } // namespace sluice

@@ -5,6 +5,7 @@
 
 #include <nanobind/ndarray.h>
 
+#include <bit>
 #include <memory>
 #include <numeric>
 #include <vector>
@@ -19,7 +20,7 @@ size_t byteSize(const DLTensor &tensor) {
                          std::multiplies<size_t>());
 }
 
-static std::shared_ptr<void> allocateMemory(DLDevice device, size_t bytes) {
+static std::shared_ptr<void> allocateMemory(DLDevice device, size_t bytes, bool isInStreamOrder) {
   if (device.device_type == kDLCPU) {
     void *memory = aligned_alloc(lineBytes, bytes);
     if (!memory)
@@ -29,17 +30,22 @@ static std::shared_ptr<void> allocateMemory(DLDevice device, size_t bytes) {
   cuda::Context context = primaryContext(device.device_id);
   cuda::ContextScope scope(context);
   cuda::Address address = 0;
-  if (cuda::Result result = cuda::driver().cuMemAlloc(&address, bytes))
+  if (cuda::Result result = isInStreamOrder
+                                ? cuda::driver().cuMemAllocAsync(&address, bytes, nullptr)
+                                : cuda::driver().cuMemAlloc(&address, bytes))
     throw Error(cuda::driver().describe(result));
-  return {std::bit_cast<void *>(address), [context](void *memory) {
+  return {std::bit_cast<void *>(address), [context, isInStreamOrder](void *memory) {
             cuda::ContextScope freeing(context);
-            cuda::driver().cuMemFree(std::bit_cast<cuda::Address>(memory));
+            if (auto own = std::bit_cast<cuda::Address>(memory); isInStreamOrder)
+              cuda::driver().cuMemFreeAsync(own, nullptr);
+            else
+              cuda::driver().cuMemFree(own);
           }};
 }
 
-nb::object allocateBuffer(DLTensor &tensor) {
-  auto *memory = new std::shared_ptr(
-      allocateMemory(tensor.device, (byteSize(tensor) / lineBytes + 1) * lineBytes));
+nb::object allocateBuffer(DLTensor &tensor, bool isInStreamOrder) {
+  auto *memory = new std::shared_ptr(allocateMemory(
+      tensor.device, (byteSize(tensor) / lineBytes + 1) * lineBytes, isInStreamOrder));
   nb::capsule owner(memory,
                     [](void *own) noexcept { delete static_cast<std::shared_ptr<void> *>(own); });
   tensor.data = memory->get();

@@ -13,6 +13,6 @@ constexpr size_t lineBytes = 64;
 size_t byteSize(const DLTensor &tensor);
 
 /// A DLPack object like `tensor`, whose data it sets.
-nanobind::object allocateBuffer(DLTensor &tensor);
+nanobind::object allocateBuffer(DLTensor &tensor, bool isInStreamOrder);
 
 } // namespace sluice::python

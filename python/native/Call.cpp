@@ -1,6 +1,7 @@
 #include "Call.h"
 #include "Buffer.h"
 #include "Contexts.h"
+#include "Loans.h"
 
 #include <algorithm>
 #include <optional>
@@ -49,7 +50,8 @@ public:
     std::optional<runtime::cuda::ContextScope> scope;
     if (device.device_type == kDLCUDA) {
       scope.emplace(primaryContext(device.device_id));
-      context = &cudaContext(device.device_id, framework->currentStream(device));
+      stream = framework->currentStream(device);
+      context = &cudaContext(device.device_id, stream);
     } else {
       context = &cpuContext();
     }
@@ -178,15 +180,58 @@ private:
     return bytes >= minBytesWithoutGil;
   }
 
+  SluiceStatus start() const {
+    return entry.call(context, arguments.data(), static_cast<int32_t>(arguments.size()));
+  }
+
   void launch() {
+    if (device.device_type == kDLCUDA)
+      return launchOnGpu();
     std::optional<WithoutGil> others;
-    if (device.device_type == kDLCPU && isLong())
+    if (isLong())
       others.emplace();
-    orThrow(entry.call(context, arguments.data(), static_cast<int32_t>(arguments.size())));
-    auto lacksStreams = [](const Operand &operand) { return !operand.framework->hasStreams(); };
-    if (device.device_type == kDLCUDA &&
-        (std::ranges::any_of(tensors, lacksStreams) || std::ranges::any_of(results, lacksStreams)))
+    orThrow(start());
+  }
+
+  /// A framework's allocator keeps freed memory for the same stream, or for a graph that is
+  /// captured.
+  std::optional<Operand> borrowWorkspace() const {
+    size_t bytes = 0;
+    if (framework->hasStreams())
+      orThrow(entry.workspace_size(context, arguments.data(), entry.num_inputs, &bytes));
+    if (auto size = static_cast<int64_t>(bytes))
+      return attempt("allocate", "workspace",
+                     [&] { return framework->allocate(device, {kDLUInt, 8, 1}, {&size, 1}); });
+    return std::nullopt;
+  }
+
+  void launchOnGpu() {
+    releaseFinishedLoans();
+    std::optional<Operand> workspace = borrowWorkspace();
+    // Another thread may have used the context while Python ran.
+    context = &cudaContext(device.device_id, stream);
+    if (workspace) {
+      const DLTensor &memory = workspace->tensor();
+      context->workspace = static_cast<char *>(memory.data) + memory.byte_offset;
+      context->workspace_size = memory.shape[0];
+    }
+    SluiceStatus status = start();
+    context->workspace = nullptr;
+    orThrow(status);
+
+    nb::list borrowed;
+    bool mustWait = false;
+    for (const Operands *operands : {&tensors, &results})
+      for (const Operand &operand : *operands)
+        if (!operand.framework->hasStreams()) {
+          mustWait |= !operand.framework->takesPendingResults() || stream;
+          borrowed.append(
+              nb::make_tuple(operand.object, operand.keeper ? operand.keeper : nb::none()));
+        }
+    if (mustWait)
       synchronize(device.device_id, *context);
+    else if (borrowed.size() > 0)
+      keepWhileRunning(borrowed);
   }
 
   nb::object finishResult(size_t number) {
@@ -220,6 +265,7 @@ private:
   Operands places{arena()}, results{arena()};
   const Framework *framework = nullptr;
   DLDevice device = {};
+  void *stream = nullptr;
   SluiceContext *context = nullptr;
 };
 

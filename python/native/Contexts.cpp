@@ -1,4 +1,5 @@
 #include "Contexts.h"
+#include "Loans.h"
 #include "Machine.h"
 #include "ThreadPool.h"
 #include "Workspace.h"
@@ -115,18 +116,15 @@ SluiceContext &cpuContext() {
 }
 
 cuda::Context primaryContext(int device) {
-  static std::map<int, cuda::Context> opened;
+  static std::map<int, cuda::PrimaryContext> opened;
   const cuda::Driver &driver = cuda::driver();
   if (*driver.problem)
     throw Error(std::string("the call needs a GPU, but ") + driver.problem);
-  cuda::Context &context = opened[device];
-  if (int handle = 0; !context) {
-    cuda::Result result = driver.cuDeviceGet(&handle, device);
-    if (result = result ? result : driver.cuDevicePrimaryCtxRetain(&context, handle); result)
-      throw Error("cannot open CUDA device " + std::to_string(device) + ": " +
-                  driver.describe(result));
-  }
-  return context;
+  cuda::PrimaryContext &primary = opened[device];
+  if (cuda::Result result = primary.context ? 0 : primary.open(device))
+    throw Error("cannot open CUDA device " + std::to_string(device) + ": " +
+                driver.describe(result));
+  return primary.context;
 }
 
 SluiceContext &cudaContext(int device, void *stream) {
@@ -145,8 +143,17 @@ void synchronize(int device, SluiceContext &context) {
 }
 
 void synchronizeAll() {
-  for (auto &[place, context] : cudaContexts)
-    synchronize(place.first, context);
+  for (auto &[place, context] : cudaContexts) {
+    // A graph may be replayed on any stream, and the context's own may be gone.
+    cuda::ContextScope scope(primaryContext(place.first));
+    {
+      WithoutGil others;
+      cuda::driver().cuCtxSynchronize();
+    }
+    context.stream = nullptr;
+    orThrow(sluice_context_synchronize(&context), context);
+  }
+  releaseFinishedLoans();
 }
 
 void collectBadIds(SluiceContext &context) { badIds += std::exchange(context.bad_ids, 0); }

@@ -41,10 +41,11 @@ SluiceContext &cpuContext();
 
 /// It stays open until the process ends.
 runtime::cuda::Context primaryContext(int device);
-/// Each stream has its own workspace and error record, which the GIL guards.
+/// Each stream has its own error record, which the GIL guards.
 SluiceContext &cudaContext(int device, void *stream);
 /// Waits for its stream without the GIL, and throws what the kernels found.
 void synchronize(int device, SluiceContext &context);
+/// The same for all streams of every device that has been used.
 void synchronizeAll();
 
 /// Moves the context's count of skipped ids into that of the process.

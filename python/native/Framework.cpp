@@ -5,6 +5,7 @@
 #include "sluice/error.h"
 
 #include <algorithm>
+#include <bit>
 #include <unordered_map>
 
 namespace sluice::python {
@@ -78,10 +79,12 @@ const Framework *Framework::of(nb::handle type) {
 Framework::Framework(nb::handle description)
     : description(nb::borrow(description)), isNumPy(isTrue(description.attr("is_numpy"))),
       isOpaque(isTrue(description.attr("is_opaque"))),
+      isPatient(isTrue(description.attr("takes_pending_results"))),
       tracksGradient(description.attr("tracks_gradient")),
       isRecording(description.attr("is_recording")), isEncoded(description.attr("is_encoded")),
       lacksMemory(description.attr("lacks_memory")), hasWatcher(description.attr("is_watched")),
-      findAllocator(description.attr("find_allocator")) {
+      findAllocator(description.attr("find_allocator")),
+      findStream(description.attr("current_stream")) {
   if (isNumPy)
     numpy::load();
   if (nb::object table = description.attr("exchange"); nb::isinstance<nb::capsule>(table))
@@ -161,7 +164,7 @@ Operand Framework::allocate(DLDevice device, DLDataType dtype, std::span<int64_t
   tensor.device = device;
   Operand result(*this, nb::none());
   if (!exchange) {
-    result.object = isNumPy ? numpy::allocate(tensor) : allocateBuffer(tensor);
+    result.object = isNumPy ? numpy::allocate(tensor) : allocateBuffer(tensor, isPatient);
     result.setTensor(tensor);
     return result;
   }
@@ -185,6 +188,8 @@ nb::object Framework::finish(const Operand &result) const {
 
 void *Framework::currentStream(DLDevice device) const {
   void *stream = nullptr;
+  if (!findStream.is_none())
+    return std::bit_cast<void *>(nb::cast<uintptr_t>(findStream(device.device_id)));
   if (exchange)
     orRaise(exchange->currentStream(device.device_type, device.device_id, &stream));
   return stream;

@@ -54,8 +54,11 @@ public:
   Operand allocate(DLDevice device, DLDataType dtype, std::span<int64_t> shape) const;
   nb::object finish(const Operand &result) const;
 
-  /// Without one, a call on a GPU uses the default stream and waits for it.
-  bool hasStreams() const { return exchange; }
+  /// True if it has a current stream, and allocates in that stream's order. Otherwise a call on a
+  /// GPU uses the default stream.
+  bool hasStreams() const { return exchange || !findStream.is_none(); }
+  /// Without streams: true if it takes a result that is still being computed.
+  bool takesPendingResults() const { return isPatient; }
   void *currentStream(DLDevice device) const;
 
   nb::object description;
@@ -66,8 +69,9 @@ private:
   Operand allocateOwn(DLDevice device, DLDataType dtype, std::span<int64_t> shape) const;
 
   const dlpack::Exchange *exchange = nullptr;
-  bool isNumPy, isOpaque;
-  nb::object tracksGradient, isRecording, isEncoded, lacksMemory, hasWatcher, findAllocator;
+  bool isNumPy, isOpaque, isPatient;
+  nb::object tracksGradient, isRecording, isEncoded, lacksMemory, hasWatcher, findAllocator,
+      findStream;
   /// By the arguments of `findAllocator`.
   mutable std::map<std::array<int, 4>, std::pair<nb::object, nb::object>> allocators;
 };

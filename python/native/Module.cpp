@@ -2,6 +2,7 @@
 #include "Contexts.h"
 #include "Dispatcher.h"
 #include "Image.h"
+#include "Loans.h"
 #include "Machine.h"
 
 #include <nanobind/stl/string.h>
@@ -133,6 +134,7 @@ NB_MODULE(_native, module) {
   module.def("set_thread_count", setThreadCount);
   module.def("thread_count", threadCount);
   module.def("share_threads", shareThreads, nb::arg("library"), nb::arg("count").none());
+  module.def("follow_default_stream", followDefaultStream);
   module.def("synchronize", synchronizeAll);
   module.def("take_bad_ids", takeBadIds);
 }

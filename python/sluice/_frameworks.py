@@ -5,13 +5,14 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from . import _runtime
+from . import _native, _runtime
 from ._native import Error
 from ._types import BY_CODE
 
 CPU_DEVICES = (1, 3)
 CUDA_DEVICES = (2, 13)
-_LEGACY_DEFAULT_STREAM = 1
+# What DLPack calls the default stream, and a consumer that needs no ordering.
+_LEGACY_DEFAULT_STREAM, _NO_STREAM = 1, -1
 
 
 class Plain:
@@ -29,6 +30,10 @@ class Plain:
     find_allocator: Callable[[int, int, int, int], tuple[Callable[..., Any], Any]] | None = None
     """From DLPack's type code and bits, and device type and number, to a function and a type. The
     function takes a shape, strides and that type. Without this, results are made through DLPack."""
+    current_stream: Callable[[int], int] | None = None
+    """From a GPU's number, for a framework with `find_allocator` and no exchange table."""
+    takes_pending_results = False
+    """It tells `__dlpack__` the stream that will read a result, and keeps the result until that is done."""
     is_watched: Callable[[], bool] | None = None
     """A quick test, once for each call, of whether `check_watched` may have something to say."""
     refusal = ""
@@ -83,8 +88,52 @@ class _NumPy(Plain):
         return tensor.astype(tensor.dtype.newbyteorder("="), order="C")
 
 
+class _Pending:
+    """A result that the default stream may still be computing."""
+
+    def __init__(self, result: Any) -> None:
+        self._result = result
+
+    def __dlpack_device__(self) -> Any:
+        return self._result.__dlpack_device__()
+
+    def __dlpack__(self, *, stream: int | None = None, **options: Any) -> Any:
+        if stream is not None and stream > _LEGACY_DEFAULT_STREAM:
+            _native.follow_default_stream(self.__dlpack_device__()[1], stream)
+        return self._result.__dlpack__(**options)
+
+
 class _Jax(Plain):
     assign = None
+    takes_pending_results = True
+
+    def adopt(self, result: Any) -> Any:
+        is_on_gpu = result.__dlpack_device__()[0] in CUDA_DEVICES
+        return super().adopt(_Pending(result) if is_on_gpu else result)
+
+
+class _CuPy(Plain):
+    def __init__(self, kind: type, package: Any) -> None:
+        super().__init__(kind, package)
+        self.find_allocator = self._find_allocator
+        self.current_stream = self._current_stream
+
+    def _current_stream(self, number: int) -> int:
+        with self.package.cuda.Device(number):
+            return int(self.package.cuda.get_current_stream().ptr)
+
+    def _find_allocator(self, code: int, bits: int, device_type: int, number: int) -> Any:
+        cupy = self.package
+
+        def allocate(shape: Any, strides: Any, dtype: Any) -> Any:
+            with cupy.cuda.Device(number):
+                return cupy.empty(shape, dtype)
+
+        name = BY_CODE[code, bits].name
+        return allocate, numpy_bfloat16() if name == "bfloat16" else name
+
+    def export(self, tensor: Any) -> object:
+        return tensor.__dlpack__(stream=_NO_STREAM)
 
 
 class _JaxTracer(_Jax):
@@ -185,6 +234,7 @@ def describe(kind: type) -> Plain | None:
         ("torch", "Tensor", _Torch),
         ("paddle", "Tensor", _Paddle),
         ("jax", "Array", _Jax),
+        ("cupy", "ndarray", _CuPy),
     ):
         package = sys.modules.get(name)
         if package and issubclass(kind, getattr(package, base)):

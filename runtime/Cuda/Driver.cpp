@@ -22,6 +22,7 @@ static void openDriver() {
   };
 #define SLUICE_FIND(name, suffix, ...) find(opened.name, #name #suffix);
   SLUICE_CUDA_FUNCTIONS(SLUICE_FIND)
+  SLUICE_FIRST_CUDA_FUNCTIONS(SLUICE_FIND)
   if (missing)
     snprintf(problem, sizeof problem, "the NVIDIA driver is older than CUDA 12.1: it lacks %s",
              missing);
@@ -39,6 +40,11 @@ const Driver &driver() {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, openDriver);
   return opened;
+}
+
+Result PrimaryContext::open(int ordinal) {
+  Result result = driver().cuDeviceGet(&device, ordinal);
+  return result ? result : driver().cuDevicePrimaryCtxRetain(&context, device);
 }
 
 } // namespace sluice::runtime::cuda

@@ -42,24 +42,29 @@ int32_t findOtherDevice(const Call &call, const DLTensor *const *arguments, int 
   return -1;
 }
 
-/// Reports a check that failed in an earlier call. That must wait for the running kernels, which
-/// may still find a failure at a lower position. A stream that is being captured cannot be waited
-/// for, so it gets no report.
-SluiceStatus reportEarlierFailure(const Call &call, State &state, Stream stream) {
+/// The id of the capture that the stream is in, or 0.
+uint64_t findCapture(Stream stream) {
   int isCapturing = 0;
-  if (!state.hasFailure() || driver().cuStreamIsCapturing(stream, &isCapturing) != 0 || isCapturing)
-    return SLUICE_OK;
-  return state.report(call.errors, call.context);
+  unsigned long id = 0;
+  return driver().cuStreamGetCaptureInfo(stream, &isCapturing, &id) == 0 && isCapturing ? id + 1
+                                                                                        : 0;
 }
 
-SluiceStatus launchAll(const Call &call, State &state, const Kernel *kernels, Address workspace) {
+SluiceStatus launchAll(const Call &call, State &state, const Kernel *kernels, Address workspace,
+                       Address stop) {
   const auto &program = *static_cast<const Program *>(call.entry.program);
-  auto launch = [&](int64_t index, int64_t blocks, int64_t threads, void **parameters) {
+  auto launch = [&](int64_t index, int64_t blocks, int64_t threads, int64_t sharedBytes,
+                    void **parameters) {
+    Kernel kernel = kernels[program.kernels[index]];
+    if (sharedBytes > usualSharedBytes)
+      if (Result result = driver().cuKernelSetAttribute(sharedBytesAttribute, maxSharedBytes,
+                                                        kernel, state.device))
+        return result;
     ++state.launches;
     int64_t height = (blocks + gridWidth - 1) / gridWidth;
-    return driver().cuLaunchKernel(reinterpret_cast<Function>(kernels[program.kernels[index]]),
-                                   (blocks + height - 1) / height, height, 1, threads, 1, 1, 0,
-                                   static_cast<Stream>(call.context.stream), parameters, nullptr);
+    return driver().cuLaunchKernel(
+        reinterpret_cast<Function>(kernel), (blocks + height - 1) / height, height, 1, threads, 1,
+        1, sharedBytes, static_cast<Stream>(call.context.stream), parameters, nullptr);
   };
   Address storedFrame = workspace + call.temporaryBytes();
   Address scratch = storedFrame + storedFrameBytes(call);
@@ -71,13 +76,13 @@ SluiceStatus launchAll(const Call &call, State &state, const Kernel *kernels, Ad
     int64_t first = std::min(next, call.variant.frameWords - maxFrameWords);
     Address destination = storedFrame + 8 * first;
     void *parameters[] = {call.frame + first, &destination};
-    result = launch(call.variant.numKernels, 1, storingThreads, parameters);
+    result = launch(call.variant.numKernels, 1, storingThreads, 0, parameters);
   }
   for (int64_t index = 0; result == 0 && index < call.variant.numKernels; ++index) {
     auto sizes = call.sizesOf<KernelSizes>(index);
     void *frame = isStored ? static_cast<void *>(&storedFrame) : call.frame;
-    void *parameters[] = {frame, &state.record, &scratch, &state.launches};
-    result = launch(index, sizes.blocks, sizes.blockThreads, parameters);
+    void *parameters[] = {frame, &state.record, &scratch, &state.launches, &stop};
+    result = launch(index, sizes.blocks, sizes.blockThreads, sizes.sharedBytes, parameters);
   }
   return check(call.errors, result, "launch a kernel");
 }
@@ -103,21 +108,35 @@ SluiceStatus run(const Call &call, const DLTensor *const *arguments) {
                        state->device);
 
   ContextScope scope(current ? nullptr : state->cudaContext);
-  if (SluiceStatus status =
-          reportEarlierFailure(call, *state, static_cast<Stream>(call.context.stream)))
-    return status;
+  auto *stream = static_cast<Stream>(call.context.stream);
+  uint64_t capture = findCapture(stream);
+  // A report waits for the running kernels, which may still find a failure at a lower position. A
+  // stream that is being captured cannot be waited for.
+  if (state->hasFailure() && !capture)
+    if (SluiceStatus status = state->report(errors, call.context))
+      return status;
   const Kernel *kernels = nullptr;
   if (SluiceStatus status =
           findKernels(errors, *static_cast<const Program *>(call.entry.program)->module,
                       state->capability, kernels))
     return status;
-  Address workspace = 0;
+  Address workspace = 0, stop = 0;
+  if (SluiceStatus status = state->findStop(errors, stream, capture, stop))
+    return status;
+  // Graphs may be replayed at once, so each owns its workspace.
+  bool graphAllocates = capture && call.workspaceBytes > 0 && !call.context.workspace;
   if (SluiceStatus status =
-          state->acquireWorkspace(errors, call.context, call.workspaceBytes, workspace))
+          graphAllocates
+              ? check(errors, driver().cuMemAllocAsync(&workspace, call.workspaceBytes, stream),
+                      "allocate a workspace")
+              : state->acquireWorkspace(errors, call.context, call.workspaceBytes, workspace))
     return status;
   call.placeTemporaries(static_cast<int64_t>(workspace));
   state->countsBadIds |= call.variant.badIdsSlot >= 0;
-  return launchAll(call, *state, kernels, workspace);
+  SluiceStatus status = launchAll(call, *state, kernels, workspace, stop);
+  if (graphAllocates)
+    driver().cuMemFreeAsync(workspace, stream);
+  return status;
 }
 
 } // namespace

@@ -1,8 +1,9 @@
 // The private contract between generated GPU code and the runtime, beyond that of `Program.h`.
 //
-// The plan runs on the host. A kernel's parameters are the frame, the error record, its scratch and
-// the number of the launch. A change to this file needs a new number in the symbols at its end, and
-// one to the error record or the state also in `runtimeVersion`.
+// The plan runs on the host. A kernel's parameters are the frame, the error record, its scratch,
+// the number of the launch, and the word that stops updates (`State::findStop`). A change to this
+// file needs a new number in the symbols at its end, and one to the error record or the state also
+// in `runtimeVersion`.
 #pragma once
 
 #include "../Program.h"
@@ -14,12 +15,16 @@ constexpr int64_t runtimeVersion = 2;
 /// A larger frame is first stored in the workspace, by launches that each take this many words.
 constexpr int64_t maxFrameWords = 4064;
 
+/// A kernel has to ask before it is launched with more than the usual shared memory.
+constexpr int64_t usualSharedBytes = 48 << 10, maxSharedBytes = 96 << 10;
+
 /// What the plan writes at a kernel's slot.
 struct KernelSizes {
   int64_t blocks;
   int64_t bytesMoved;
   int64_t scratchBytes;
   int64_t blockThreads;
+  int64_t sharedBytes;
 };
 
 /// In device memory. All zero but for `flag` until a check fails or an id is skipped.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 namespace sluice::runtime::cuda {
 namespace {
@@ -54,11 +55,13 @@ void destroy(State *state) {
       cuda.cuCtxSynchronize();
     std::for_each_n(state->workspaces, state->numWorkspaces, cuda.cuMemFree);
     cuda.cuMemFree(state->record);
+    if (state->stops)
+      cuda.cuMemFree(state->stops);
     if (state->flag)
       cuda.cuMemFreeHost(state->flag);
   }
   if (state->retainsPrimary)
-    cuda.cuDevicePrimaryCtxRelease(state->device);
+    PrimaryContext{state->cudaContext, state->device}.close();
   free(state);
 }
 
@@ -86,11 +89,13 @@ SluiceStatus create(const Errors &errors, SluiceContext &context, Context curren
   state->header = {runtimeVersion, synchronize};
   state->cudaContext = current;
   SluiceStatus status = SLUICE_OK;
-  if (!current && driver().cuDeviceGet(&state->device, ordinal) != 0) {
-    status = errors.fail(SLUICE_BAD_DEVICE, "there is no CUDA device %d", ordinal);
-  } else if (!current) {
-    status = check(errors, driver().cuDevicePrimaryCtxRetain(&state->cudaContext, state->device),
-                   "open the device");
+  if (PrimaryContext primary; !current) {
+    Result result = primary.open(ordinal);
+    status = result == invalidDevice
+                 ? errors.fail(SLUICE_BAD_DEVICE, "there is no CUDA device %d", ordinal)
+                 : check(errors, result, "open the device");
+    state->cudaContext = primary.context;
+    state->device = primary.device;
     state->retainsPrimary = status == SLUICE_OK;
   }
   status = status ? status : check(errors, setUp(*state), "set up the error record");
@@ -139,6 +144,21 @@ SluiceStatus State::report(const Errors &errors, SluiceContext &context) {
     return SLUICE_OK;
   failure.text[sizeof failure.text - 1] = '\0';
   return errors.failAsRecorded(SLUICE_OUT_OF_RANGE, failure.text, failure.values);
+}
+
+SluiceStatus State::findStop(const Errors &errors, Stream stream, uint64_t capture, Address &stop) {
+  // Two graphs share a word only if this many captures lie between them.
+  constexpr size_t count = 1024, bytes = sizeof(int64_t);
+  stop = record + offsetof(ErrorRecord, launch);
+  if (!capture)
+    return SLUICE_OK;
+  Result result = 0;
+  if (SetUpScope scope; !stops)
+    result = driver().cuMemAlloc(&stops, count * bytes);
+  stop = stops + capture % count * bytes;
+  if (result == 0 && std::exchange(lastCapture, capture) != capture)
+    result = driver().cuMemsetD8Async(stop, 0, bytes, stream);
+  return check(errors, result, "prepare a capture");
 }
 
 SluiceStatus State::acquireWorkspace(const Errors &errors, const SluiceContext &context,

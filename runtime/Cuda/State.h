@@ -20,6 +20,11 @@ struct State {
   /// Waits for the context's stream, then reports and clears any record.
   SluiceStatus report(const Errors &errors, SluiceContext &context);
 
+  /// Finds the word that a failed check sets, and that calls off the updates after it. A stream's
+  /// stays set until the failure is reported. No call reports anything while a graph is replayed,
+  /// so a capture gets a word of its own, which the graph clears first. `capture` is its id, or 0.
+  SluiceStatus findStop(const Errors &errors, Stream stream, uint64_t capture, Address &stop);
+
   /// Finds `bytes` of device memory: the caller's workspace, else the context's own.
   SluiceStatus acquireWorkspace(const Errors &errors, const SluiceContext &context, int64_t bytes,
                                 Address &memory);
@@ -38,8 +43,11 @@ struct State {
   int64_t launches;
   /// How many of them are known to have ended.
   int64_t launchesAwaited;
-  /// Each is at least twice the one before. The older ones stay, as a captured graph may use them.
-  Address workspaces[64];
+  /// Each is at least twice the one before. The older ones stay, as a running kernel may use them.
+  Address workspaces[62];
+  /// For `findStop`. Earlier releases leave these two at 0.
+  Address stops;
+  uint64_t lastCapture;
   int numWorkspaces;
   size_t workspaceSize;
 };

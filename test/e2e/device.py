@@ -43,6 +43,8 @@ class Counters(ct.Structure):
         ("loads", Direction),
         ("stores", Direction),
         *((name, ct.c_int64) for name in NUMBERS.split()),
+        ("powers", ct.c_int64),
+        ("shared_bytes", ct.c_int64),
     )
 
 
@@ -65,6 +67,24 @@ def open_device():
     driver("cuInit", 0)
     driver("cuDevicePrimaryCtxRetain", ct.byref(context), 0)
     driver("cuCtxPushCurrent_v2", context)
+
+
+@contextlib.contextmanager
+def capturing():
+    """Gives a new stream, and a function that afterwards replays what was launched on it."""
+    open_device()
+    stream, graph, runnable = ct.c_void_p(), ct.c_void_p(), ct.c_void_p()
+    driver("cuStreamCreate", ct.byref(stream), 1)
+    driver("cuStreamBeginCapture_v2", stream, 0)
+
+    def replay():
+        driver("cuGraphLaunch", runnable, 0)
+        driver("cuStreamSynchronize", 0)
+
+    yield stream, replay
+    driver("cuStreamEndCapture", stream, ct.byref(graph))
+    driver("cuGraphInstantiateWithFlags", ct.byref(runnable), graph, 0)
+    driver("cuStreamDestroy_v2", stream)
 
 
 def fresh_counters():

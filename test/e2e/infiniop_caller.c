@@ -1,7 +1,6 @@
 /* A user of InfiniCore's API. With an argument it runs on the first NVIDIA device. */
 #include "sluice/infiniop.h"
 
-#include <dlfcn.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,21 +17,17 @@ static void expect(int holds, const char *text, int line) {
 }
 
 static infiniopHandle_t handle;
-static int (*allocate_on_gpu)(void **, size_t);
-static int (*copy_to_gpu)(void *, const void *, size_t, void *);
-static int (*copy_from_gpu)(void *, const void *, size_t, void *);
-static int (*wait_for_gpu)(void *);
 
-static void *placed(void *host, size_t bytes) {
-  void *device = host;
-  if (allocate_on_gpu)
-    EXPECT(!allocate_on_gpu(&device, bytes) && !copy_to_gpu(device, host, bytes, NULL));
+static void *placed(const void *host, size_t bytes) {
+  void *device = NULL;
+  GIVES(SUCCESS, infinirtMalloc(&device, bytes));
+  GIVES(SUCCESS, infinirtMemcpy(device, host, bytes, INFINIRT_MEMCPY_H2D));
   return device;
 }
 
-static void fetch(void *host, const void *device, size_t bytes) {
-  if (allocate_on_gpu)
-    EXPECT(!copy_from_gpu(host, device, bytes, NULL) && !wait_for_gpu(NULL));
+static void fetch(void *host, void *device, size_t bytes) {
+  GIVES(SUCCESS, infinirtMemcpyAsync(host, device, bytes, INFINIRT_MEMCPY_D2H, NULL));
+  GIVES(SUCCESS, infinirtDeviceSynchronize());
 }
 
 static infiniopTensorDescriptor_t strided(infiniDtype_t dtype, size_t rows, size_t columns,
@@ -107,7 +102,10 @@ static void run_two_tables(infiniDevice_t device) {
   void *table2 = placed(places, sizeof places), *first = placed(i1, 3), *second = placed(i2, 3);
   GIVES(NULL_POINTER, infiniopScaledEmbedding(NULL, out, table1, table2, first, second, NULL));
   GIVES(NULL_POINTER, infiniopScaledEmbedding(op, out, table1, NULL, first, second, NULL));
-  GIVES(BAD_PARAM, infiniopScaledEmbedding(op, out, table1, table2, first, placed(bad, 3), NULL));
+  infiniStatus_t started =
+      infiniopScaledEmbedding(op, out, table1, table2, first, placed(bad, 3), NULL);
+  EXPECT((started == INFINI_STATUS_SUCCESS) == (device == INFINI_DEVICE_NVIDIA));
+  GIVES(BAD_PARAM, started ? started : infinirtStreamSynchronize(NULL));
   EXPECT(strstr(sluice_infiniop_message(), "i2[1] is 200, but 'table2' has 2 rows") != NULL);
   GIVES(SUCCESS, infiniopScaledEmbedding(op, out, table1, table2, first, second, NULL));
   fetch(y, out, sizeof y);
@@ -120,18 +118,50 @@ static void run_two_tables(infiniDevice_t device) {
   GIVES(SUCCESS, infiniopDestroyScaledEmbeddingDescriptor(op));
 }
 
-static void run_one_table(void) {
-  float weight[] = {1, 10, 2, 20, 4, 40}, y[4] = {0};
+/* Captures the run in a graph, and times its replay. */
+static void replay(infiniopEmbeddingDescriptor_t op, void *out, void *ids, void *weight,
+                   infinirtStream_t stream) {
+  infinirtGraph_t graph;
+  infinirtGraphExec_t runnable;
+  GIVES(SUCCESS, infinirtStreamBeginCapture(stream, INFINIRT_STREAM_CAPTURE_MODE_GLOBAL));
+  GIVES(SUCCESS, infiniopEmbedding(op, out, ids, weight, stream));
+  GIVES(SUCCESS, infinirtStreamEndCapture(stream, &graph));
+  GIVES(SUCCESS, infinirtGraphInstantiate(&runnable, graph, NULL, NULL, 0));
+  infinirtEvent_t event;
+  infinirtEventStatus_t status = INFINIRT_EVENT_NOT_READY;
+  float milliseconds = -1;
+  GIVES(SUCCESS, infinirtEventCreate(&event));
+  GIVES(SUCCESS, infinirtGraphLuanch(runnable, stream));
+  GIVES(SUCCESS, infinirtEventRecord(event, stream));
+  GIVES(SUCCESS, infinirtStreamWaitEvent(NULL, event));
+  GIVES(SUCCESS, infinirtEventSynchronize(event));
+  GIVES(SUCCESS, infinirtEventQuery(event, &status));
+  GIVES(SUCCESS, infinirtEventElapsedTime(&milliseconds, event, event));
+  EXPECT(status == INFINIRT_EVENT_COMPLETE && milliseconds == 0);
+  EXPECT(!infinirtEventDestroy(event) && !infinirtGraphExecDestroy(runnable) &&
+         !infinirtGraphDestroy(graph));
+}
+
+static void run_one_table(infiniDevice_t device) {
+  float weight[] = {1, 10, 2, 20, 4, 40}, *y = NULL;
   int64_t ids[] = {2, 0};
   const infiniDtype_t F32 = INFINI_DTYPE_F32;
   infiniopEmbeddingDescriptor_t op;
   GIVES(SUCCESS, infiniopCreateEmbeddingDescriptor(handle, &op, matrix(F32, 2, 2),
                                                    vector(INFINI_DTYPE_I64, 2), matrix(F32, 3, 2)));
-  void *out = placed(y, sizeof y);
-  GIVES(SUCCESS,
-        infiniopEmbedding(op, out, placed(ids, sizeof ids), placed(weight, sizeof weight), NULL));
-  fetch(y, out, sizeof y);
+  void *out = NULL, *table = placed(weight, sizeof weight);
+  infinirtStream_t stream;
+  GIVES(SUCCESS, infinirtStreamCreate(&stream));
+  GIVES(SUCCESS, infinirtMallocAsync(&out, 4 * sizeof *y, stream));
+  GIVES(SUCCESS, infinirtMallocHost((void **)&y, 4 * sizeof *y));
+  if (device == INFINI_DEVICE_NVIDIA)
+    replay(op, out, placed(ids, sizeof ids), table, stream);
+  else
+    GIVES(SUCCESS, infiniopEmbedding(op, out, ids, table, stream));
+  fetch(y, out, 4 * sizeof *y);
   EXPECT(y[0] == 4 && y[1] == 40 && y[2] == 1 && y[3] == 10);
+  EXPECT(!infinirtFreeAsync(out, stream) && !infinirtFreeHost(y) && !infinirtFree(table));
+  GIVES(SUCCESS, infinirtStreamDestroy(stream));
   GIVES(SUCCESS, infiniopDestroyEmbeddingDescriptor(op));
 }
 
@@ -147,28 +177,21 @@ static void run_integers_backwards(void) {
   GIVES(SUCCESS, infiniopDestroyScaledEmbeddingDescriptor(op));
 }
 
-static void find_in_driver(void *function, const char *name) {
-  void *address = dlsym(dlopen("libcuda.so.1", RTLD_NOW), name);
-  EXPECT(address != NULL);
-  memcpy(function, (const void *)&address, sizeof address);
-}
-
 int main(int argc, char **argv) {
   infiniDevice_t device = argc > 1 ? INFINI_DEVICE_NVIDIA : INFINI_DEVICE_CPU;
   GIVES(SUCCESS, infinirtInit());
   GIVES(SUCCESS, infinirtSetDevice(device, 0));
   GIVES(SUCCESS, infiniopCreateHandle(&handle));
   refuse_bad_descriptors();
-  if (argc > 1) {
-    find_in_driver((void *)&allocate_on_gpu, "cuMemAlloc_v2");
-    find_in_driver((void *)&copy_to_gpu, "cuMemcpyHtoDAsync_v2");
-    find_in_driver((void *)&copy_from_gpu, "cuMemcpyDtoHAsync_v2");
-    find_in_driver((void *)&wait_for_gpu, "cuStreamSynchronize");
-  } else {
+  infiniDevice_t current;
+  int counts[INFINI_DEVICE_TYPE_COUNT], count = 0;
+  EXPECT(!infinirtGetDevice(&current, NULL) && current == device);
+  EXPECT(!infinirtGetAllDeviceCount(counts) && !infinirtGetDeviceCount(device, &count));
+  EXPECT(count > 0 && counts[device] == count && counts[INFINI_DEVICE_ASCEND] == 0);
+  if (argc == 1)
     run_integers_backwards();
-  }
   if (argc == 1 || strcmp(argv[1], "one") == 0)
-    run_one_table();
+    run_one_table(device);
   if (argc == 1 || strcmp(argv[1], "two") == 0)
     run_two_tables(device);
   GIVES(SUCCESS, infiniopDestroyHandle(handle));

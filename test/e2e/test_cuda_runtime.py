@@ -9,7 +9,16 @@ import numpy as np
 import pytest
 
 import capi
-from device import IS_REAL, STAND_IN, OnDevice, driver, fresh_counters, library, simulator_only
+from device import (
+    IS_REAL,
+    STAND_IN,
+    OnDevice,
+    capturing,
+    driver,
+    fresh_counters,
+    library,
+    simulator_only,
+)
 from harness import ROOT, CallError, assert_same_bits, f32, random, sluice
 
 BAD_DEVICE, WORKSPACE_TOO_SMALL, OUT_OF_MEMORY, UNSUPPORTED = 5, 7, 8, 9
@@ -112,6 +121,23 @@ def test_release_waits_only_for_what_may_be_running(lookup, context):
         counters = fresh_counters()
         context.close()
         assert counters.waits == (0 if synchronizes else 1)
+
+
+@simulator_only
+def test_each_captured_graph_has_a_workspace_of_its_own(lookup, context):
+    calls, replays = [arguments(), arguments(GOOD[::-1].copy())], []
+    lookup.start(context, *arguments(padding=0))
+    counters = fresh_counters()
+    for given in calls:
+        given[2] = np.array(100)
+        with capturing() as (context.stream, replay):
+            lookup.start(context, *given)
+        replays.append(replay)
+    # The words that stop updates, and no workspace of the context's.
+    assert (counters.allocations, counters.launches) == (1, 0)
+    for replay, given in zip(replays, calls, strict=True):
+        replay()
+        assert_same_bits(given[-1].fetch(), TABLE[given[1].array])
 
 
 def test_a_stream_of_the_callers(lookup):

@@ -29,7 +29,7 @@ GRAPHS = {
 def caller(tmp_path_factory):
     program = tmp_path_factory.mktemp("infinicore") / "caller"
     source = Path(__file__).with_name("infiniop_caller.c")
-    linking = [f"-L{FOLDER}", f"-Wl,-rpath,{FOLDER}", "-lsluice_infiniop", "-ldl"]
+    linking = [f"-L{FOLDER}", f"-Wl,-rpath,{FOLDER}", "-lsluice_infiniop"]
     output_of("cc", "-std=c99", *STRICT, f"-I{ROOT / 'include'}", source, *linking, "-o", program)
     return program
 

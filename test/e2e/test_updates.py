@@ -4,7 +4,8 @@ import pytest
 import capi
 import reference
 from collections_text import collection, feature_major, named, update
-from harness import CallError, Near, assert_same_bits, bf16, f16, f32, f64, random
+from device import OnDevice, capturing, driver
+from harness import CallError, Near, assert_matches, assert_same_bits, bf16, f16, f32, f64, random
 
 OPTIMIZERS = ["sgd", "adagrad", "rowwise_adagrad", "adam"]
 
@@ -114,6 +115,23 @@ def test_a_failed_call_changes_nothing(tuned, optimizer):
         for kept, before in zip(function.updated, step.updated.values(), strict=True):
             assert_same_bits(kept.take(), before)
     assert_same_bits(function(*(inputs | {"other": np.array([1])}).values())[-1], tables[0][1:2])
+
+
+def test_a_bad_id_calls_off_the_step_of_its_own_replay_alone(cuda):
+    step = Step("sgd", [random((5, 8))], np.array([1, 2, 3]), np.array([0, 2, 3]))
+    function = cuda.function(step.body, step.inputs, step.outputs)
+    given = {k: OnDevice(x.copy()) if x.ndim else np.array(x) for k, x in step.inputs.items()}
+    context, ids = capi.Context(), given["ids"]
+    with capturing() as (context.stream, replay):
+        function.start(context, *given.values())
+    for last, expected in ((9, step.inputs["t0"]), (3, step.outputs["new_t0"])):
+        ids.array[-1] = last
+        driver("cuMemcpyHtoDAsync_v2", ids.address, ids.host, ids.size, 0)
+        replay()
+        assert_matches(given["t0"].fetch(), expected)
+    context.stream = None
+    assert context.synchronize() == capi.OUT_OF_RANGE and b"ids[2] is 9" in context.message
+    context.close()
 
 
 @pytest.mark.slow_on_cuda

@@ -1,10 +1,13 @@
-"""Two small frameworks whose tensors live on the simulated GPU."""
+"""Small frameworks whose tensors live on the simulated GPU."""
 
+import contextlib
 import ctypes as ct
 import math
 import os
 import subprocess
+import sys
 import tempfile
+from types import SimpleNamespace as Parts
 
 import numpy as np
 
@@ -59,6 +62,10 @@ def count_waits():
     return (ct.c_int64 * 13).in_dll(_driver, "sluice_simulator_counters")[11]
 
 
+def count_allocations():
+    return (ct.c_int64 * 13).in_dll(_driver, "sluice_simulator_counters")[9]
+
+
 def last_stream():
     return POINTER.in_dll(_driver, "sluice_simulator_last_stream").value
 
@@ -83,6 +90,8 @@ def allocate(like):
 class Basic:
     """It has only Python's side of DLPack."""
 
+    consumer_stream = 1
+
     def __init__(self, source):
         self.tensor = source
         if isinstance(source, np.ndarray):
@@ -94,7 +103,7 @@ class Basic:
         return capi.CUDA, 0
 
     def __dlpack__(self, stream=None, max_version=None):
-        assert stream == 1
+        assert stream == self.consumer_stream
         _kept.append(managed := Managed(self.tensor))
         return _new_capsule(ct.addressof(managed), b"dltensor", None)
 
@@ -109,6 +118,29 @@ class Basic:
 def from_dlpack(other):
     _kept.append(capsule := other.__dlpack__())
     return Basic(capi.DLTensor.from_address(_open_capsule(capsule, b"dltensor")))
+
+
+def pose_as(package):
+    """A type of tensor, in a module with just what Sluice asks of JAX or of CuPy."""
+    global stream
+    stream = new_stream()
+
+    class Tensor(Basic):
+        consumer_stream = -1 if package == "cupy" else 1
+
+    def adopt(other):
+        _kept.append(capsule := other.__dlpack__(stream=stream))
+        return Tensor(capi.DLTensor.from_address(_open_capsule(capsule, b"dltensor")))
+
+    sys.modules[package] = Parts(
+        Array=Tensor,
+        core=Parts(Tracer=Parts),
+        numpy=Parts(from_dlpack=adopt),
+        ndarray=Tensor,
+        empty=lambda shape, dtype: Tensor(np.empty(shape, dtype)),
+        cuda=Parts(Device=contextlib.nullcontext, get_current_stream=lambda: Parts(ptr=stream)),
+    )
+    return Tensor
 
 
 @ct.PYFUNCTYPE(ct.c_int, ct.POINTER(capi.DLTensor), ct.POINTER(POINTER), POINTER, POINTER)

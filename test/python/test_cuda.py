@@ -42,6 +42,43 @@ print("done")
     assert python(PRELUDE + script) == "done"
 
 
+def test_a_framework_with_streams_lends_the_workspace_and_may_destroy_a_stream(python):
+    script = """
+gpu.stream, x = gpu.new_stream(), gpu.Streamed(table)
+sluice.sum(x, 0)
+allocations = gpu.count_allocations()
+y = sluice.sum(x, 0)
+# The result and the workspace, both the framework's.
+assert gpu.count_allocations() == allocations + 2 and (y.numpy() == table.sum(0)).all()
+sluice.embedding(gpu.Streamed(ids + 1), x)
+gpu.driver("cuStreamDestroy_v2", gpu.stream)
+with pytest.raises(sluice.Error, match="is 5, but 'weight' has 5 rows"):
+    sluice.synchronize()
+print("done")
+"""
+    assert python(PRELUDE + script) == "done"
+
+
+@pytest.mark.parametrize("package", ["jax", "cupy"])
+def test_jax_and_cupy_are_not_waited_for(python, package):
+    script = f"""
+kind = gpu.pose_as({package!r})
+on_gpu = kind(ids), kind(table)
+sluice.embedding(*on_gpu)
+waits, allocations = gpu.count_waits(), gpu.count_allocations()
+y = sluice.embedding(*on_gpu)
+# This CuPy has no pool.
+assert gpu.count_allocations() - allocations == {int(package == "cupy")}
+assert gpu.count_waits() == waits and type(y) is kind and (y.numpy() == table[ids]).all()
+assert gpu.last_stream() == {"gpu.stream" if package == "cupy" else None}
+sluice.embedding(kind(ids + 1), on_gpu[1])
+with pytest.raises(sluice.Error, match="is 5, but 'weight' has 5 rows"):
+    sluice.synchronize()
+print("done")
+"""
+    assert python(PRELUDE + script) == "done"
+
+
 def test_any_other_framework_is_waited_for(python):
     script = """
 y = sluice.embedding(gpu.Basic(ids), gpu.Basic(table))

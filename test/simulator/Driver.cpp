@@ -6,10 +6,10 @@
 //   SLUICE_SIM_DEVICES     how many devices there are (2)
 //   SLUICE_SIM_CAPABILITY  theirs (90)
 #include "Grid.h"
-
-#include <cuda.h>
+#include "Streams.h"
 
 #include <array>
+#include <bit>
 #include <cstdlib>
 #include <cstring>
 #include <string_view>
@@ -18,12 +18,13 @@ struct CUctx_st {
   int references;
 };
 struct CUlib_st : simulator::Module {};
-struct CUstream_st {};
 
 extern "C" {
 simulator::Counters sluice_simulator_counters;
 CUstream sluice_simulator_last_stream;
 }
+
+using simulator::enqueue, simulator::refuse, simulator::requireContext;
 
 namespace {
 
@@ -38,23 +39,8 @@ int setting(const char *name, int otherwise) {
   return text ? static_cast<int>(std::strtol(text, nullptr, 10)) : otherwise;
 }
 
-CUresult refuse(CUresult result, const std::string &reason) {
-  lastError = "simulator: " + reason;
-  return result;
-}
-
 CUresult require(bool condition, const char *reason) {
   return condition ? CUDA_SUCCESS : refuse(CUDA_ERROR_INVALID_VALUE, reason);
-}
-
-CUresult requireContext() {
-  return contextStack.empty() ? refuse(CUDA_ERROR_INVALID_CONTEXT, "no context is current")
-                              : CUDA_SUCCESS;
-}
-
-CUresult wait() {
-  ++counters.waits;
-  return requireContext();
 }
 
 CUresult release(uint64_t address) {
@@ -73,6 +59,21 @@ CUresult copy(void *target, const void *source, size_t bytes) {
 
 } // namespace
 
+CUresult simulator::refuse(CUresult result, const std::string &reason) {
+  lastError = "simulator: " + reason;
+  return result;
+}
+
+CUresult simulator::requireContext() {
+  return contextStack.empty() ? refuse(CUDA_ERROR_INVALID_CONTEXT, "no context is current")
+                              : CUDA_SUCCESS;
+}
+
+CUresult simulator::wait() {
+  ++counters.waits;
+  return requireContext();
+}
+
 // The names are the driver's, and `cuda.h` gives each its symbol.
 
 CUresult cuInit(unsigned) {
@@ -87,7 +88,14 @@ CUresult cuGetErrorString(CUresult, const char **text) {
 
 CUresult cuDeviceGet(CUdevice *device, int ordinal) {
   *device = ordinal;
-  return require(ordinal >= 0 && ordinal < std::ssize(contexts), "there is no such device");
+  return ordinal >= 0 && ordinal < std::ssize(contexts)
+             ? CUDA_SUCCESS
+             : refuse(CUDA_ERROR_INVALID_DEVICE, "there is no such device");
+}
+
+CUresult cuDeviceGetCount(int *count) {
+  *count = contexts.size();
+  return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice) {
@@ -123,6 +131,12 @@ CUresult cuCtxPushCurrent(CUcontext context) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuCtxSetCurrent(CUcontext context) {
+  contextStack.resize(std::max<size_t>(contextStack.size(), 1));
+  contextStack.back() = context;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuCtxPopCurrent(CUcontext *context) {
   if (CUresult result = requireContext())
     return result;
@@ -131,7 +145,7 @@ CUresult cuCtxPopCurrent(CUcontext *context) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuCtxSynchronize() { return wait(); }
+CUresult cuCtxSynchronize() { return simulator::wait(); }
 
 CUresult cuLibraryLoadData(CUlibrary *library, const void *image, CUjit_option *, void **, unsigned,
                            CUlibraryOption *, void **, unsigned) {
@@ -169,24 +183,47 @@ CUresult cuKernelGetFunction(CUfunction *function, CUkernel kernel) {
   return requireContext();
 }
 
+CUresult cuKernelSetAttribute(CUfunction_attribute attribute, int value, CUkernel kernel,
+                              CUdevice) {
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES ||
+      static_cast<unsigned>(value) > simulator::mostSharedBytes)
+    return refuse(CUDA_ERROR_INVALID_VALUE, "the attribute cannot have that value");
+  reinterpret_cast<simulator::Kernel *>(kernel)->maxSharedBytes = value;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned gridY, unsigned gridZ,
                         unsigned threads, unsigned blockY, unsigned blockZ, unsigned sharedBytes,
                         CUstream stream, void **parameters, void **extra) {
   const auto &kernel = *reinterpret_cast<const simulator::Kernel *>(function);
   if (CUresult result = requireContext())
     return result;
-  if (gridY * gridZ * blockY * blockZ != 1 || sharedBytes != 0 || extra)
+  if (gridY * gridZ * blockY * blockZ != 1 || extra)
     return refuse(CUDA_ERROR_NOT_SUPPORTED, "this kind of launch is not simulated");
   if (blocks == 0 || blocks >> 31 || threads == 0 || threads > kernel.maxThreads)
     return refuse(CUDA_ERROR_INVALID_VALUE, "the grid or the block has an invalid size");
-  ++counters.launches;
+  if (sharedBytes > kernel.maxSharedBytes)
+    return refuse(CUDA_ERROR_INVALID_VALUE, "the kernel has not asked for so much shared memory");
   sluice_simulator_last_stream = stream;
-  counters.blocks = blocks;
-  counters.blockThreads = threads;
-  std::string fault =
-      simulator::run({kernel, blocks, threads, parameters, setting("SLUICE_SIM_REVERSED", 0) != 0},
-                     memory, counters);
-  return fault.empty() ? CUDA_SUCCESS : refuse(CUDA_ERROR_LAUNCH_FAILED, fault);
+  std::vector<std::vector<char>> values;
+  for (size_t bytes : kernel.valueBytes) {
+    const auto *value = static_cast<const char *>(parameters[values.size()]);
+    values.emplace_back(value, value + (bytes ? bytes : sizeof(uint64_t)));
+  }
+  return enqueue(stream, [=, &kernel]() mutable {
+    ++counters.launches;
+    counters.blocks = blocks;
+    counters.blockThreads = threads;
+    counters.sharedBytes = std::max<int64_t>(counters.sharedBytes, sharedBytes);
+    std::vector<void *> own;
+    own.reserve(values.size());
+    for (std::vector<char> &value : values)
+      own.push_back(value.data());
+    std::string fault = simulator::run(
+        {kernel, blocks, threads, sharedBytes, own.data(), setting("SLUICE_SIM_REVERSED", 0) != 0},
+        memory, counters);
+    return fault.empty() ? CUDA_SUCCESS : refuse(CUDA_ERROR_LAUNCH_FAILED, fault);
+  });
 }
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
@@ -207,6 +244,18 @@ CUresult cuMemHostAlloc(void **address, size_t bytes, unsigned) {
   return requireContext();
 }
 
+/// It comes from a pool, and so does not count as an allocation.
+CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream) {
+  *address = memory.allocate(bytes);
+  return *address ? requireContext() : refuse(CUDA_ERROR_OUT_OF_MEMORY, "out of memory");
+}
+
+/// A graph keeps its memory.
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
+  return require(simulator::isCapturing(stream) || memory.release(address),
+                 "this was not allocated");
+}
+
 CUresult cuMemFree(CUdeviceptr address) { return release(address); }
 CUresult cuMemFreeHost(void *address) { return release(reinterpret_cast<uint64_t>(address)); }
 
@@ -222,28 +271,28 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr target, CUdeviceptr source, size_t bytes,
   return copy(memory.find(target, bytes), memory.find(source, bytes), bytes);
 }
 
+CUresult cuMemcpy(CUdeviceptr target, CUdeviceptr source, size_t bytes) {
+  auto find = [&](CUdeviceptr address) {
+    return memory.find(address, 1) ? memory.find(address, bytes) : std::bit_cast<char *>(address);
+  };
+  return copy(find(target), find(source), bytes);
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr target, CUdeviceptr source, size_t bytes, CUstream stream) {
+  return enqueue(stream, [=] { return cuMemcpy(target, source, bytes); });
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr target, unsigned char byte, size_t bytes, CUstream stream) {
+  return enqueue(stream, [=] {
+    return copy(memory.find(target, bytes), std::vector(bytes, byte).data(), bytes);
+  });
+}
+
 CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr address) {
   *static_cast<CUdeviceptr *>(value) = address;
   return require(attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER && memory.find(address, 1),
                  "this is no device memory");
 }
-
-CUresult cuStreamCreate(CUstream *stream, unsigned) {
-  *stream = new CUstream_st;
-  return requireContext();
-}
-
-CUresult cuStreamDestroy(CUstream stream) {
-  delete stream;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus *status) {
-  *status = CU_STREAM_CAPTURE_STATUS_NONE;
-  return requireContext();
-}
-
-CUresult cuStreamSynchronize(CUstream) { return wait(); }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
   static thread_local CUstreamCaptureMode current = CU_STREAM_CAPTURE_MODE_GLOBAL;

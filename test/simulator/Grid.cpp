@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cmath>
 #include <cstring>
 #include <ucontext.h>
 
@@ -28,7 +30,8 @@ public:
   Grid(const Launch &launch, const Memory &memory, Counters &counters)
       : launch(launch), module(*launch.kernel.module), memory(memory),
         traffic(counters, launch.blockThreads, module.numSites), threads(launch.blockThreads),
-        readable(module.constants) {
+        readable(module.constants), counters(counters),
+        shared{module.shared.first(std::min<size_t>(launch.sharedBytes, module.shared.size()))} {
     for (size_t number = 0; number < launch.kernel.valueBytes.size(); ++number) {
       auto *bytes = static_cast<char *>(launch.parameters[number]);
       if (size_t size = launch.kernel.valueBytes[number]) {
@@ -69,7 +72,7 @@ public:
       traffic.add(current, site, kind, address, bytes);
       return host;
     }
-    char *host = findAmong(module.shared, address, bytes);
+    char *host = findAmong(shared, address, bytes);
     if (!host && kind != AccessKind::Store)
       host = findAmong(readable, address, bytes);
     if (!host)
@@ -91,6 +94,15 @@ public:
     return thread.received;
   }
 
+  /// The card's result is not rounded exactly, so this one is a step too high or too low.
+  float powerOfTwo(float exponent) {
+    ++counters.powers;
+    auto power = static_cast<float>(std::exp2(static_cast<double>(exponent)));
+    if (!std::isnormal(power) || exponent == std::round(exponent))
+      return std::fpclassify(power) == FP_SUBNORMAL ? 0 : power;
+    return std::nextafter(power, std::bit_cast<uint32_t>(exponent) & 1 ? 0 : HUGE_VALF);
+  }
+
   static inline Grid *running = nullptr;
 
 private:
@@ -105,7 +117,7 @@ private:
 
   static void startThread() {
     const auto &words = running->arguments;
-    running->launch.kernel.function(words[0], words[1], words[2], words[3]);
+    running->launch.kernel.function(words[0], words[1], words[2], words[3], words[4]);
     running->threads[running->current].state = Thread::State::Done;
   }
 
@@ -127,7 +139,7 @@ private:
   void runBlock() {
     // Untouched pages cost nothing.
     static const std::unique_ptr<char[]> stacks(new char[maxBlockThreads * stackBytes]);
-    for (std::span<char> region : module.shared)
+    for (std::span<char> region : shared)
       std::ranges::fill(region, static_cast<char>(poisonByte));
     for (size_t number = 0; number < threads.size(); ++number) {
       ucontext_t &fiber = threads[number].fiber;
@@ -213,6 +225,8 @@ private:
   Traffic traffic;
   std::vector<Thread> threads;
   std::vector<std::span<char>> readable;
+  Counters &counters;
+  std::vector<std::span<char>> shared;
   std::array<uint64_t, Kernel::maxParameters> arguments = {};
   ucontext_t scheduler = {};
   unsigned block = 0, current = 0;
@@ -229,6 +243,8 @@ void *hooks::access(uint64_t address, int32_t bytes, int32_t alignment, int32_t 
                     int32_t site) {
   return Grid::running->access(address, bytes, alignment, static_cast<AccessKind>(kind), site);
 }
+
+float hooks::powerOfTwo(float exponent) { return Grid::running->powerOfTwo(exponent); }
 
 int32_t hooks::meet(int32_t kind, int32_t site, uint32_t mask, int32_t value, int32_t lane) {
   return Grid::running->meet(static_cast<Rendezvous>(kind), site, mask, value, lane);

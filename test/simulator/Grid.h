@@ -8,7 +8,7 @@ namespace simulator {
 
 struct Launch {
   const Kernel &kernel;
-  unsigned blocks, blockThreads;
+  unsigned blocks, blockThreads, sharedBytes;
   void **parameters;
   /// Blocks, warps and lanes run last to first. Each warp runs as far as it can before the next
   /// starts, so a missing barrier shows in one of the two orders.

@@ -115,6 +115,8 @@ private:
       return word(1);
     case Intrinsic::nvvm_barrier_cta_sync_aligned_all:
       return hasConstant(0, 0) ? meet(Rendezvous::Barrier, word(0), word(0), word(0)) : nullptr;
+    case Intrinsic::nvvm_ex2_approx_ftz:
+      return callHook("hook.power", b.getFloatTy(), call.getArgOperand(0));
     case Intrinsic::nvvm_bar_warp_sync:
       return meet(Rendezvous::WarpBarrier, call.getArgOperand(0), word(0), word(0));
     case Intrinsic::nvvm_match_any_sync_i32:
@@ -192,6 +194,7 @@ Expected<std::unique_ptr<orc::LLJIT>> startJit() {
   };
   add("hook.access", hooks::access);
   add("hook.meet", hooks::meet);
+  add("hook.power", hooks::powerOfTwo);
   add("hook.register", hooks::readRegister);
   add("__truncsfbf2", roundToBfloat);
   cantFail((*jit)->getMainJITDylib().define(orc::absoluteSymbols(std::move(symbols))));
@@ -226,6 +229,9 @@ std::string Module::load(const std::string &path) {
   };
   std::vector<Global> globals;
   for (GlobalVariable &global : module->globals()) {
+    if (global.getAddressSpace() == sharedAddressSpace)
+      global.replaceInitializer(
+          Constant::getNullValue(ArrayType::get(Type::getInt8Ty(*context), mostSharedBytes)));
     global.setName("global." + Twine(globals.size()));
     global.setLinkage(GlobalValue::ExternalLinkage);
     global.setUnnamedAddr(GlobalValue::UnnamedAddr::None);
@@ -247,9 +253,13 @@ std::string Module::load(const std::string &path) {
     kernel.module = this;
     kernel.function = address->toPtr<decltype(kernel.function)>();
   }
-  for (const Global &global : globals)
-    (global.isShared ? shared : constants)
-        .emplace_back(cantFail((*jit)->lookup(global.name)).toPtr<char *>(), global.bytes);
+  for (const Global &global : globals) {
+    std::span memory(cantFail((*jit)->lookup(global.name)).toPtr<char *>(), global.bytes);
+    if (global.isShared)
+      shared = memory;
+    else
+      constants.push_back(memory);
+  }
   code = std::shared_ptr<orc::LLJIT>(std::move(*jit));
   return "";
 }

@@ -20,20 +20,25 @@ namespace hooks {
 int32_t readRegister(int32_t which);
 /// Returns the host's address.
 void *access(uint64_t address, int32_t bytes, int32_t alignment, int32_t kind, int32_t site);
+float powerOfTwo(float exponent);
 int32_t meet(int32_t kind, int32_t site, uint32_t mask, int32_t value, int32_t lane);
 } // namespace hooks
 
 class Module;
 
+/// What the smallest card allows a block.
+constexpr unsigned mostSharedBytes = 99 << 10;
+
 struct Kernel {
-  static constexpr size_t maxParameters = 4;
+  static constexpr size_t maxParameters = 5;
 
   const Module *module;
   /// Every parameter is one word. One that is passed by value is a pointer to its bytes.
-  void (*function)(uint64_t, uint64_t, uint64_t, uint64_t);
+  void (*function)(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t);
   /// For each parameter, its size if it is passed by value, and 0 if not.
   std::vector<size_t> valueBytes;
   unsigned maxThreads;
+  unsigned maxSharedBytes = 48 << 10;
 };
 
 class Module {
@@ -42,7 +47,9 @@ public:
   std::string load(const std::string &path);
 
   std::map<std::string, Kernel> kernels;
-  std::vector<std::span<char>> shared, constants;
+  /// A launch says how much of `shared` is there.
+  std::span<char> shared;
+  std::vector<std::span<char>> constants;
   int32_t numSites = 0;
 
 private:

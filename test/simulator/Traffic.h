@@ -15,6 +15,7 @@ struct Counters {
   };
   Direction loads, stores;
   int64_t launches, blocks, blockThreads, allocations, liveAllocations, waits, liveLibraries;
+  int64_t powers, sharedBytes;
 };
 
 class Traffic {

@@ -52,9 +52,14 @@ TEST(CudaHeader, GivesTheSameSignatures) {
 
 TEST(CudaHeader, GivesTheSameConstants) {
   EXPECT_EQ(ours::outOfMemory, CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_EQ(ours::invalidDevice, CUDA_ERROR_INVALID_DEVICE);
+  EXPECT_EQ(ours::notReady, CUDA_ERROR_NOT_READY);
+  EXPECT_EQ(ours::blockingEvent, CU_EVENT_BLOCKING_SYNC);
+  EXPECT_EQ(ours::untimedEvent, CU_EVENT_DISABLE_TIMING);
   EXPECT_EQ(ours::capabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
   EXPECT_EQ(ours::capabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   EXPECT_EQ(ours::devicePointerAttribute, CU_POINTER_ATTRIBUTE_DEVICE_POINTER);
+  EXPECT_EQ(ours::sharedBytesAttribute, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
   EXPECT_EQ(ours::relaxedCapture, CU_STREAM_CAPTURE_MODE_RELAXED);
   EXPECT_EQ(ours::nonBlockingStream, CU_STREAM_NON_BLOCKING);
   EXPECT_EQ(ours::mappedHostMemory, CU_MEMHOSTALLOC_DEVICEMAP);

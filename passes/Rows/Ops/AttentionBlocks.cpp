@@ -48,6 +48,8 @@ void AttentionBlocks::launch(Side side, function_ref<void(const AttentionStep &)
   };
   if (isTiled)
     kernels.launchSerial(steps, bytes, step);
+  else if (isForGpu)
+    kernels.launchInBlocks(steps, bytes, step);
   else
     kernels.launch(steps, bytes, step);
 }
@@ -113,33 +115,44 @@ Buffer AttentionBlocks::allocateRows(Value tensor, bool areOwn) const {
   return allocateScratchBlock(b, {areOwn ? ownRoom : chunkRoom, paddedWidthOf(tensor)}, type);
 }
 
+/// The row that lies `number` tokens after `position`.
+Row AttentionBlocks::readRow(Value tensor, Indices position, Index number, bool scales) const {
+  position.back() = position.back() + number;
+  Row source = rows.row(tensor, position);
+  return {b, source.width(), [=, this](Index column) {
+            return scales ? source.realAt(column) * scale : source.realAt(column);
+          }};
+}
+
 Buffer AttentionBlocks::copyRows(Value tensor, const AttentionStep &step,
                                  std::optional<Tokens> chunk, bool scales) const {
   Tokens tokens = chunk.value_or(step.own);
   Buffer copy = allocateRows(tensor, !chunk);
   Index width = rows.widthOf(tensor), padded = paddedWidthOf(tensor);
   Indices position = positionOf(tensor, step, tokens.first);
-  emitFor(b, 0, tokens.count, [&](Index number) {
-    position.back() = position.back() + number;
-    Row source = rows.row(tensor, position);
+  emitApart(b, tokens.count, width, [&](Index number) {
+    Row source = readRow(tensor, position, number, scales);
     // Whatever the memory held might be subnormal, and slow to multiply.
     emitWhen(b, isTiled ? padded > width : false, [&] {
       writeSpan(b, copy.row(number), padded - panelColumns, panelColumns,
                 Row::splat(b, padded, emitZero(b, type)));
     });
-    writeSpan(b, copy.row(number), 0, width, {b, width, [&](Index column) {
-                                                return scales ? source.realAt(column) * scale
-                                                              : source.realAt(column);
-                                              }});
+    writeSpan(b, copy.row(number), 0, width, source);
   });
   return copy;
 }
 
 Buffer AttentionBlocks::copyOwn(Value tensor, const AttentionStep &step, bool scales) const {
-  Buffer copy = copyRows(tensor, step, std::nullopt, scales);
-  if (!isTiled)
-    return copy;
   Index width = rows.widthOf(tensor);
+  if (!isTiled) {
+    Buffer turned = allocateTile(b, width, ownRoom, type);
+    Indices position = positionOf(tensor, step, step.own.first);
+    emitApart(b, step.own.count, width, [&](Index number) {
+      writeColumn(b, turned, number, width, readRow(tensor, position, number, scales));
+    });
+    return turned;
+  }
+  Buffer copy = copyRows(tensor, step, std::nullopt, scales);
   Buffer panels = allocateScratchBlock(b, {ownRoom / panelColumns, width, panelColumns}, type);
   transposeBlock(b, Corner::ofRows(b, copy.value(), {0, 0}),
                  Corner::ofPanels(b, panels.value(), 0, 0), step.own.count, width);
@@ -157,12 +170,11 @@ Buffer AttentionBlocks::dots(const AttentionStep &step, Tokens chunk, const Buff
                   divideCeil(step.own.count, panelColumns), /*adds=*/false, panels);
     return block;
   }
-  fillBlock(step, chunk, block, [&](Index row, Index column) {
-    return emitFold(0, depth, Real::constant(b, type, 0), [&](Index at, Real sum) {
-      Real factor = others.loadReal({row, at});
-      return fma(factor, own.loadReal({column, at}), sum);
-    });
-  });
+  TileProduct{block, chunk.count, ownRoom, depth, /*adds=*/false, /*rowsTogether=*/2}.emit(
+      b, [&](Index row, Index link, Index column, Value sum) {
+        Real factor = others.loadReal({row, link});
+        return fma(factor, own.loadReal({link, column}), Real(b, sum));
+      });
   return block;
 }
 
@@ -175,24 +187,19 @@ void AttentionBlocks::accumulate(const AttentionStep &step, Tokens chunk, const 
                          Corner::ofRows(b, totals.value(), {0, 0}), step.own.count, chunk.count,
                          divideCeil(width, panelColumns), adds, panels);
   }
-  emitFor(b, 0, step.own.count, [&](Index row) {
-    writeSpan(b, totals.row(row), 0, width,
-              {b, width, [&](Index column) {
-                 Real sum =
-                     emitFold(0, chunk.count, Real::constant(b, type, 0), [&](Index at, Real so) {
-                       Real weight = weights.loadReal({at, row});
-                       return fma(weight, others.loadReal({at, column}), so);
-                     });
-                 return select(adds, totals.loadReal({row, column}) + sum, sum);
-               }});
-  });
+  TileProduct{totals, step.own.count, width, chunk.count, adds}.emit(
+      b, [&](Index row, Index link, Index column, Value sum) {
+        Real weight = weights.loadReal({link, row});
+        return fma(weight, others.loadReal({link, column}), Real(b, sum));
+      });
 }
 
-/// In tiles a block is whole panels, whose spare columns repeat the last token.
+/// In tiles a block is whole panels, whose spare columns repeat the last token. In sweeps it has
+/// all its columns, and nothing reads the results of the spare ones.
 void AttentionBlocks::forEachStripe(const AttentionStep &step,
                                     function_ref<void(Index, Index)> body) const {
   if (!isTiled)
-    return body(0, step.own.count);
+    return body(0, ownRoom);
   emitFor(b, 0, step.own.count, panelColumns, {}, [&](Index start, ValueRange) {
     body(start, panelColumns);
     return Values();
@@ -202,7 +209,7 @@ void AttentionBlocks::forEachStripe(const AttentionStep &step,
 void AttentionBlocks::fillBlock(const AttentionStep &step, Tokens chunk, const Buffer &block,
                                 function_ref<Real(Index, Index)> compute) const {
   forEachStripe(step, [&](Index start, Index length) {
-    emitFor(b, 0, chunk.count, [&](Index row) {
+    emitApart(b, chunk.count, length, [&](Index row) {
       writeSpan(b, block.row(row), start, length,
                 {b, ownRoom, [&](Index column) { return compute(row, column); }});
     });
@@ -230,7 +237,7 @@ Buffer AttentionBlocks::copyMask(const AttentionStep &step, Tokens queries, Toke
                ? select({b, element}, Real::constant(b, type, 0), -infinity)
                : Real(b, element).to(type);
   };
-  emitFor(b, 0, queries.count, [&](Index number) {
+  emitApart(b, queries.count, width, [&](Index number) {
     position.push_back(queries.first + number);
     for (auto [at, extent] : llvm::zip(position, extents))
       at = select(equal(extent, 1), 0, at);
@@ -346,7 +353,7 @@ Softmax AttentionBlocks::runSoftmax(const AttentionStep &step, const Buffer &que
       return fma(before, read(shrinks, column), sum);
     });
     Condition isLater = chunk.first > 0;
-    emitFor(b, 0, select(isLater, step.own.count, 0), [&](Index row) {
+    emitApart(b, select(isLater, step.own.count, 0), width, [&](Index row) {
       Real shrink = read(shrinks, row);
       writeSpan(
           b, state.totals.row(row), 0, width,

@@ -5,6 +5,7 @@
 // each own one. So a softmax runs down the columns, and needs no sum across a vector's lanes.
 #pragma once
 
+#include "Rows/BlockTiles.h"
 #include "Rows/KernelBuilder.h"
 #include "Rows/Offsets.h"
 #include "Rows/Panels.h"
@@ -45,7 +46,7 @@ public:
         key(op.getKey()), value(op.getValue()), mask(op.getMask()), offsets(op.getOffsets()),
         type(accumulationType(elementTypeOf(query))), isCausal(op.getCausal()),
         maskedScore(op.getMaskedScore().value_or(-infinity)), zeroRows(op.getZeroRows()),
-        isTiled(op->hasAttr(tiledAttrName)) {
+        isTiled(op->hasAttr(tiledAttrName)), isForGpu(op->hasAttr(forGpuAttrName)) {
     prepare(op.getScale());
   }
 
@@ -108,6 +109,7 @@ private:
   void prepare(std::optional<double> givenScale);
   void enterSequence(AttentionStep step, Index slot,
                      llvm::function_ref<void(const AttentionStep &)> body) const;
+  Row readRow(mlir::Value tensor, Indices position, Index number, bool scales) const;
   void forEachStripe(const AttentionStep &step,
                      llvm::function_ref<void(Index start, Index length)> body) const;
   Buffer copyMask(const AttentionStep &step, Tokens queries, Tokens keys, Index height,
@@ -116,7 +118,7 @@ private:
 
   const ZeroRows zeroRows;
   /// A CPU multiplies in tiles. Otherwise all is sweeps, which any target can run.
-  const bool isTiled;
+  const bool isTiled, isForGpu;
   /// The most tokens of a block and of a chunk.
   int64_t ownRoom, chunkRoom;
 };

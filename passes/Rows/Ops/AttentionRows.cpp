@@ -84,7 +84,7 @@ private:
   Buffer allocateTotals(Value tensor, const AttentionStep &step) const {
     Buffer totals = blocks.allocateRows(tensor, /*areOwn=*/true);
     Index width = blocks.paddedWidthOf(tensor);
-    emitFor(b, 0, step.own.count, [&](Index row) {
+    emitApart(b, step.own.count, width, [&](Index row) {
       writeSpan(b, totals.row(row), 0, width, Row::splat(b, width, emitZero(b, blocks.type)));
     });
     return totals;
@@ -92,7 +92,7 @@ private:
 
   void writeTotals(const Buffer &target, const AttentionStep &step, const Buffer &totals,
                    Index width, Real factor) const {
-    emitFor(b, 0, step.own.count, [&](Index row) {
+    emitApart(b, step.own.count, width, [&](Index row) {
       Indices position = step.batch;
       position.push_back(step.start + step.own.first + row);
       writeSpan(b, target.row(position), 0, width,

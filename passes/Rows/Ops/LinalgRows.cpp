@@ -1,5 +1,6 @@
 // Every `linalg.generic`: elementwise ops and broadcasts, and as plain loops everything else.
 #include "Rows/RowLowering.h"
+#include "Rows/StagedReduction.h"
 #include "Rows/Transposition.h"
 #include "Support/Sums.h"
 
@@ -105,10 +106,17 @@ struct GenericLowering : RowLowering<GenericLowering, linalg::GenericOp> {
                : Motion::Other;
   }
 
-  void emitKernels(KernelBuilder &kernels) { emitTransposition(kernels, op); }
+  void emitKernels(KernelBuilder &kernels) {
+    if (op->hasAttr(tiledAttrName))
+      emitTransposition(kernels, op);
+    else if (reduces(op))
+      emitStagedReduction(kernels, op);
+    else
+      emitTranspositionInBlocks(kernels, op);
+  }
 
   static RowCost cost(Op op) {
-    if (op->hasAttr(tiledAttrName))
+    if (op->hasAttr(tiledAttrName) || op->hasAttr(forGpuAttrName))
       return RowCost::Whole;
     if (reduces(op))
       return RowCost::PerRow;
@@ -129,6 +137,10 @@ struct GenericLowering : RowLowering<GenericLowering, linalg::GenericOp> {
   static RowAccess access(Op op, OpOperand &operand) {
     if (op->hasAttr(tiledAttrName) && isRead(op, operand))
       return {Reach::Buffer};
+    if (op->hasAttr(forGpuAttrName))
+      return {!reduces(op) || op.getMatchingIndexingMap(&operand).isPermutation()
+                  ? Reach::Scattered
+                  : Reach::Repeated};
     if (hasOneValuePerRow(op, operand) && isRead(op, operand))
       return {Reach::Rows, rowRankOf(operand.get())};
     AffineMap map = op.getMatchingIndexingMap(&operand), result = resultMap(op);

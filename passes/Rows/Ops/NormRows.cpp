@@ -97,9 +97,10 @@ struct NormGradLowering : NormLowering<NormGradLowering, NormGradOp> {
   }
 
   /// The input's gradient, then this row's terms of the totals.
-  Rows differentiate(ArrayRef<Index> position) const {
+  Rows differentiate(ArrayRef<Index> position, Row scale = {}) const {
     Row x = rows.keptRow(op.getInput(), position), grad = rows.keptRow(op.getGrad(), position);
-    Row scale = op.getScale() ? rows.keptRow(op.getScale(), {}) : Row();
+    if (op.getScale() && !scale)
+      scale = rows.keptRow(op.getScale(), {});
     auto scaledAt = [=](Index column) {
       return scale ? grad.realAt(column) * scale.realAt(column) : grad.realAt(column);
     };
@@ -137,20 +138,35 @@ struct NormGradLowering : NormLowering<NormGradLowering, NormGradOp> {
     leading.pop_back();
     auto targets = llvm::map_to_vector<2>(op.getTotals(),
                                           [&](Value total) { return kernels.bufferFor(total); });
+    bool isForGpu = op->hasAttr(forGpuAttrName);
+    Row scale;
+    // A GPU's threads hold this copy in registers, for all rows of a chunk.
+    auto copyScale = [&] {
+      if (isForGpu && op.getScale())
+        scale = rows.keep(
+            {b, width(),
+             [row = parameterRow(op.getScale())](Index column) { return row.at(column); }},
+            elementTypeOf(op.getScale()));
+    };
     ColumnTotals(b, Reduction::Sum, wideType(),
-                 {{}, saturatingProduct(leading), width(), std::ssize(targets)})
+                 {.batch = {},
+                  .numRows = saturatingProduct(leading),
+                  .width = width(),
+                  .count = std::ssize(targets),
+                  .isForGpu = isForGpu})
         .emit(
             kernels,
             [&](ArrayRef<Index>, Index row) {
               Indices position = delinearize(row, leading);
-              Rows all = differentiate(position);
+              Rows all = differentiate(position, scale);
               kernels.handOver(position, all.front());
               return Rows(llvm::drop_begin(all));
             },
             [&](ArrayRef<Index>, const Rows &totals) {
               for (auto [target, total] : llvm::zip_equal(targets, totals))
                 writeSpan(b, target.row({}), 0, width(), total);
-            });
+            },
+            copyScale);
   }
 };
 

@@ -1,8 +1,9 @@
-// Matrix products. A step takes a block of rows: their producers fill it, tiles multiply it by the
-// whole matrix, and their readers run on each finished row while it is in cache.
+// Matrix products on a CPU. A step takes a block of rows: their producers fill it, tiles multiply
+// it by the whole matrix, and their readers run on each finished row while it is in cache.
 //
 // With too few rows for that to share out well, the threads share the matrix's columns instead, in
 // kernels before that one. Either way each result has the same chains, and so the same bits.
+#include "Rows/Ops/ProductInBlocks.h"
 #include "Rows/Panels.h"
 #include "Rows/RowLowering.h"
 
@@ -239,17 +240,26 @@ bool followsProduct(Value tensor) {
 struct ProductLowering : RowLowering<ProductLowering, ProductOp> {
   using RowLowering::RowLowering;
 
-  static RowCost cost(Op) { return RowCost::Leads; }
+  static RowCost cost(Op op) {
+    return op->hasAttr(forGpuAttrName) ? RowCost::Whole : RowCost::Leads;
+  }
 
   /// What lies between two products joins the first, so that the second reads its rows in place.
   static RowAccess access(Op op, OpOperand &operand) {
+    if (op->hasAttr(forGpuAttrName))
+      return {Reach::Repeated};
     if (&operand == &op.getLhsMutable())
       return {!isa<FloatType>(elementTypeOf(op)) || followsProduct(operand.get()) ? Reach::Buffer
                                                                                   : Reach::Rows};
     return {op.getPackedColumns() ? Reach::Buffer : Reach::Scattered};
   }
 
-  void emitKernels(KernelBuilder &kernels) { ProductKernels(kernels, op).emit(); }
+  void emitKernels(KernelBuilder &kernels) {
+    if (op->hasAttr(forGpuAttrName))
+      emitProductInBlocks(kernels, op);
+    else
+      ProductKernels(kernels, op).emit();
+  }
 };
 
 struct PackPanelsLowering : RowLowering<PackPanelsLowering, PackPanelsOp> {

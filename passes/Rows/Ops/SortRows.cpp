@@ -1,5 +1,6 @@
 // A stable radix sort of ids. Chunks of ids are handled in parallel without atomics, and the result
 // does not depend on the chunk size.
+#include "Rows/Ops/SortInBlocks.h"
 #include "Rows/RowLowering.h"
 #include "Rows/Tallies.h"
 
@@ -10,23 +11,27 @@ namespace {
 
 /// The number of kernels is fixed when the graph is compiled, so a taller table gets wider digits.
 constexpr int64_t maxPasses = 3, bitsWorthAPass = 8;
-/// Limits the serial part: one thread, or one warp, computes the prefix sums over all chunks.
-constexpr int64_t maxChunks = 4096;
+/// Limits the prefix sums over all chunks, which a CPU leaves to one thread, and each warp of a GPU
+/// repeats.
+constexpr int64_t maxChunks = 4096, maxGpuChunks = 1024;
+/// The entries of `runs` that a warp clears.
+constexpr int64_t clearedByWarp = 4096;
 
 class Sorter {
 public:
   Sorter(KernelBuilder &kernels, SortIdsOp op)
       : kernels(kernels), b(kernels.rows.emitter()), op(op),
         size(kernels.rows.widthOf(op.getIds())), height(kernels.rows.indexOf(op.getHeight())),
-        bytes(saturatingProduct({size, 8})) {
+        bytes(saturatingProduct({size, 8})), isForGpu(op->hasAttr(forGpuAttrName)) {
     Index bits = bitLength(b, height);
     positionBits = bitLength(b, size);
     emitRequire(b, bits + positionBits < 64, "{} ids of {} rows are too many to sort",
                 {size, height});
     passes = clamp(divideCeil(bits, bitsWorthAPass), 1, maxPasses).constant().value_or(maxPasses);
-    digitBits = divideCeil(bits, passes);
+    digitBits = max(divideCeil(bits, passes), 1);
     digits = shiftLeft(b, 1, digitBits);
-    chunkSize = max(max(grain(Grain::Ids), digits), divideCeil(size, maxChunks));
+    chunkSize =
+        max(max(grain(Grain::Ids), digits), divideCeil(size, isForGpu ? maxGpuChunks : maxChunks));
     chunks = divideCeil(size, chunkSize);
   }
 
@@ -61,13 +66,16 @@ private:
     auto launch = [&](Index steps, Index traffic, function_ref<void(Index)> step) {
       kernels.launchSerial(steps, traffic, [&](ArrayRef<Index> position) { step(position[0]); });
     };
+    auto digitOf = [&](Index word) { return lowBits(b, shiftRight(b, word, shift), digits); };
     Buffer target = allocate(size);
+    if (isForGpu) {
+      emitSortInBlocks(kernels, {size, digits, wordAt, digitOf, target});
+      return target;
+    }
     // `slots[chunk, digit]` first counts the chunk's ids with that digit. Prefix sums then turn it
     // into the position in `target` of the next such id.
     Buffer slots = allocate({chunks, digits}), totals = allocate(digits);
-    auto takeSlot = [&](Index chunk, Index word) {
-      return slots.takeSlot({chunk, lowBits(b, shiftRight(b, word, shift), digits)});
-    };
+    auto takeSlot = [&](Index chunk, Index word) { return slots.takeSlot({chunk, digitOf(word)}); };
     launch(chunks, bytes, [&](Index chunk) {
       emitTally(b, 0, digits, [&](Index digit) { slots.store({chunk, digit}, Index(0)); });
       emitTally(b, beginOf(chunk), endOf(chunk),
@@ -113,56 +121,85 @@ private:
     });
   }
 
+  /// Counts the runs and the kept ids of each chunk, and writes the order.
+  void countRuns(const Buffer &sorted, const Buffer &numRuns, const Buffer &kept) {
+    Buffer order = kernels.bufferFor(op.getOrder()), runs = kernels.bufferFor(op.getRuns());
+    // A GPU clears them on the way, which saves a launch.
+    Index cleared = op.getByRow() && isForGpu ? height : 0;
+    if (op.getByRow() && !isForGpu)
+      clearRuns(runs);
+    Index steps = cleared.is(0) ? chunks : max(chunks, divideCeil(cleared, clearedByWarp));
+    kernels.launchSerial(steps, saturatingSum({bytes * 2, cleared}), [&](ArrayRef<Index> step) {
+      Index chunk = step[0];
+      if (!cleared.is(0))
+        emitTally(b, chunk * clearedByWarp, min((chunk + 1) * clearedByWarp, cleared),
+                  [&](Index id) { runs.store(id, Index(-1)); });
+      emitWhen(b, cleared.is(0) ? true : chunk < chunks, [&] {
+        numRuns.store(chunk, walkRuns(sorted, chunk, 0, [](Index, Index, Index, Condition) {}));
+        kept.store(chunk, emitTally(b, beginOf(chunk), endOf(chunk), 0, [&](Index at, Index found) {
+                     order.store(at,
+                                 lowBits(b, sorted.loadIndex(at), shiftLeft(b, 1, positionBits)));
+                     return found + select(keyAt(sorted, at) < height, 1, 0);
+                   }));
+      });
+    });
+  }
+
+  Index sumOf(const Buffer &counts, Index begin, Index end) {
+    return emitTally(b, begin, end, 0,
+                     [&](Index chunk, Index before) { return before + counts.loadIndex(chunk); });
+  }
+
   void findRuns(const Buffer &sorted) {
     Buffer starts = kernels.bufferFor(op.getStarts()), ids = kernels.bufferFor(op.getRows());
     Buffer count = kernels.bufferFor(op.getCount()), runs = kernels.bufferFor(op.getRuns());
-    Buffer order = kernels.bufferFor(op.getOrder());
     Buffer firstRuns = allocate(chunks + 1), kept = allocate(chunks + 1);
-    if (op.getByRow())
-      clearRuns(runs);
-    kernels.launchSerial(chunks, bytes * 2, [&](ArrayRef<Index> chunk) {
-      firstRuns.store(chunk, walkRuns(sorted, chunk[0], 0, [](Index, Index, Index, Condition) {}));
-      kept.store(chunk,
-                 emitTally(b, beginOf(chunk[0]), endOf(chunk[0]), 0, [&](Index at, Index found) {
-                   order.store(at, lowBits(b, sorted.loadIndex(at), shiftLeft(b, 1, positionBits)));
-                   return found + select(keyAt(sorted, at) < height, 1, 0);
-                 }));
-    });
+    countRuns(sorted, firstRuns, kept);
+    Index room = kernels.rows.widthOf(op.getRows());
+    auto writeTotals = [&](Index numRuns, Index numKept) {
+      count.store({}, numRuns);
+      starts.store(numRuns, numKept);
+    };
+    Condition isInOrder = equal(grain(Grain::Steps), 1);
+    auto writeChunk = [&](Index chunk, Index firstRun, Index endRun, Index numRuns, Index numKept) {
+      walkRuns(sorted, chunk, firstRun, [&](Index position, Index id, Index run, Condition isNew) {
+        // Where steps run in order (on a CPU), each writes the next run's entry, and the step that
+        // starts that run writes last. That avoids a branch on `isNew`, which would often be
+        // mispredicted.
+        emitWhen(b, (isInOrder & (run < endRun)) | (!isInOrder & isNew), [&] {
+          ids.store(run, id);
+          starts.store(run, position);
+        });
+        emitWhen(b, op.getByRow() ? isNew : false, [&] { runs.store(id, run); });
+      });
+      emitTally(b, max(beginOf(chunk), numRuns), min(endOf(chunk), room), [&](Index unused) {
+        ids.store(unused, Index(-1));
+        starts.store(unused + 1, numKept);
+      });
+    };
+    if (isForGpu)
+      return kernels.launchSerial(max(chunks, 1), bytes * 3 + 1, [&](ArrayRef<Index> chunk) {
+        Index firstRun = sumOf(firstRuns, 0, chunk[0]);
+        Index numRuns = firstRun + sumOf(firstRuns, chunk[0], chunks);
+        Index numKept = sumOf(kept, 0, chunks);
+        emitWhen(b, equal(chunk[0], 0), [&] { writeTotals(numRuns, numKept); });
+        writeChunk(chunk[0], firstRun, numRuns, numRuns, numKept);
+      });
     kernels.launchSerial({}, chunks * 16, [&](ArrayRef<Index>) {
       Index numRuns = emitTally(b, 0, chunks, 0, [&](Index chunk, Index before) {
         Index own = firstRuns.loadIndex(chunk);
         firstRuns.store(chunk, before);
         return before + own;
       });
-      Index numKept = emitTally(b, 0, chunks, 0, [&](Index chunk, Index before) {
-        return before + kept.loadIndex(chunk);
-      });
-      count.store({}, numRuns);
+      Index numKept = sumOf(kept, 0, chunks);
+      writeTotals(numRuns, numKept);
       firstRuns.store(chunks, numRuns);
-      starts.store(numRuns, numKept);
       kept.store(chunks, numKept);
     });
-    Index room = kernels.rows.widthOf(op.getRows());
-    Condition isInOrder = equal(grain(Grain::Steps), 1);
     kernels.launchSerial(chunks, bytes * 3, [&](ArrayRef<Index> chunk) {
-      Index begin = beginOf(chunk[0]), end = endOf(chunk[0]);
-      Index endRun = firstRuns.loadIndex(chunk[0] + 1);
-      walkRuns(sorted, chunk[0], firstRuns.loadIndex(chunk),
-               [&](Index position, Index id, Index run, Condition isNew) {
-                 // Where steps run in order (on a CPU), each writes the next run's entry, and the
-                 // step that starts that run writes last. That avoids a branch on `isNew`, which
-                 // would often be mispredicted.
-                 emitWhen(b, (isInOrder & (run < endRun)) | (!isInOrder & isNew), [&] {
-                   ids.store(run, id);
-                   starts.store(run, position);
-                 });
-                 emitWhen(b, op.getByRow() ? isNew : false, [&] { runs.store(id, run); });
-               });
-      Index numKept = kept.loadIndex(chunks);
-      emitTally(b, max(begin, count.loadIndex({})), min(end, room), [&](Index unused) {
-        ids.store(unused, Index(-1));
-        starts.store(unused + 1, numKept);
-      });
+      Index firstRun = firstRuns.loadIndex(chunk), endRun = firstRuns.loadIndex(chunk[0] + 1);
+      Index numRuns = firstRuns.loadIndex(chunks);
+      writeChunk(chunk[0], firstRun, endRun, numRuns, kept.loadIndex(chunks));
     });
   }
 
@@ -170,6 +207,7 @@ private:
   Emitter &b;
   mutable SortIdsOp op;
   Index size, height, bytes;
+  bool isForGpu;
   int64_t passes;
   Index positionBits, digitBits, digits, chunkSize, chunks;
 };

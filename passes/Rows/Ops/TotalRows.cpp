@@ -152,11 +152,11 @@ struct TotalLowering : RowLowering<TotalLowering, TotalOp> {
     batch.pop_back();
     bool isPlain = llvm::all_of(op.getInputs(),
                                 [&](Value input) { return originOf(input) != Origin::Involved; });
-    return {
-        b,
-        op.getKind(),
-        elementTypeOf(op),
-        {batch, saturatingProduct(reduced), width(), 1, reduced.size() < batch.size(), isPlain}};
+    return {b,
+            op.getKind(),
+            elementTypeOf(op),
+            {batch, saturatingProduct(reduced), width(), 1, reduced.size() < batch.size(), isPlain,
+             op->hasAttr(forGpuAttrName)}};
   }
 
   std::function<Rows(ArrayRef<Index>, Index)> terms() const {
