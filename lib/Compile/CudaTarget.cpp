@@ -58,18 +58,17 @@ const std::pair<int, int> *findArch(StringRef name) {
 /// Each buffer's address is loaded from the frame once, and the runtime has checked that none
 /// overlaps an output.
 void markReadOnlyLoads(Function &kernel) {
-  auto bufferOf = [](const Value *pointer) {
-    return getUnderlyingObject(pointer, /*MaxLookup=*/0);
-  };
-  SmallPtrSet<const Value *, 8> written;
+  // Scratch is a choice between two memories.
+  SmallVector<const Value *> targets;
   for (Instruction &instruction : instructions(kernel))
     if (auto *store = dyn_cast<StoreInst>(&instruction))
-      written.insert(bufferOf(store->getPointerOperand()));
+      getUnderlyingObjects(store->getPointerOperand(), targets, nullptr, /*MaxLookup=*/0);
+  SmallPtrSet<const Value *, 8> written(from_range, targets);
   if (!all_of(written, IsaPred<LoadInst, Argument, GlobalVariable, AllocaInst>))
     return;
   for (Instruction &instruction : instructions(kernel))
     if (auto *load = dyn_cast<LoadInst>(&instruction))
-      if (const Value *buffer = bufferOf(load->getPointerOperand());
+      if (const Value *buffer = getUnderlyingObject(load->getPointerOperand(), /*MaxLookup=*/0);
           isa<LoadInst>(buffer) && !written.contains(buffer))
         load->setMetadata(LLVMContext::MD_invariant_load, MDNode::get(kernel.getContext(), {}));
 }

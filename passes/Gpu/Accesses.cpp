@@ -118,16 +118,18 @@ bool Accesses::isSharedBetweenThreads(Value root) const {
 }
 
 bool Accesses::isPrivate(Value root) const {
-  return root.getDefiningOp<memref::AllocaOp>() && !isForwarded(root) && hasOneView(root);
+  return root.getDefiningOp<memref::AllocaOp>() && !isForwarded(root) && hasOneView(root) && of(root).front().op != of(root).back().op;
+}
+
+bool Accesses::isWalkedByOthers(Value view, linalg::GenericOp sweep) const {
+  Value root = rootOf(view);
+  return isForwarded(root) || llvm::any_of(of(root), [&](Access access) {
+           return access.view == view && access.op != sweep;
+         });
 }
 
 bool Accesses::sharesRow(linalg::GenericOp sweep) const {
-  return llvm::any_of(sweep.getOperands(), [&](Value view) {
-    Value root = rootOf(view);
-    return isForwarded(root) || llvm::any_of(of(root), [&](Access access) {
-             return access.view == view && access.op != sweep;
-           });
-  });
+  return llvm::any_of(sweep.getOperands(), [&](Value view) { return isWalkedByOthers(view, sweep); });
 }
 
 bool Accesses::isStable(Value view) const {

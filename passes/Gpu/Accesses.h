@@ -32,6 +32,7 @@ public:
   /// True for scratch that is rewritten, but only ever through one view. Each thread then has its
   /// own columns of it.
   bool isPrivate(mlir::Value root) const;
+  bool isWalkedByOthers(mlir::Value view, mlir::linalg::GenericOp sweep) const;
   /// True if a sweep other than `sweep` walks one of its views.
   bool sharesRow(mlir::linalg::GenericOp sweep) const;
   /// True if the values that a thread read or wrote through `view` stay valid, so that it may keep

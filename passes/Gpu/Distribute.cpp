@@ -27,12 +27,21 @@ bool hasChecks(Operation *op) {
   return op->walk([](RequireOp) { return WalkResult::interrupt(); }).wasInterrupted();
 }
 
+/// False if a buffer is picked as the kernel runs, so that the schedule cannot know its width.
+bool hasBoundedSweeps(KernelOp kernel) {
+  auto isPicked = [&](linalg::GenericOp sweep) {
+    Region *home = rootOf(sweep.getOutputs().front()).getParentRegion();
+    return kernel.getRegion().isAncestor(home) ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  return !kernel.walk(isPicked).wasInterrupted();
+}
+
 class KernelDistributor {
 public:
   KernelDistributor(KernelOp kernel, GpuScheduleAttr schedule)
       : kernel(kernel), accesses(kernel),
         b(Emitter::atBlockBegin(kernel.getLoc(), kernel.getBody())), team(b, kernel),
-        state{b, &team, accesses, schedule} {}
+        state{b, &team, accesses, schedule, !schedule.getCooperative() && !kernel.getSerial() && hasBoundedSweeps(kernel)} {}
 
   LogicalResult run() {
     SetVector<Operation *> barriers = findBarriers(kernel, accesses);

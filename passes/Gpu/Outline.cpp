@@ -39,11 +39,13 @@ public:
     Index number = team.emitNumber(), count = team.emitCount();
     Index scratchBytes = placeScratch(number);
 
-    Index rows = 1;
-    if (auto loops = kernel.getOps<scf::ForallOp>(); !loops.empty())
+    Index rows = 1, leastBlocks = 1;
+    if (auto loops = kernel.getOps<scf::ForallOp>(); !loops.empty()) {
+      leastBlocks = hasChecksBefore(*loops.begin()) ? 1 : 0;
       rows = takeRows(*loops.begin(), number, scratchBytes.is(0) ? Index() : count);
-    else
+    } else {
       placeChecks(kernel, 0);
+    }
 
     b.setInsertionPoint(kernel);
     Index teamsInBlock = max(blockThreads / members, 1);
@@ -53,9 +55,8 @@ public:
       Index most = clamp(maxScratchBytes / max(blockScratch, 1), 1, maxScratchBlocks);
       blocks = select(hasOpenScratch, min(blocks, most), blocks);
     }
-    // A kernel with no rows still runs, for the checks that it makes before them.
     plan.moveKernelInto(kernel, function,
-                        {max(blocks, 1), Index(b, kernel.getBytes()),
+                        {max(blocks, leastBlocks), Index(b, kernel.getBytes()),
                          saturatingProduct({blocks, blockScratch}), blockThreads, sharedBytes});
   }
 
@@ -68,6 +69,13 @@ private:
   };
 
   Words record() { return {b, function.getArgument(gpu_kernel::ErrorRecord)}; }
+
+  /// Then the kernel must run even if it has no rows.
+  bool hasChecksBefore(scf::ForallOp loop) {
+    return kernel.walk([&](RequireOp check) {
+      return loop->isAncestor(check) ? WalkResult::advance() : WalkResult::interrupt();
+    }).wasInterrupted();
+  }
 
   /// Unrolling costs registers, so it is turned off for loops that seldom run. It is off
   /// `everywhere` if the team is sized at launch, since those loops already handle several vectors

@@ -26,9 +26,16 @@ constexpr int64_t codeBytes = 8;
 /// The default register limit, which lets a thread use them all. Left to itself, ptxas spills to
 /// fit more blocks, and no longer keeps loads in flight together.
 constexpr int64_t allRegisters = 256;
+/// With these, half of a multiprocessor's threads are resident. They suffice for a kernel whose
+/// sweeps have at most so many float ops, inputs and totals, and whose threads hold at most so many
+/// columns.
+constexpr int64_t fewRegisters = 64;
+constexpr int64_t maxLightOps = 16, maxLightInputs = 3, maxLightTotals = 2, maxLightColumns = 32;
 constexpr int64_t defaultBlockThreads = 128;
-/// A block that works on tiles has this many threads, and unrolls its sums this many times.
-constexpr int64_t tileThreads = 256, tileInFlight = 4;
+/// For the sums of a tile, and for a `?` width of 4-bit codes, which need more registers a row.
+constexpr int64_t fewerInFlight = 4;
+/// The threads of a block that works on tiles.
+constexpr int64_t tileThreads = 256;
 /// The most totals that a reduction may have and still get the largest block. With more, a row of
 /// `?` width spills registers there.
 constexpr int64_t maxSimpleTotals = 3;
@@ -38,6 +45,9 @@ class Profile {
 public:
   Profile(Emitter &b, KernelOp kernel) : accesses(kernel), b(b), kernel(kernel) {
     kernel.walk([&](linalg::GenericOp sweep) { add(sweep); });
+    kernel.walk([&](Operation *op) {
+      isHeavy |= llvm::any_of(op->getResultTypes(), llvm::IsaPred<Float64Type>);
+    });
     kernel.walk([&](memref::StoreOp store) {
       if (accesses.findSpanLoop(store))
         mappedWidth = max(mappedWidth, widthAtLaunch(store.getMemRef()));
@@ -71,6 +81,13 @@ public:
     return reduces && totals <= maxSimpleTotals && !hasLongArithmetic;
   }
 
+  /// True for a reduction or a gather that fits into `fewRegisters`. Other kernels that would fit
+  /// take no more anyway.
+  bool isLight(int64_t columnsOfThread) const {
+    return (reduces || gathers) && !accesses.isInBlocks && !hasPlainLoops && !isHeavy &&
+           std::ssize(sharedRows) * columnsOfThread <= maxLightColumns;
+  }
+
   const Accesses accesses;
 
 private:
@@ -90,6 +107,7 @@ private:
       hasLongArithmetic |= isa<math::PowFOp>(op) || (isa<math::ExpOp, arith::DivFOp>(op) &&
                                                      op->getResult(0).getType().isF64());
     });
+    weigh(sweep);
     Index &widest = isReduction ? reducedWidth : mappedWidth;
     Value view = isReduction ? sweep->getOperand(0) : sweep.getOutputs().front();
     Index length = accesses.findSpanLoop(sweep) ? widthAtLaunch(view) : lengthAtLaunch(view);
@@ -103,6 +121,19 @@ private:
                                                    : widestRead;
       bytes = std::max(bytes, elementBytes(elementTypeOf(operand.get())));
     }
+  }
+
+  void weigh(linalg::GenericOp sweep) {
+    int64_t ops = 0;
+    sweep.getBody()->walk([&](Operation *op) {
+      ops += llvm::any_of(op->getResultTypes(), llvm::IsaPred<FloatType>) ? 1 : 0;
+      isHeavy |= isa<math::MathDialect>(op->getDialect()) && !isa<math::FmaOp>(op);
+    });
+    isHeavy |= ops > maxLightOps || sweep.getNumDpsInputs() > maxLightInputs ||
+                     sweep.getNumDpsInits() > maxLightTotals;
+    for (Value view : sweep.getOperands())
+      if (rankOf(view) > 0 && accesses.isWalkedByOthers(view, sweep))
+        sharedRows.insert(view);
   }
 
   bool isKnownAtLaunch(OpFoldResult size) {
@@ -138,6 +169,9 @@ private:
   int64_t widestReduced = 1, widestWritten = 1, widestRead = 1;
   int64_t totals = 0, packedLanes = 0;
   bool reduces = false, gathers = false, hasPlainLoops = false, hasLongArithmetic = false;
+  bool isHeavy = false;
+  /// The views that several sweeps walk, and that threads therefore hold.
+  SetVector<Value> sharedRows;
 };
 
 struct GpuSchedulePass : impl::GpuSchedulePassBase<GpuSchedulePass> {
@@ -184,11 +218,20 @@ struct GpuSchedulePass : impl::GpuSchedulePassBase<GpuSchedulePass> {
     if (cooperates)
       threads = select(team > warpThreads, team, threads);
 
+    // Of a longer row, only one step is held.
+    int64_t columns = team.constant() ? profile.width().constant().value_or(sizeLimit) / *team.constant() : sizeLimit;
+    if (columns > maxLightColumns)
+      columns = stepVectors * vectorLanes;
+    // A team that is sized at launch needs an address for each vector of a step.
+    bool isLight = !kernel.getSerial() && (team.constant() || stepVectors == 1) && profile.isLight(columns);
+
+    int64_t rowsInFlight = kernel.getInBlocks() || (vectorLanes == accessBytes && !team.constant()) ? fewerInFlight : gatherInFlight;
+
     auto schedule = GpuScheduleAttr::getChecked(
         [&] { return emitError(kernel.getLoc()); }, &getContext(), vectorLanes, stepVectors,
-        orDefault(inFlight, kernel.getInBlocks() ? tileInFlight : gatherInFlight), cooperates,
+        orDefault(inFlight, rowsInFlight), cooperates,
         threads.constant().value_or(cooperates ? std::max(largest, ordinary) : ordinary),
-        registers < 0 ? 0 : orDefault(registers, allRegisters));
+        registers < 0 ? 0 : orDefault(registers, isLight ? fewRegisters : allRegisters));
     if (!schedule)
       return failure();
     kernel.getThreadsMutable().assign(toValues(b, {team, threads}));

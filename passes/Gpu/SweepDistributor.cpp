@@ -12,6 +12,8 @@ namespace sluice {
 /// What a thread may keep of one row without spilling, in the largest block.
 constexpr int64_t maxHeldColumns = 32, maxHeldVectors = 8;
 constexpr int64_t restVectors = 2;
+/// A sweep that only uses held rows takes this many columns of them at a time.
+constexpr int64_t partColumns = 8;
 /// Elements that are loaded singly take a register each, so fewer rows are in flight.
 constexpr int64_t maxElementsInFlight = 16;
 
@@ -62,6 +64,9 @@ void SweepDistributor::cutRow() {
   // vector of a step would need its own address.
   if (!members && !isHeld && state.schedule.getCooperative())
     stepVectors = 1;
+  // No team has use for more, such as for the border of a pad.
+  if (longest && !isHeld && *longest / lanes <= stepVectors)
+    stepVectors = std::min<int64_t>(stepVectors, 1);
   if (!longest || !members)
     return;
   int64_t needed = llvm::divideCeilSigned(*longest / lanes, *members);
@@ -146,6 +151,12 @@ void SweepDistributor::dropHeldScratch(Value view) {
   scratch.getDynamicSizesMutable().assign(select(fits, 0, width).toValue(b));
 }
 
+/// A team that never waits is as large as its rows need, so one step takes all whole vectors.
+bool SweepDistributor::isCovered() const {
+  return state.coversRows && !state.accesses.findSpanLoop(sweep) && !analysis.hasInnerLoop() &&
+         lanes == state.schedule.getLanes() && stepVectors == state.schedule.getVectors();
+}
+
 void SweepDistributor::run() {
   cutRow();
   if (length.is(0))
@@ -162,7 +173,15 @@ void SweepDistributor::run() {
     // The held step leaves fewer registers for the rest.
     stepVectors = std::min(stepVectors, restVectors);
   }
-  if (!isOneStep) {
+  if (!isOneStep && !isHeld && isCovered()) {
+    Slices whole = slicesAt(vector, edge);
+    whole.truncate(stepVectors);
+    emitStep(whole, {}, /*holds=*/false);
+    stepVectors = 0;
+    emitFor(b, edge, edges, members, {}, [&](Index next, ValueRange) {
+      return emitStep(slicesAt(0, next), {}, /*holds=*/false);
+    });
+  } else if (!isOneStep) {
     int64_t spread = std::max<int64_t>(stepVectors, 1);
     Index end = edges.is(0) ? vectors : max(vectors, vector + (edges - edge) * spread);
     partials =
@@ -180,8 +199,8 @@ SweepDistributor::Slices SweepDistributor::slicesAt(Index vector, Index edge) co
   Slices slices;
   for (int64_t number = 0; number < stepVectors; ++number) {
     Index index = vector + state.team->size() * number;
-    bool isCovered = isOneStep && (state.team->size() * (number + 1) <= vectors).is(true);
-    slices.push_back({{head + index * lanes, lanes}, isCovered ? true : index < vectors});
+    bool isWhole = isOneStep && (state.team->size() * (number + 1) <= vectors).is(true);
+    slices.push_back({{head + index * lanes, lanes}, isWhole ? true : index < vectors});
   }
   if (!edges.is(0)) {
     Index column = edge + vectors * lanes;
@@ -190,9 +209,33 @@ SweepDistributor::Slices SweepDistributor::slicesAt(Index vector, Index edge) co
   return slices;
 }
 
+const Values *SweepDistributor::findHeld(Value view) const {
+  auto row = state.held.find(view);
+  return row != state.held.end() && isInScope(b, row->second.block) ? &row->second.vectors : nullptr;
+}
+
+/// True if it reads a held row and leaves none. Its other rows, such as a norm's scale, then need
+/// not all be in registers at once.
+bool SweepDistributor::onlyUsesHeldRows() const {
+  auto isHeldInput = [&](Value view) { return findHeld(view); };
+  auto isOwn = [&](Value view) { return !state.accesses.isWalkedByOthers(view, sweep); };
+  return totals.empty() && stepVectors * lanes > partColumns && !analysis.hasInnerLoop() &&
+         llvm::any_of(sweep.getInputs(), isHeldInput) && llvm::all_of(sweep.getOutputs(), isOwn) &&
+         llvm::all_of(sweep.getInputs(), [&](Value view) { return isHeldInput(view) || isOwn(view); });
+}
+
 Values SweepDistributor::emitStep(const Slices &slices, ValueRange partials, bool holds) {
   if (slices.empty())
     return partials;
+  if (holds && !firstSlice && onlyUsesHeldRows()) {
+    size_t count = std::max<int64_t>(partColumns / lanes, 1);
+    for (size_t first = 0; first < slices.size(); first += count) {
+      firstSlice = first;
+      emitStep(Slices(ArrayRef(slices).drop_front(first).take_front(count)), {}, /*holds=*/true);
+    }
+    firstSlice.reset();
+    return {};
+  }
   SmallVector<Values> operands = readOperands(slices, holds);
   if (!totals.empty())
     return accumulate(slices, operands, partials);
@@ -209,9 +252,8 @@ SmallVector<Values> SweepDistributor::readOperands(const Slices &slices, bool ho
   for (auto [number, view] : llvm::enumerate(sweep.getOperands())) {
     if (rankOf(view) == 0 || sweep.getBody()->getArgument(number).use_empty())
       continue;
-    if (auto row = state.held.find(view);
-        holds && row != state.held.end() && isInScope(b, row->second.block)) {
-      operands[number] = row->second.vectors;
+    if (const Values *row = holds ? findHeld(view) : nullptr) {
+      operands[number] = ValueRange(*row).slice(firstSlice.value_or(0), slices.size());
       continue;
     }
     if (holds && state.accesses.isPrivate(rootOf(view))) {
@@ -292,6 +334,8 @@ Values SweepDistributor::compute(Slices slices, ArrayRef<Values> arguments) {
     if (!edges.constant() && slices.size() > 1 && !isAligned.is(false)) {
       isAligned = isAligned & equal(edges, 0);
       fast.back().isActive = false;
+      // The branch around both forms has then tested it.
+      fast.front().isActive = true;
     }
     return emitIf(
         b, isAligned, [&] { return emitBody(fast, true); },
@@ -307,7 +351,7 @@ Values SweepDistributor::compute(Slices slices, ArrayRef<Values> arguments) {
 }
 
 void SweepDistributor::hold(Value view, ValueRange values) {
-  if (!state.accesses.isStable(view))
+  if (firstSlice || !state.accesses.isStable(view))
     return;
   Value firstElement;
   if (isa<FloatType>(elementTypeOf(view))) {

@@ -24,6 +24,8 @@ struct TeamState {
   const Team *team;
   const Accesses &accesses;
   GpuScheduleAttr schedule;
+  /// True if the team is sized for the longest sweep, however long that is.
+  bool coversRows;
   /// The held rows, by the view that they were read or written through.
   llvm::DenseMap<mlir::Value, HeldRow> held{0};
   /// For private scratch, by its view: a thread's own variable for each vector of the first step.
@@ -49,6 +51,7 @@ private:
   using Slices = llvm::SmallVector<Slice>;
 
   void cutRow();
+  bool isCovered() const;
   bool shouldAlignDestination();
   void findGathers();
   void markBatches(bool isAligned);
@@ -58,6 +61,8 @@ private:
   void dropHeldScratch(mlir::Value view);
 
   Slices slicesAt(Index vector, Index edge) const;
+  const Values *findHeld(mlir::Value view) const;
+  bool onlyUsesHeldRows() const;
   Values emitStep(const Slices &slices, mlir::ValueRange partials, bool holds);
   llvm::SmallVector<Values> readOperands(const Slices &slices, bool holds);
   Values computeActive(const Slices &slices, llvm::ArrayRef<Values> arguments);
@@ -73,7 +78,7 @@ private:
 
   TeamState &state;
   Emitter &b;
-  mlir::linalg::GenericOp sweep;
+  mutable mlir::linalg::GenericOp sweep;
   const LaneAnalysis &analysis;
   const Totals &totals;
   /// The first step stays in registers for other sweeps, or comes from theirs.
@@ -83,6 +88,8 @@ private:
   /// The vectors that a thread takes in one step. 0 if the row is known to have no whole vector.
   int64_t stepVectors = 0;
   bool isOneStep = false;
+  /// Where the held step is taken in parts: the start of the current one.
+  std::optional<size_t> firstSlice;
   Index length, head = 0, vectors, edges;
   /// Loads in the body that read the sweep's own columns of some row.
   llvm::SmallVector<mlir::Operation *> gathers;

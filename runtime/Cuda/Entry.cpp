@@ -82,7 +82,8 @@ SluiceStatus launchAll(const Call &call, State &state, const Kernel *kernels, Ad
     auto sizes = call.sizesOf<KernelSizes>(index);
     void *frame = isStored ? static_cast<void *>(&storedFrame) : call.frame;
     void *parameters[] = {frame, &state.record, &scratch, &state.launches, &stop};
-    result = launch(index, sizes.blocks, sizes.blockThreads, sizes.sharedBytes, parameters);
+    if (sizes.blocks > 0)
+      result = launch(index, sizes.blocks, sizes.blockThreads, sizes.sharedBytes, parameters);
   }
   return check(call.errors, result, "launch a kernel");
 }

@@ -83,28 +83,40 @@ GroupNormEmitter::Merged GroupNormEmitter::mergeChannels(Index sample, Index gro
           })};
 }
 
+/// A loop for each of the extents after `outer`. One loop would need divisions.
+static Values emitNest(Emitter &b, ArrayRef<Index> extents, const Indices &outer, ValueRange initial,
+                       function_ref<Values(ArrayRef<Index>, ValueRange)> body) {
+  if (outer.size() == extents.size())
+    return body(outer, initial);
+  return emitFor(b, 0, extents[outer.size()], 1, initial, [&](Index next, ValueRange carried) {
+    Indices inner = outer;
+    inner.push_back(next);
+    return emitNest(b, extents, inner, carried, body);
+  });
+}
+
 void GroupNormEmitter::measureScaledChannel(Index sample, Index channel, Real dataScale) const {
   Type wide = b.getF64Type();
-  auto readAt = [&](Value tensor, Index number) {
+  auto readAt = [&](Value tensor, ArrayRef<Index> position) {
     Indices index{sample};
-    index.append(delinearize(number, space));
+    index.append(position.begin(), position.end());
     index.insert(hasChannelsLast ? index.end() : index.begin() + 1, channel);
     return Real::widened(b, rows.element(tensor, index));
   };
-  auto scaledAt = [&](Index number) { return (readAt(norm.input, number) * dataScale).to(wide); };
+  auto scaledAt = [&](ArrayRef<Index> at) { return (readAt(norm.input, at) * dataScale).to(wide); };
   // The sums of the distances from a centre, of their squares, and of each times its gradient.
   auto measureFrom = [&](Real centre) {
     Values zeros(norm.grad ? 3 : 2, emitZero(b, wide));
-    return toReals(b, emitFor(b, 0, area, 1, zeros, [&](Index number, ValueRange carried) {
+    return toReals(b, emitNest(b, space, {}, zeros, [&](ArrayRef<Index> at, ValueRange carried) {
                      Reals sums = toReals(b, carried);
-                     Real distance = scaledAt(number) - centre.to(wide);
+                     Real distance = scaledAt(at) - centre.to(wide);
                      Values next{sums[0] + distance, fma(distance, distance, sums[1])};
                      if (norm.grad)
-                       next.push_back(fma(distance, readAt(norm.grad, number).to(wide), sums[2]));
+                       next.push_back(fma(distance, readAt(norm.grad, at).to(wide), sums[2]));
                      return next;
                    }));
   };
-  Real share = shareOf(b, wide, area), first = scaledAt(0);
+  Real share = shareOf(b, wide, area), first = scaledAt(Indices(space.size(), 0));
   Real centre = fma(measureFrom(first)[0], share, first).to(type);
   Reals sums = measureFrom(centre);
   Real residual = sums[0] * share;

@@ -21,6 +21,7 @@ struct Norm {
   mlir::ValueRange sides;
   bool givesVariance = false;
   mlir::Type resultType;
+  bool isForGpu;
 };
 
 /// What is measured of a channel or a tile. Each is a row of channels.
@@ -61,6 +62,9 @@ private:
   /// channel's centre is from the group's mean.
   void finishGroup(Index sample, Index group, Real mean, Real variance, Real dataScale,
                    Recipe centreOffset) const;
+  void measureSmallGroup(Index sample, Index group, Index size) const;
+  void emitStages(Condition isSmall);
+  Coefficients coefficientsOf(Index sample, Index channel) const;
   void handOverChannel(Index sample, Index channel) const;
   /// All of `count` channels from `at` on, as one row in memory.
   Row flatten(mlir::Value tensor, llvm::ArrayRef<Index> at, Index count) const;

@@ -10,20 +10,13 @@ constexpr int64_t maxSmallGroup = 2048;
 
 void GroupNormEmitter::emitChannelsFirst() {
   Condition isSmall = norm.grad ? false : saturatingProduct({groupSize, area}) <= maxSmallGroup;
+  if (norm.isForGpu)
+    return emitStages(isSmall);
   Index smallSize = select(isSmall, groupSize, 0);
   kernels.launch({samples, groups}, kernels.groupBytes(), [&](ArrayRef<Index> group) {
     Index sample = group[0], first = group[1] * groupSize;
     emitBranches(
-        b, isSmall,
-        [&] {
-          Row x = flatten(norm.input, {sample, first}, smallSize);
-          // On a GPU, the order of a kernel's sums depends on the widest type that its reductions
-          // read. Widening here keeps that type the same when a static size folds the other branch
-          // away.
-          if (elementTypeOf(norm.input) != type)
-            x = rows.keep({b, x.width(), [x](Index element) { return x.realAt(element); }}, type);
-          measureGroup(sample, group[1], x);
-        },
+        b, isSmall, [&] { measureSmallGroup(sample, group[1], smallSize); },
         [&] {
           emitFor(b, first, first + groupSize, [&](Index each) { measureChannel(sample, each); });
           mergeGroup(sample, group[1]);
@@ -32,11 +25,44 @@ void GroupNormEmitter::emitChannelsFirst() {
   });
 }
 
+/// A kernel for each stage. Together they would need so many registers that a GPU stood mostly
+/// idle, and a small batch would have too few groups for it.
+void GroupNormEmitter::emitStages(Condition isSmall) {
+  Index bytes = kernels.groupBytes(), smallSize = select(isSmall, groupSize, 0);
+  auto measure = [&](Index count, Condition isTaken, function_ref<void(Index, Index)> step) {
+    if (!isTaken.is(false))
+      kernels.launch({samples, count}, select(isTaken, bytes, 0), [&](ArrayRef<Index> at) {
+        rows.markPooling();
+        step(at[0], at[1]);
+      });
+  };
+  measure(groups, isSmall, [&](Index sample, Index group) { measureSmallGroup(sample, group, smallSize); });
+  measure(channels, !isSmall, [&](Index sample, Index channel) { measureChannel(sample, channel); });
+  measure(groups, !isSmall, [&](Index sample, Index group) { mergeGroup(sample, group); });
+  kernels.launch(ArrayRef(shape).drop_back(), select(area > 0, bytes, 0),
+                 [&](ArrayRef<Index> at) { handOver(at, coefficientsOf(at[0], at[1])); });
+}
+
+void GroupNormEmitter::measureSmallGroup(Index sample, Index group, Index size) const {
+  Row x = flatten(norm.input, {sample, group * groupSize}, size);
+  // With --plain on a GPU, the order of a kernel's sums depends on the widest type that its
+  // reductions read. This keeps that type the same when a static size folds the other branch away.
+  if (elementTypeOf(norm.input) != type && !norm.isForGpu)
+    x = rows.keep({b, x.width(), [x](Index element) { return x.realAt(element); }}, type);
+  measureGroup(sample, group, x);
+}
+
+GroupNormEmitter::Coefficients GroupNormEmitter::coefficientsOf(Index sample, Index channel) const {
+  auto constantOf = [&](const Buffer &table) {
+    return Row::splat(b, 1, table.loadReal({sample, channel}));
+  };
+  return {constantOf(dataScales), constantOf(centres), constantOf(slopes), constantOf(offsets),
+          norm.grad ? constantOf(gradSlopes) : Row()};
+}
+
 void GroupNormEmitter::handOverChannel(Index sample, Index channel) const {
   Indices at{sample, channel};
-  auto constantOf = [&](const Buffer &table) { return Row::splat(b, 1, table.loadReal(at)); };
-  Coefficients own{constantOf(dataScales), constantOf(centres), constantOf(slopes),
-                   constantOf(offsets), norm.grad ? constantOf(gradSlopes) : Row()};
+  Coefficients own = coefficientsOf(sample, channel);
   ArrayRef<Index> outer = ArrayRef(space).drop_back();
   emitFor(b, 0, select(area > 0, saturatingProduct(outer), 0), [&](Index number) {
     Indices position(at);

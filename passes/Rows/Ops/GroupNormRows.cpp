@@ -21,7 +21,8 @@ struct GroupNormLowering : RowLowering<GroupNormLowering<Op>, Op> {
                          .eps = op.getEps(),
                          .channelsLast = op.getChannelsLast(),
                          .sides = op->getResults().drop_front(),
-                         .resultType = elementTypeOf(op.getResult())};
+                         .resultType = elementTypeOf(op.getResult()),
+.isForGpu = op->hasAttr(forGpuAttrName)};
     if constexpr (std::is_same_v<Op, GroupNormGradOp>) {
       norm.grad = op.getGrad();
     } else {
