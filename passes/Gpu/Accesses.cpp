@@ -118,7 +118,8 @@ bool Accesses::isSharedBetweenThreads(Value root) const {
 }
 
 bool Accesses::isPrivate(Value root) const {
-  return root.getDefiningOp<memref::AllocaOp>() && !isForwarded(root) && hasOneView(root) && of(root).front().op != of(root).back().op;
+  return root.getDefiningOp<memref::AllocaOp>() && !isForwarded(root) && hasOneView(root) &&
+         of(root).front().op != of(root).back().op;
 }
 
 bool Accesses::isWalkedByOthers(Value view, linalg::GenericOp sweep) const {
@@ -129,7 +130,8 @@ bool Accesses::isWalkedByOthers(Value view, linalg::GenericOp sweep) const {
 }
 
 bool Accesses::sharesRow(linalg::GenericOp sweep) const {
-  return llvm::any_of(sweep.getOperands(), [&](Value view) { return isWalkedByOthers(view, sweep); });
+  return llvm::any_of(sweep.getOperands(),
+                      [&](Value view) { return isWalkedByOthers(view, sweep); });
 }
 
 bool Accesses::isStable(Value view) const {

@@ -41,7 +41,8 @@ public:
   KernelDistributor(KernelOp kernel, GpuScheduleAttr schedule)
       : kernel(kernel), accesses(kernel),
         b(Emitter::atBlockBegin(kernel.getLoc(), kernel.getBody())), team(b, kernel),
-        state{b, &team, accesses, schedule, !schedule.getCooperative() && !kernel.getSerial() && hasBoundedSweeps(kernel)} {}
+        state{b, &team, accesses, schedule,
+              !schedule.getCooperative() && !kernel.getSerial() && hasBoundedSweeps(kernel)} {}
 
   LogicalResult run() {
     SetVector<Operation *> barriers = findBarriers(kernel, accesses);

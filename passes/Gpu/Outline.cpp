@@ -72,9 +72,11 @@ private:
 
   /// Then the kernel must run even if it has no rows.
   bool hasChecksBefore(scf::ForallOp loop) {
-    return kernel.walk([&](RequireOp check) {
-      return loop->isAncestor(check) ? WalkResult::advance() : WalkResult::interrupt();
-    }).wasInterrupted();
+    return kernel
+        .walk([&](RequireOp check) {
+          return loop->isAncestor(check) ? WalkResult::advance() : WalkResult::interrupt();
+        })
+        .wasInterrupted();
   }
 
   /// Unrolling costs registers, so it is turned off for loops that seldom run. It is off
@@ -123,6 +125,9 @@ private:
       Index teams = isOfBlock ? 1 : blockThreads / members;
       Index ofBlock = saturatingProduct({bytes, teams});
       Condition fits = isOfBlock ? true : ofBlock <= limit - sharedBytes;
+      // The choice at launch would cost registers.
+      if (scratch->hasAttr(seldomAttrName))
+        fits = false;
       if (!fits.is(true))
         hasOpenScratch = hasOpenScratch | (bytes > 0);
       Index inShared = std::exchange(sharedBytes, sharedBytes + select(fits, ofBlock, 0));

@@ -32,7 +32,8 @@ constexpr int64_t allRegisters = 256;
 constexpr int64_t fewRegisters = 64;
 constexpr int64_t maxLightOps = 16, maxLightInputs = 3, maxLightTotals = 2, maxLightColumns = 32;
 constexpr int64_t defaultBlockThreads = 128;
-/// For the sums of a tile, and for a `?` width of 4-bit codes, which need more registers a row.
+/// For the sums of a tile, and where registers are short: a packed row needs them for its scale
+/// too, and a team that is sized at launch may be the largest block.
 constexpr int64_t fewerInFlight = 4;
 /// The threads of a block that works on tiles.
 constexpr int64_t tileThreads = 256;
@@ -46,7 +47,8 @@ public:
   Profile(Emitter &b, KernelOp kernel) : accesses(kernel), b(b), kernel(kernel) {
     kernel.walk([&](linalg::GenericOp sweep) { add(sweep); });
     kernel.walk([&](Operation *op) {
-      isHeavy |= llvm::any_of(op->getResultTypes(), llvm::IsaPred<Float64Type>);
+      isHeavy |=
+          isa<PickBufferOp>(op) || llvm::any_of(op->getResultTypes(), llvm::IsaPred<Float64Type>);
     });
     kernel.walk([&](memref::StoreOp store) {
       if (accesses.findSpanLoop(store))
@@ -60,6 +62,8 @@ public:
   bool hasHeavyColumns() {
     return accesses.isInBlocks ? true : reduces ? kernel.getPools() : gathers || hasPlainLoops;
   }
+
+  bool readsPackedRows() const { return packedLanes > 0; }
 
   int64_t lanes() const {
     if (reduces)
@@ -83,9 +87,18 @@ public:
 
   /// True for a reduction or a gather that fits into `fewRegisters`. Other kernels that would fit
   /// take no more anyway.
-  bool isLight(int64_t columnsOfThread) const {
-    return (reduces || gathers) && !accesses.isInBlocks && !hasPlainLoops && !isHeavy &&
-           std::ssize(sharedRows) * columnsOfThread <= maxLightColumns;
+  bool isLight(Index team, int64_t lanes, int64_t stepVectors) const {
+    if ((!reduces && !gathers) || accesses.isInBlocks || hasPlainLoops || isHeavy)
+      return false;
+    // A team that is sized at launch needs an address for each vector in flight.
+    if (!team.constant() || !width().constant())
+      return !gathers && stepVectors == 1 && sharedRows.size() <= 1;
+    int64_t columns = *width().constant() / *team.constant();
+    // Of a longer row, only one step is held.
+    if (columns > maxLightColumns)
+      columns = stepVectors * lanes;
+    return (width() % lanes).is(0) &&
+           std::max(std::ssize(sharedRows), mostJoinedRows) * columns <= maxLightColumns;
   }
 
   const Accesses accesses;
@@ -94,7 +107,9 @@ private:
   void add(linalg::GenericOp sweep) {
     std::optional<LaneAnalysis> analysis = LaneAnalysis::run(sweep);
     hasPlainLoops |= !analysis;
-    gathers |= analysis && analysis->hasInnerLoop();
+    bool isGather = analysis && analysis->hasInnerLoop();
+    isHeavy |= gathers && isGather;
+    gathers |= isGather;
     bool isReduction = sweep.getNumReductionLoops() > 0;
     reduces |= isReduction;
     // Totals that share a sweep are all alive at once, beside each row that it reads.
@@ -130,10 +145,12 @@ private:
       isHeavy |= isa<math::MathDialect>(op->getDialect()) && !isa<math::FmaOp>(op);
     });
     isHeavy |= ops > maxLightOps || sweep.getNumDpsInputs() > maxLightInputs ||
-                     sweep.getNumDpsInits() > maxLightTotals;
+               sweep.getNumDpsInits() > maxLightTotals;
     for (Value view : sweep.getOperands())
       if (rankOf(view) > 0 && accesses.isWalkedByOthers(view, sweep))
         sharedRows.insert(view);
+    if (sharedRows.contains(sweep.getOutputs().front()))
+      mostJoinedRows = std::max(mostJoinedRows, sweep.getNumDpsInputs());
   }
 
   bool isKnownAtLaunch(OpFoldResult size) {
@@ -172,6 +189,8 @@ private:
   bool isHeavy = false;
   /// The views that several sweeps walk, and that threads therefore hold.
   SetVector<Value> sharedRows;
+  /// The most rows that one of those is computed from.
+  int64_t mostJoinedRows = 0;
 };
 
 struct GpuSchedulePass : impl::GpuSchedulePassBase<GpuSchedulePass> {
@@ -218,14 +237,9 @@ struct GpuSchedulePass : impl::GpuSchedulePassBase<GpuSchedulePass> {
     if (cooperates)
       threads = select(team > warpThreads, team, threads);
 
-    // Of a longer row, only one step is held.
-    int64_t columns = team.constant() ? profile.width().constant().value_or(sizeLimit) / *team.constant() : sizeLimit;
-    if (columns > maxLightColumns)
-      columns = stepVectors * vectorLanes;
-    // A team that is sized at launch needs an address for each vector of a step.
-    bool isLight = !kernel.getSerial() && (team.constant() || stepVectors == 1) && profile.isLight(columns);
-
-    int64_t rowsInFlight = kernel.getInBlocks() || (vectorLanes == accessBytes && !team.constant()) ? fewerInFlight : gatherInFlight;
+    bool isLight = !kernel.getSerial() && profile.isLight(team, vectorLanes, stepVectors);
+    bool isCramped = profile.readsPackedRows() || (cooperates && !team.constant());
+    int64_t rowsInFlight = kernel.getInBlocks() || isCramped ? fewerInFlight : gatherInFlight;
 
     auto schedule = GpuScheduleAttr::getChecked(
         [&] { return emitError(kernel.getLoc()); }, &getContext(), vectorLanes, stepVectors,

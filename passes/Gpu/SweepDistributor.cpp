@@ -1,5 +1,5 @@
 #include "Gpu/SweepDistributor.h"
-#include "Rows/Row.h"
+#include "Rows/Sweep.h"
 #include "Support/Sums.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -149,6 +149,7 @@ void SweepDistributor::dropHeldScratch(Value view) {
   Index width(b, scratch.getDynamicSizes().front()), members(b, kernel.getThreads()[0]);
   Condition fits = (width <= members * (stepVectors * lanes)) & (min(width, lanes - 1) <= members);
   scratch.getDynamicSizesMutable().assign(select(fits, 0, width).toValue(b));
+  scratch->setAttr(seldomAttrName, b.getUnitAttr());
 }
 
 /// A team that never waits is as large as its rows need, so one step takes all whole vectors.
@@ -211,7 +212,8 @@ SweepDistributor::Slices SweepDistributor::slicesAt(Index vector, Index edge) co
 
 const Values *SweepDistributor::findHeld(Value view) const {
   auto row = state.held.find(view);
-  return row != state.held.end() && isInScope(b, row->second.block) ? &row->second.vectors : nullptr;
+  return row != state.held.end() && isInScope(b, row->second.block) ? &row->second.vectors
+                                                                    : nullptr;
 }
 
 /// True if it reads a held row and leaves none. Its other rows, such as a norm's scale, then need
@@ -221,7 +223,8 @@ bool SweepDistributor::onlyUsesHeldRows() const {
   auto isOwn = [&](Value view) { return !state.accesses.isWalkedByOthers(view, sweep); };
   return totals.empty() && stepVectors * lanes > partColumns && !analysis.hasInnerLoop() &&
          llvm::any_of(sweep.getInputs(), isHeldInput) && llvm::all_of(sweep.getOutputs(), isOwn) &&
-         llvm::all_of(sweep.getInputs(), [&](Value view) { return isHeldInput(view) || isOwn(view); });
+         llvm::all_of(sweep.getInputs(),
+                      [&](Value view) { return isHeldInput(view) || isOwn(view); });
 }
 
 Values SweepDistributor::emitStep(const Slices &slices, ValueRange partials, bool holds) {
@@ -334,8 +337,9 @@ Values SweepDistributor::compute(Slices slices, ArrayRef<Values> arguments) {
     if (!edges.constant() && slices.size() > 1 && !isAligned.is(false)) {
       isAligned = isAligned & equal(edges, 0);
       fast.back().isActive = false;
-      // The branch around both forms has then tested it.
-      fast.front().isActive = true;
+      // The branch around both forms has then tested a lone vector.
+      if (fast.size() == 2)
+        fast.front().isActive = true;
     }
     return emitIf(
         b, isAligned, [&] { return emitBody(fast, true); },

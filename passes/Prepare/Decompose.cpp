@@ -74,7 +74,8 @@ bool hasCpuForm(Operation *op, GraphShapes &shapes) {
 bool hasGpuForm(Operation *op, GraphShapes &shapes) {
   if (auto generic = dyn_cast<linalg::GenericOp>(op))
     return suitsTiles(generic, shapes) || suitsStaging(generic, shapes);
-  return isa<AttentionGradOp, AttentionOp, GroupNormGradOp, GroupNormOp, InstanceNormOp, NormGradOp, ProductOp, SortIdsOp, TotalOp>(op);
+  return isa<AttentionGradOp, AttentionOp, GroupNormGradOp, GroupNormOp, InstanceNormOp, NormGradOp,
+             ProductOp, SortIdsOp, TotalOp>(op);
 }
 
 struct DecomposePass : impl::DecomposePassBase<DecomposePass> {

@@ -14,7 +14,8 @@ namespace sluice {
 constexpr llvm::StringLiteral joinedAxesAttrName =
     SluiceDialect::JoinedAxesAttrHelper::getNameStr();
 
-/// On a sweep or a loop that repeats earlier work, for the few rows that need it.
+/// On a sweep or a loop that repeats earlier work, for the few rows that need it. Or on scratch
+/// that few rows use.
 constexpr llvm::StringLiteral seldomAttrName = SluiceDialect::SeldomAttrHelper::getNameStr();
 
 /// One row of a buffer. A bool is a byte there, and an i1 everywhere else.

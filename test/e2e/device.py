@@ -6,8 +6,10 @@ import contextlib
 import ctypes as ct
 import functools
 import os
+import re
 import shlex
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -123,6 +125,16 @@ def strict_toolkit():
     (home / "bin/ptxas").write_text(f'#!/bin/sh\nexec {ptxas} --warn-on-spills -Werror "$@"\n')
     (home / "bin/ptxas").chmod(0o755)
     return os.environ | {"CUDA_HOME": str(home)}
+
+
+def count_registers(ptx, folder):
+    """For each kernel, on sm_90. None may spill."""
+    (source := folder / "kernels.ptx").write_text(ptx)
+    flags = ["-v", "--warn-on-spills", "-Werror", "-arch", "sm_90", "-o", folder / "out"]
+    done = subprocess.run([toolkit() / "bin/ptxas", *flags, source], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    found = re.findall(r"entry function '(\w+)'.*?Used (\d+) registers", done.stderr, re.S)
+    return [int(count) for _, count in sorted(found)]
 
 
 def toolkit_without_ptxas():

@@ -55,7 +55,10 @@ def test_an_access_out_of_bounds(run_broken):
 
 def test_shared_memory_out_of_bounds(run_broken):
     with pytest.raises(CallError, match="out-of-bounds store of 4 bytes"):
-        run_broken(r"addrspace\(3\) global \[\d+ x i8\]", "addrspace(3) global [4 x i8]")
+        run_broken(
+            r"(?<=ptr addrspace\(3\) )@sluice_shared",
+            "getelementptr (i8, ptr addrspace(3) @sluice_shared, i64 4096)",
+        )
 
 
 def test_a_barrier_that_a_shuffle_can_never_join(run_broken):

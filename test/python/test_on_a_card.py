@@ -9,9 +9,10 @@ torch = pytest.importorskip("torch")
 import torch.nn.functional as F
 from torch.testing import assert_close
 
+import kit_package
 import sluice
 import sluice.torch as st
-from cases import CASE_NAMES, CASES, IDS, TABLE, convert, real, reference, with_gradients
+from cases import CASE_NAMES, CASES, IDS, convert, real, reference, with_gradients
 from feature_batches import CONFIGS, make_batch
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch finds no GPU")
@@ -30,14 +31,12 @@ def test_results_and_gradients_agree_with_pytorch_on_the_cpu(name, args, kwargs)
     assert_close(found, outcome(reference(name), args, kwargs), check_device=False)
 
 
-def test_a_call_runs_in_the_order_of_the_current_stream():
-    x = torch.zeros(64, 256, device="cuda")
-    sluice.tril(x)
-    torch.cuda.synchronize()
-    with torch.cuda.stream(torch.cuda.Stream()):
-        torch.cuda._sleep(10**8)
-        y = sluice.tril(x.fill_(1))
-        assert torch.equal(y, x.tril())
+@pytest.mark.parametrize("name", kit_package.CHECKS)
+def test_the_checks_of_the_kit(name):
+    try:
+        kit_package.CHECKS[name]("cuda")
+    except kit_package.Skipped as reason:
+        pytest.skip(str(reason))
 
 
 @pytest.mark.parametrize("is_warm", [False, True])
@@ -56,14 +55,6 @@ def test_calls_replay_in_a_cuda_graph(is_warm):
     assert_close(y, job(F))
 
 
-def test_a_bad_id_is_an_error_and_the_card_goes_on():
-    ids, table = IDS.cuda(), TABLE.cuda()
-    sluice.embedding(ids + 2, table)
-    with pytest.raises(sluice.Error, match=r"input\[4\] is 7, but 'weight' has 7 rows"):
-        sluice.synchronize()
-    assert_close(sluice.embedding(ids, table), table[ids])
-
-
 @pytest.mark.parametrize("optimizer", ["sgd", "adagrad", "rowwise_adagrad"])
 def test_tables_train_as_on_the_cpu(optimizer):
     on_cpu = st.EmbeddingBagCollection(CONFIGS, optimizer, 0.5)
@@ -73,32 +64,3 @@ def test_tables_train_as_on_the_cpu(optimizer):
         (on_cpu(ids, offsets) - 1).square().sum().backward()
         (on_gpu(ids.cuda(), offsets.cuda()) - 1).square().sum().backward()
     assert_close(on_gpu.state_dict(), on_cpu.state_dict(), check_device=False)
-
-
-def test_the_compile_backend():
-    def job(ids, table):
-        return F.layer_norm(F.embedding(ids, table) * 2, (5,)).tril()
-
-    reports, args = [], (IDS.cuda(), TABLE.float().cuda())
-    compiled = torch.compile(job, backend=st.backend, options={"report": reports.append})
-    assert_close(outcome(compiled, args, {}), outcome(job, args, {}))
-    assert reports[0].taken and not reports[0].left
-
-
-def test_cupy():
-    cupy = pytest.importorskip("cupy")
-    x = cupy.arange(12.0).reshape(3, 4)
-    y = sluice.tril(x)
-    assert type(y) is cupy.ndarray and (y == cupy.tril(x)).all()
-
-
-def test_jax(python):
-    pytest.importorskip("jax_plugins")
-    script = """
-        import jax.numpy as jnp, sluice
-        x = jnp.arange(12.0).reshape(3, 4)
-        y = sluice.tril(x)
-        print(y.device.platform, (y == jnp.tril(x)).all())
-    """
-    printed = python(script, JAX_PLATFORMS="cuda", XLA_PYTHON_CLIENT_PREALLOCATE="false")
-    assert printed.endswith("gpu True")

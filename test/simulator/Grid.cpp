@@ -30,8 +30,9 @@ public:
   Grid(const Launch &launch, const Memory &memory, Counters &counters)
       : launch(launch), module(*launch.kernel.module), memory(memory),
         traffic(counters, launch.blockThreads, module.numSites), threads(launch.blockThreads),
-        readable(module.constants), counters(counters),
-        shared{module.shared.first(std::min<size_t>(launch.sharedBytes, module.shared.size()))} {
+        readable(module.constants), counters(counters), shared(module.shared) {
+    if (!module.sizedAtLaunch.empty())
+      shared.push_back(module.sizedAtLaunch.first(launch.sharedBytes));
     for (size_t number = 0; number < launch.kernel.valueBytes.size(); ++number) {
       auto *bytes = static_cast<char *>(launch.parameters[number]);
       if (size_t size = launch.kernel.valueBytes[number]) {

@@ -225,11 +225,12 @@ std::string Module::load(const std::string &path) {
   struct Global {
     std::string name;
     size_t bytes;
-    bool isShared;
+    bool isShared, isSizedAtLaunch;
   };
   std::vector<Global> globals;
   for (GlobalVariable &global : module->globals()) {
-    if (global.getAddressSpace() == sharedAddressSpace)
+    bool isSizedAtLaunch = global.isDeclaration();
+    if (isSizedAtLaunch)
       global.replaceInitializer(
           Constant::getNullValue(ArrayType::get(Type::getInt8Ty(*context), mostSharedBytes)));
     global.setName("global." + Twine(globals.size()));
@@ -237,7 +238,7 @@ std::string Module::load(const std::string &path) {
     global.setUnnamedAddr(GlobalValue::UnnamedAddr::None);
     globals.push_back({global.getName().str(),
                        module->getDataLayout().getTypeAllocSize(global.getValueType()),
-                       global.getAddressSpace() == sharedAddressSpace});
+                       global.getAddressSpace() == sharedAddressSpace, isSizedAtLaunch});
   }
 
   auto jit = startJit();
@@ -255,10 +256,10 @@ std::string Module::load(const std::string &path) {
   }
   for (const Global &global : globals) {
     std::span memory(cantFail((*jit)->lookup(global.name)).toPtr<char *>(), global.bytes);
-    if (global.isShared)
-      shared = memory;
+    if (global.isSizedAtLaunch)
+      sizedAtLaunch = memory;
     else
-      constants.push_back(memory);
+      (global.isShared ? shared : constants).push_back(memory);
   }
   code = std::shared_ptr<orc::LLJIT>(std::move(*jit));
   return "";

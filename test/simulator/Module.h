@@ -47,9 +47,9 @@ public:
   std::string load(const std::string &path);
 
   std::map<std::string, Kernel> kernels;
-  /// A launch says how much of `shared` is there.
-  std::span<char> shared;
-  std::vector<std::span<char>> constants;
+  std::vector<std::span<char>> shared, constants;
+  /// Shared memory of which each launch says how much is there.
+  std::span<char> sizedAtLaunch;
   int32_t numSites = 0;
 
 private:

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatch
@@ -12,23 +13,61 @@ from pathlib import Path
 
 import torch
 
-from kit_cases import all_cases
+import sluice
+from kit_cases import all_cases, with_open_sizes
+from kit_package import CHECKS
 
 HERE = Path(__file__).resolve().parent
 SCRIPTS = [
     "capi.py",
     "contenders.py",
-    "kit_cases.py",
+    *(f"kit_{part}.py" for part in ("cases", "checks", "package", "peers", "race", "worker")),
     *(each.name for each in HERE.glob("*workloads.py")),
 ]
 
 
-def compile_library(command: list[str], graph: str, library: Path) -> None:
+# These also run from PTX alone, which the driver then compiles.
+FROM_PTX = ("check-ln-2048-open", "check-bag-sgd", "check-attention", "check-bag-int4")
+
+
+def compile_library(command: list[str], graph: str, library: Path, is_ptx: bool) -> None:
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder) / "workload.mlir"
         source.write_text(graph)
-        subprocess.run([*command, str(source), "-o", folder], check=True, stdout=subprocess.DEVNULL)
+        # A toolkit without `ptxas` gives no machine code.
+        settings = os.environ | ({"CUDA_HOME": folder} if is_ptx else {})
+        subprocess.run(
+            [*command, str(source), "-o", folder],
+            check=True,
+            stdout=subprocess.DEVNULL,
+            env=settings,
+        )
         shutil.copy(Path(folder) / "libworkload.so", library)
+
+
+def add_package(folder: Path, compiler: Path, names: list[str]) -> None:
+    """Copies the Python package, and runs its checks on the CPU to collect their kernels."""
+    package = folder / "package/sluice"
+    shutil.copytree(
+        Path(sluice.__file__).parent, package, ignore=shutil.ignore_patterns("bin", "__pycache__")
+    )
+    (package / "bin").mkdir()
+    Path(shutil.copy(HERE / "kit_compiler.py", package / "bin/sluice")).chmod(0o755)
+    write_manifest(folder, "cpu", 1, {})
+    settings = os.environ | {"SLUICE_KIT_COMPILER": str(compiler.resolve())}
+    command = [sys.executable, "-B", str(folder / "kit_worker.py"), *names]
+    printed = subprocess.run(
+        command, env=settings, check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
+    if '"failed"' in printed:
+        raise SystemExit(f"the package's checks fail on the CPU:\n{printed}")
+
+
+def write_manifest(
+    folder: Path, target: str, shrink: int, cases: dict[str, dict[str, str]]
+) -> None:
+    manifest = {"target": target, "shrink": shrink, "cases": cases}
+    (folder / "manifest.json").write_text(json.dumps(manifest, indent=1))
 
 
 def parse_options() -> argparse.Namespace:
@@ -47,27 +86,36 @@ def main() -> None:
     is_cuda = options.target == "cuda"
     arch = options.arch or ("sm_90" if is_cuda else "x86-64-v3")
     command = [str(options.sluice), "compile", "--target", options.target, "--arch", arch]
-    (options.folder / "libraries").mkdir(parents=True, exist_ok=True)
+    for part in ("libraries", "package"):
+        shutil.rmtree(options.folder / part, ignore_errors=True)
+    (options.folder / "libraries").mkdir(parents=True)
     for script in SCRIPTS:
         shutil.copy(HERE / script, options.folder)
     shutil.copy(HERE / "kit_run.py", options.folder / "run.py")
 
-    libraries: dict[str, dict[str, str]] = {}
+    def is_wanted(name: str) -> bool:
+        return any(fnmatch(name, pattern) for pattern in options.cases)
+
+    cases = all_cases(options.shrink)
+    cases |= {name.replace("check-", "ptx-"): cases[name] for name in FROM_PTX if is_cuda}
+    libraries: dict[str, dict[str, str]] = {
+        name: {} for name in filter(is_wanted, [*cases, *CHECKS])
+    }
     # Only the graphs are needed here, so the tensors get no memory.
     with torch.device("meta"), ThreadPoolExecutor(os.cpu_count()) as pool:
         jobs = []
-        for name, case in all_cases(options.shrink).items():
-            if not any(fnmatch(name, pattern) for pattern in options.cases):
-                continue
+        for name in libraries.keys() & cases.keys():
+            case = cases[name]
             workload = case.make()
-            for number, schedule in enumerate(["default", *(case.schedules if is_cuda else ())]):
-                path = libraries.setdefault(name, {})[schedule] = f"libraries/{name}.{number}.so"
-                flags = workload.flags + (["--schedule", schedule] if number else [])
-                jobs.append(
-                    pool.submit(
-                        compile_library, command + flags, workload.graph, options.folder / path
-                    )
-                )
+            variants: dict[str, tuple[str, list[str]]] = {"default": (workload.graph, [])}
+            if case.schedules and case.may_be_open:
+                variants["open"] = with_open_sizes(case.make).graph, []
+            for schedule in case.schedules if is_cuda else ():
+                variants[schedule] = workload.graph, ["--schedule", schedule]
+            for number, (variant, (graph, flags)) in enumerate(variants.items()):
+                path = libraries[name][variant] = f"libraries/{name}.{number}.so"
+                own, is_ptx = command + workload.flags + flags, name.startswith("ptx-")
+                jobs.append(pool.submit(compile_library, own, graph, options.folder / path, is_ptx))
         for done, job in enumerate(jobs, 1):
             job.result()
             if done % 50 == 0:
@@ -75,8 +123,12 @@ def main() -> None:
     if not libraries:
         raise SystemExit(f"no case matches {' '.join(options.cases)}")
 
-    manifest = {"target": options.target, "shrink": options.shrink, "libraries": libraries}
-    (options.folder / "manifest.json").write_text(json.dumps(manifest, indent=1))
+    if names := [name for name in libraries if name in CHECKS]:
+        add_package(options.folder, options.sluice, names)
+    # The verdict comes first, and the races last.
+    stages = {"check": 0, "ptx": 1, "python": 2}
+    order = sorted(libraries, key=lambda name: stages.get(name.partition("-")[0], len(stages)))
+    write_manifest(options.folder, options.target, options.shrink, {n: libraries[n] for n in order})
     size = sum(path.stat().st_size for path in options.folder.rglob("*"))
     print(f"{options.folder}: {size / 1e6:.0f} MB. Copy it, and there run: python3 run.py")
 

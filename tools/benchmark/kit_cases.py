@@ -7,13 +7,24 @@ from functools import partial
 
 import torch
 
+import kit_peers
 from backward_workloads import (
     bag_backward,
     causal_softmax_backward,
     group_norm_backward,
     layer_norm_backward,
+    reflect_backward,
 )
 from hsigmoid_workloads import hsigmoid, hsigmoid_backward
+from model_workloads import (
+    attention,
+    attention_backward,
+    encoder,
+    jagged,
+    product,
+    row_products,
+    transpose,
+)
 from table_workloads import bag_sgd, collection, packed_bag
 from workloads import (
     Workload,
@@ -27,8 +38,11 @@ from workloads import (
     layer_norm,
     layer_norm_of_images,
     matrix_rank,
+    normalize,
     pad,
     tril,
+    two_tables,
+    vector_norm,
 )
 
 f16, bf16, f32, f64 = torch.float16, torch.bfloat16, torch.float32, torch.float64
@@ -55,12 +69,17 @@ GATHER = (
     "vectors=4",
 )
 
+TILE = ("in-flight=8",)
+
 
 @dataclass
 class Case:
     make: Callable[[], Workload]
     # A case without these is checked, but not raced.
     schedules: tuple[str, ...] = ()
+    rivals: Callable[[Workload], dict[str, kit_peers.Job]] = lambda _: {}
+    # It is then also raced as the Python package compiles it.
+    may_be_open: bool = True
 
 
 def with_open_sizes(make: Callable[[], Workload]) -> Workload:
@@ -83,7 +102,6 @@ def races(shrink: int) -> dict[str, Case]:
         "ln-65536": partial(layer_norm, n(2048), 65536),
         "ln-1031": partial(layer_norm, n(65536), 1031),
         "ln-1031-bf16": partial(layer_norm, n(131072), 1031, bf16),
-        "ln-1024-open": partial(with_open_sizes, partial(layer_norm, n(65536), 1024)),
         "ln-3-axes": partial(layer_norm_of_images, (n(8192), 8, 28, 28)),
         "add-rms-bf16": partial(add_rms_norm, n(16384), 4096, bf16),
         "bert-embed": partial(bert_embed, n(256), 512, 768),
@@ -94,7 +112,6 @@ def races(shrink: int) -> dict[str, Case]:
         "reflect2d": partial(pad, "reflect", (n(512), 64, 56, 56), 2, 3),
         "tril": partial(tril, (n(256), 512, 512)),
         "tril-bf16": partial(tril, (n(64), 2048, 2048), bf16),
-        "tril-open": partial(with_open_sizes, partial(tril, (n(256), 512, 512))),
         "causal-softmax": partial(causal_softmax, (n(96), 1024, 1024)),
         "group-norm": partial(group_norm, (n(64), 256, 56, 56), 32),
         "group-norm-last": partial(group_norm, (n(64), 56, 56, 256), 32, last=True),
@@ -115,9 +132,26 @@ def races(shrink: int) -> dict[str, Case]:
         "bag-sgd-zipf": partial(bag_sgd, n(4_000_000), 128, n(32768), 40, skew=True),
         "bag-small": partial(bag, "sum", n(4_000_000), 128, n(2048), 40),
     }
-    return {name: Case(make, STREAM) for name, make in streams.items()} | {
-        name: Case(make, GATHER) for name, make in gathers.items()
+    rivals: dict[str, Callable[[Workload], dict[str, kit_peers.Job]]] = {
+        "bag-dram": kit_peers.of_bags,
+        "bag-small": kit_peers.of_bags,
+        "bag-int8": partial(kit_peers.of_packed_bags, 8),
+        "bag-int4": partial(kit_peers.of_packed_bags, 4),
+        "bag-collection": kit_peers.of_collection,
+        "bag-sgd": kit_peers.of_step,
+        "bag-sgd-zipf": kit_peers.of_step,
     }
+    tiles = {
+        "transpose": partial(transpose, n(8192), 8192),
+        "row-products": partial(row_products, n(262144), 256),
+        "product-small": partial(product, n(4096), 1024, 1024),
+        "attention-small": partial(attention, n(384), 256, 64),
+        "encoder-small": partial(encoder, 6, n(512), 12, 384),
+    }
+    cases = {name: Case(make, STREAM) for name, make in streams.items()}
+    cases |= {name: Case(make, GATHER) for name, make in gathers.items()}
+    cases |= {name: replace(cases[name], rivals=each) for name, each in rivals.items()}
+    return cases | {name: Case(make, TILE, may_be_open=False) for name, make in tiles.items()}
 
 
 def checks() -> dict[str, Case]:
@@ -150,6 +184,20 @@ def checks() -> dict[str, Case]:
         "bag-sgd": partial(bag_sgd, 5000, 40, 700, 11, skew=True),
         "hsigmoid": partial(hsigmoid, 70, 40, 1000),
         "hsigmoid-backward": partial(hsigmoid_backward, 70, 40, 1000),
+        "group-norm": partial(group_norm, (3, 24, 9, 70), 4),
+        "group-norm-open": partial(with_open_sizes, partial(group_norm, (3, 24, 9, 70), 4)),
+        "reflect-backward": partial(reflect_backward, (3, 5, 9, 70), 2),
+        "vector-norm": partial(vector_norm, 37, 263),
+        "normalize": partial(normalize, 37, 263),
+        "two-tables": partial(two_tables, 37, 40),
+        "jagged": partial(jagged, 37, 9, 40),
+        "transpose": partial(transpose, 70, 263),
+        "row-products": partial(row_products, 263, 70),
+        "product": partial(product, 70, 263, 100),
+        "attention": partial(attention, 3, 70, 128),
+        "attention-open": partial(with_open_sizes, partial(attention, 3, 70, 40)),
+        "attention-backward": partial(attention_backward, 3, 70, 40),
+        "encoder": partial(encoder, 2, 70, 4, 64),
         "rank-8x8": partial(matrix_rank, 70, 8),
         "rank-70x70": partial(matrix_rank, 3, 70),
     }

@@ -84,8 +84,8 @@ GroupNormEmitter::Merged GroupNormEmitter::mergeChannels(Index sample, Index gro
 }
 
 /// A loop for each of the extents after `outer`. One loop would need divisions.
-static Values emitNest(Emitter &b, ArrayRef<Index> extents, const Indices &outer, ValueRange initial,
-                       function_ref<Values(ArrayRef<Index>, ValueRange)> body) {
+static Values emitNest(Emitter &b, ArrayRef<Index> extents, const Indices &outer,
+                       ValueRange initial, function_ref<Values(ArrayRef<Index>, ValueRange)> body) {
   if (outer.size() == extents.size())
     return body(outer, initial);
   return emitFor(b, 0, extents[outer.size()], 1, initial, [&](Index next, ValueRange carried) {

@@ -36,8 +36,10 @@ void GroupNormEmitter::emitStages(Condition isSmall) {
         step(at[0], at[1]);
       });
   };
-  measure(groups, isSmall, [&](Index sample, Index group) { measureSmallGroup(sample, group, smallSize); });
-  measure(channels, !isSmall, [&](Index sample, Index channel) { measureChannel(sample, channel); });
+  measure(groups, isSmall,
+          [&](Index sample, Index group) { measureSmallGroup(sample, group, smallSize); });
+  measure(channels, !isSmall,
+          [&](Index sample, Index channel) { measureChannel(sample, channel); });
   measure(groups, !isSmall, [&](Index sample, Index group) { mergeGroup(sample, group); });
   kernels.launch(ArrayRef(shape).drop_back(), select(area > 0, bytes, 0),
                  [&](ArrayRef<Index> at) { handOver(at, coefficientsOf(at[0], at[1])); });

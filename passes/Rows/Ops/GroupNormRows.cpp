@@ -22,7 +22,7 @@ struct GroupNormLowering : RowLowering<GroupNormLowering<Op>, Op> {
                          .channelsLast = op.getChannelsLast(),
                          .sides = op->getResults().drop_front(),
                          .resultType = elementTypeOf(op.getResult()),
-.isForGpu = op->hasAttr(forGpuAttrName)};
+                         .isForGpu = op->hasAttr(forGpuAttrName)};
     if constexpr (std::is_same_v<Op, GroupNormGradOp>) {
       norm.grad = op.getGrad();
     } else {
