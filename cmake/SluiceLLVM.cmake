@@ -15,7 +15,7 @@ if(SLUICE_STATIC_LLVM)
   file(GLOB mlir_archives ${LLVM_LIBRARY_DIR}/libMLIR*.a)
   list(FILTER mlir_archives EXCLUDE REGEX "Test|CAPI|MlirOptMain")
   execute_process(COMMAND ${SLUICE_LLVM_CONFIG} --link-static --libfiles
-    nvptx x86 orcjit passes frontendopenmp lto dtlto option debuginfodwarf supportlsp
+    aarch64 nvptx x86 orcjit passes frontendopenmp lto dtlto option debuginfodwarf supportlsp
     OUTPUT_VARIABLE llvm_archives)
   separate_arguments(llvm_archives UNIX_COMMAND "${llvm_archives}")
   list(FILTER llvm_archives EXCLUDE REGEX "Polly")

@@ -10,8 +10,8 @@ LogicalResult CpuScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitErr
                                       int64_t vectorBits, int64_t stripRegisters,
                                       int64_t prefetchLines, int64_t streamingBytes,
                                       int64_t gatherCache) {
-  if (vectorBits != 256 && vectorBits != 512)
-    return emitError() << "expects vector_bits to be 256 or 512, but got " << vectorBits;
+  if (vectorBits != 128 && vectorBits != 256 && vectorBits != 512)
+    return emitError() << "expects vector_bits to be 128, 256 or 512, but got " << vectorBits;
   if (stripRegisters < 1 || stripRegisters > 32)
     return emitError() << "expects strip_registers in [1, 32], but got " << stripRegisters;
   if (prefetchLines < 0 || prefetchLines > 4096)

@@ -2,27 +2,39 @@
 # only the entry points are visible. They are weak, so that any number of libraries link into one
 # program.
 find_program(SLUICE_LD_LLD ld.lld HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
-function(sluice_runtime_object object symbol)
+function(sluice_runtime_object object symbol archive)
   add_custom_command(OUTPUT ${object}
     COMMAND ${SLUICE_LD_LLD} -r --force-group-allocation -o ${object} --undefined=${symbol}
-      $<TARGET_FILE:sluice_runtime>
+      ${archive}
     COMMAND ${LLVM_TOOLS_BINARY_DIR}/llvm-objcopy --wildcard --remove-section=.llvm_addrsig
       --keep-global-symbol=sluice_runtime* --weaken-symbol=sluice_runtime* ${object}
-    DEPENDS sluice_runtime
+    DEPENDS ${archive}
     VERBATIM)
 endfunction()
 set(cpu_runtime ${CMAKE_CURRENT_BINARY_DIR}/cpu_runtime.o)
 set(cuda_runtime ${CMAKE_CURRENT_BINARY_DIR}/cuda_runtime.o)
 set(model_runtime ${CMAKE_CURRENT_BINARY_DIR}/model_runtime.o)
-sluice_runtime_object(${cpu_runtime} sluice_runtime4_call)
-sluice_runtime_object(${cuda_runtime} sluice_runtime4_cuda_call)
-sluice_runtime_object(${model_runtime} sluice_runtime4_open)
+sluice_runtime_object(${cpu_runtime} sluice_runtime4_call $<TARGET_FILE:sluice_runtime>)
+sluice_runtime_object(${cuda_runtime} sluice_runtime4_cuda_call $<TARGET_FILE:sluice_runtime>)
+sluice_runtime_object(${model_runtime} sluice_runtime4_open $<TARGET_FILE:sluice_runtime>)
+include(SluiceCrossRuntime)
+if(foreign_archive)
+  set(foreign_cpu_runtime ${CMAKE_CURRENT_BINARY_DIR}/foreign_cpu_runtime.o)
+  set(foreign_model_runtime ${CMAKE_CURRENT_BINARY_DIR}/foreign_model_runtime.o)
+  sluice_runtime_object(${foreign_cpu_runtime} sluice_runtime4_call ${foreign_archive})
+  sluice_runtime_object(${foreign_model_runtime} sluice_runtime4_open ${foreign_archive})
+else()
+  set(foreign_cpu_runtime ${CMAKE_CURRENT_BINARY_DIR}/no_runtime.o)
+  set(foreign_model_runtime ${foreign_cpu_runtime})
+  file(CONFIGURE OUTPUT ${foreign_cpu_runtime} CONTENT "")
+endif()
 set(model_header ${PROJECT_SOURCE_DIR}/include/sluice/model.h)
 set(abi_header ${PROJECT_SOURCE_DIR}/include/sluice/abi.h)
 set(device_header ${PROJECT_SOURCE_DIR}/include/sluice/device.h)
 set(sparse_header ${PROJECT_SOURCE_DIR}/include/sluice/sparse.h)
 set(dlpack_header ${SLUICE_DLPACK_DIR}/dlpack/dlpack.h)
 set(embedded ${cpu_runtime} ${cuda_runtime} ${model_runtime}
+  ${foreign_cpu_runtime} ${foreign_model_runtime}
   ${abi_header} ${device_header} ${model_header} ${sparse_header} ${dlpack_header})
 set_source_files_properties(Aot/Embedded.cpp PROPERTIES
   OBJECT_DEPENDS "${embedded}" SKIP_PRECOMPILE_HEADERS ON)
@@ -30,6 +42,8 @@ set_property(SOURCE Aot/Embedded.cpp PROPERTY COMPILE_DEFINITIONS
   SLUICE_CPU_RUNTIME="${cpu_runtime}"
   SLUICE_CUDA_RUNTIME="${cuda_runtime}"
   SLUICE_MODEL_RUNTIME="${model_runtime}"
+  SLUICE_FOREIGN_CPU_RUNTIME="${foreign_cpu_runtime}"
+  SLUICE_FOREIGN_MODEL_RUNTIME="${foreign_model_runtime}"
   SLUICE_MODEL_HEADER="${model_header}"
   SLUICE_ABI_HEADER="${abi_header}"
   SLUICE_DEVICE_HEADER="${device_header}"
@@ -93,7 +107,7 @@ sluice_add_library(sluice_compiler
   Run/Timing.cpp)
 if(SLUICE_STATIC_LLVM)
   set(absent_targets ${LLVM_TARGETS_TO_BUILD})
-  list(REMOVE_ITEM absent_targets NVPTX X86)
+  list(REMOVE_ITEM absent_targets AArch64 NVPTX X86)
   list(TRANSFORM absent_targets REPLACE "(.+)" "ABSENT(\\1)")
   list(JOIN absent_targets "\n" absent_targets)
   configure_file(${PROJECT_SOURCE_DIR}/cmake/StaticStubs.cpp.in StaticStubs.cpp @ONLY)

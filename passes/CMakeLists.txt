@@ -147,6 +147,7 @@ sluice_add_library(sluice_passes
   Cpu/SplitLongRows.cpp
   Cpu/Steps.cpp
   Cpu/StreamOutputs.cpp
+  Cpu/Target.cpp
   Cpu/TileBlocks.cpp
   Cpu/Tiles.cpp
   Cpu/Vectorize.cpp

@@ -1,6 +1,7 @@
 // Every pass and pipeline. `Passes.td` describes the passes.
 #pragma once
 
+#include "Cpu/Target.h"
 #include "Ops.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -37,15 +38,18 @@ struct PipelineOptions {
   GpuSchedulePassOptions gpuSchedule = {};
   /// Leaves a note on each kernel about the group that it comes from.
   bool explain = false;
-  /// On a GPU, products stay loops and weights stay arguments.
+  /// On a GPU, some ops have another form, and weights stay arguments.
   bool isForGpu = false;
   /// The input that is 0 at padding, if no work is to be done there.
   std::string padding = {};
   /// Weights are packed 8-bit rows, and their products are in integers.
   bool quantizesWeights = false;
-  /// The CPU has VNNI.
+  /// The CPU has the `ByteDots` of its target.
   bool hasByteDots = false;
 };
+
+/// Null after an error at `op`.
+const CpuTarget *requireCpuTarget(mlir::Operation *op, int64_t vectorBits);
 
 /// From a graph to fused kernels in linalg and scf.
 void buildLinalgPipeline(mlir::OpPassManager &pm, const PipelineOptions &options);

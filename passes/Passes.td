@@ -270,7 +270,7 @@ def ChooseGrainsPass : Pass<"sluice-choose-grains", "::mlir::func::FuncOp"> {
 def CpuSchedulePass : Pass<"sluice-cpu-schedule", "::mlir::func::FuncOp"> {
   let summary = "Records a `#sluice.cpu_schedule` on each kernel that has none";
   let options = [Option<"vectorBits", "vector-bits", "int64_t", "256",
-                        "256 for AVX2, 512 for AVX-512">,
+                        "Names the target: 128 for NEON, 256 for AVX2, 512 for AVX-512">,
                  Option<"tune", "tune", "std::string", "\"generic\"",
                         "LLVM's name of the CPU to tune for">];
   let dependentDialects = ["::sluice::SluiceDialect"];
@@ -356,8 +356,8 @@ def CpuTileBlocksPass : Pass<"sluice-cpu-tile-blocks", "::mlir::ModuleOp"> {
     generated for its types and the vector width. A tile's shape changes no bit of a result.
   }];
   let options = [Option<"vectorBits", "vector-bits", "int64_t", "256",
-                        "256 for AVX2, 512 for AVX-512">,
-                 Option<"byteDots", "byte-dots", "bool", "false", "Use VNNI for integer products">];
+                        "Names the target: 128 for NEON, 256 for AVX2, 512 for AVX-512">,
+                 Option<"byteDots", "byte-dots", "bool", "false", "Use the dot products of bytes that only some CPUs have">];
   let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
                            "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
                            "::mlir::vector::VectorDialect"];

@@ -41,8 +41,8 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
   Option<bool> gpu{*this, "gpu", llvm::cl::desc("Prepare for the CUDA backend")};
   Option<std::string> padding{*this, "padding", llvm::cl::desc("The input that is 0 at padding")};
   Option<bool> int8{*this, "int8", llvm::cl::desc("Take weights in 8 bits")};
-  Option<bool> byteDots{*this, "byte-dots", llvm::cl::desc("Use VNNI")};
-  Option<int64_t> vectorBits{*this, "vector-bits", llvm::cl::desc("256 or 512"),
+  Option<bool> byteDots{*this, "byte-dots", llvm::cl::desc("Use VNNI, or Arm's dot products")};
+  Option<int64_t> vectorBits{*this, "vector-bits", llvm::cl::desc("128, 256 or 512"),
                              llvm::cl::init(256)};
   Option<std::string> tune{*this, "tune", llvm::cl::desc("LLVM's name of the CPU to tune for"),
                            llvm::cl::init("generic")};

@@ -17,6 +17,7 @@ nanobind_add_module(_native NB_STATIC STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS 
   native/Module.cpp
   native/NumPy.cpp)
 target_link_libraries(_native PRIVATE sluice_loader sluice_runtime Python::NumPy)
+target_compile_definitions(_native PRIVATE SLUICE_VERSION="${PROJECT_VERSION}")
 target_compile_options(_native PRIVATE -O2)
 target_link_options(_native PRIVATE -Wl,--exclude-libs,ALL)
 

@@ -2,6 +2,7 @@
 #include "Arguments.h"
 #include "Machine.h"
 #include "Model.h"
+#include "Processor.h"
 #include "Workspace.h"
 
 #include "sluice/device.h"
@@ -26,9 +27,10 @@ SluiceStatus startCall(const Errors &errors, const SluiceEntry &entry, const Slu
            (!each.needsByteDots || hasByteDots(static_cast<int>(each.cpuLevel)));
   });
   if (variant == end)
-    return errors.fail(SLUICE_UNSUPPORTED, "was compiled for x86-64-v%d%s, which this CPU lacks",
-                       static_cast<int>(end[-1].cpuLevel),
-                       end[-1].needsByteDots ? " with VNNI" : "");
+    return errors.fail(SLUICE_UNSUPPORTED, "was compiled for %s-v%d%s%s, which this CPU lacks",
+                       machineName, static_cast<int>(end[-1].cpuLevel),
+                       end[-1].needsByteDots ? " with " : "",
+                       end[-1].needsByteDots ? byteDotsName : "");
   return SLUICE_OK;
 }
 

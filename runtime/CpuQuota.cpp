@@ -1,4 +1,5 @@
 #include "CpuQuota.h"
+#include "OldGlibc.h"
 
 #include <climits>
 #include <cstdio>
@@ -28,10 +29,10 @@ long coresOf(const char *mount, const char *group, bool isVersion1) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s%s%s/%s", mount, isVersion1 ? "/cpu" : "", group, name);
     readText(path, text);
-    return strtol(text, &rest, 10);
+    return parseLong(text, &rest, 10);
   };
   long quota = firstNumberIn(isVersion1 ? "cpu.cfs_quota_us" : "cpu.max");
-  long period = isVersion1 ? firstNumberIn("cpu.cfs_period_us") : strtol(rest, nullptr, 10);
+  long period = isVersion1 ? firstNumberIn("cpu.cfs_period_us") : parseLong(rest, nullptr, 10);
   return quota > 0 && period > 0 ? (quota - 1) / period + 1 : 0;
 }
 

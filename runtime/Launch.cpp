@@ -1,11 +1,11 @@
 #include "Launch.h"
 
+#include "Processor.h"
 #include "ThreadPool.h"
 
 #include <algorithm>
 #include <atomic>
 #include <cstring>
-#include <immintrin.h>
 #include <new>
 
 namespace sluice::runtime {
@@ -23,16 +23,13 @@ struct alignas(64) Share {
   int64_t endRow;
 };
 
-/// Streaming stores are not ordered with the store that tells another thread about them.
-void finishStreamingStores() { _mm_sfence(); }
-
 struct Job {
   static void runTask(void *job, int32_t index) { static_cast<Job *>(job)->run(index); }
 
   void run(int32_t index) {
     // Rounding and denormal modes are the caller's on every thread, so that the bits agree.
-    unsigned ownFloatModes = _mm_getcsr();
-    _mm_setcsr(floatModes);
+    uint64_t ownFloatModes = readFloatModes();
+    setFloatModes(floatModes);
     int64_t values[maxCheckValues] = {};
     for (int32_t step = 0; step < numTasks; ++step) {
       Share &share = shares[(index + step) % numTasks];
@@ -45,13 +42,13 @@ struct Job {
           recordFailure(first, check, values);
       }
     }
-    _mm_setcsr(ownFloatModes);
+    setFloatModes(ownFloatModes);
     finishStreamingStores();
   }
 
   void recordFailure(int64_t row, int32_t check, const int64_t *values) {
     while (failureLock.exchange(true, std::memory_order_acquire))
-      _mm_pause();
+      pauseBriefly();
     if (failedCheck == 0 || row < failedRow) {
       failedRow = row;
       failedCheck = check;
@@ -67,7 +64,7 @@ struct Job {
   int32_t numTasks;
   int64_t chunkRows;
   Share *shares;
-  unsigned floatModes;
+  uint64_t floatModes;
 
   int64_t *checkValues;
   std::atomic<bool> failureLock{false};
@@ -107,7 +104,7 @@ int32_t launch(const SluiceContext &context, KernelFunction kernel, const Kernel
           .numTasks = numTasks,
           .chunkRows = (sizes.rows + numChunks - 1) / numChunks,
           .shares = shares,
-          .floatModes = _mm_getcsr(),
+          .floatModes = readFloatModes(),
           .checkValues = checkValues};
   SluiceParallelFor parallelFor = context.parallel_for ? context.parallel_for : poolParallelFor;
   parallelFor(context.parallel_for_user, numTasks, Job::runTask, &job);

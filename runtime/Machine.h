@@ -3,10 +3,10 @@
 
 namespace sluice::runtime {
 
-/// 4 for x86-64-v4, 3 for x86-64-v3, and 1 for anything older.
+/// 4 for x86-64-v4, 3 for x86-64-v3, and 1 for anything older. On AArch64 it is 8.
 int cpuLevel();
 
-/// True if the CPU has the VNNI of this level: AVX512-VNNI for 4, and AVX-VNNI for 3.
+/// True if the CPU has the byte dot products of this level: AVX512-VNNI, AVX-VNNI or Arm's.
 bool hasByteDots(int level);
 
 /// The most threads that a default may have: fewer than SLUICE_MAX_THREADS under a CPU quota.

@@ -2,6 +2,7 @@
 #include "Model.h"
 #include "Arguments.h"
 #include "HugePages.h"
+#include "OldGlibc.h"
 #include "WeightsFile.h"
 
 #include <algorithm>
@@ -112,7 +113,7 @@ private:
       return strerror(errno);
     struct stat facts = {};
     const char *reason = nullptr;
-    if (fstat(file, &facts) != 0 || !S_ISREG(facts.st_mode) || facts.st_size == 0)
+    if (describeFile(file, facts) != 0 || !S_ISREG(facts.st_mode) || facts.st_size == 0)
       reason = S_ISREG(facts.st_mode) ? "the file is empty" : "it is not a regular file";
     else if (void *memory = mmap(nullptr, facts.st_size, PROT_READ, MAP_PRIVATE, file, 0);
              memory == MAP_FAILED)

@@ -42,8 +42,8 @@ struct Kernel {
 
 /// An entry's code for one instruction set.
 struct Variant {
-  int64_t cpuLevel;      ///< 3 for x86-64-v3, 4 for x86-64-v4.
-  int64_t needsByteDots; ///< 1 if it uses the VNNI of that level.
+  int64_t cpuLevel;      ///< As `cpuLevel` counts.
+  int64_t needsByteDots; ///< 1 if it uses the byte dot products of that level.
   int64_t frameWords;
   const int64_t *argumentSlots;
   int64_t temporaryBytesSlot;

@@ -1,9 +1,9 @@
 #include "ThreadPool.h"
+#include "Processor.h"
 
 #include <atomic>
 #include <csignal>
 #include <ctime>
-#include <immintrin.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
@@ -30,7 +30,7 @@ bool spinUntil(Predicate ready) {
     for (int turn = 0; turn < 64; ++turn) {
       if (ready())
         return true;
-      _mm_pause();
+      pauseBriefly();
     }
     if (deadline == 0)
       deadline = now() + spinNanoseconds;
@@ -66,6 +66,8 @@ public:
     task = newTask;
     closure = newClosure;
     unfinished.store(count - 1, std::memory_order_relaxed);
+    // This publishes the task. It and the load below are sequentially consistent, as is a worker's
+    // count of itself, so that on any CPU the worker sees the task or is woken.
     unclaimed.store(count - 1);
     growTo(count - 1);
     if (numSleeping.load() > 0)

@@ -34,8 +34,9 @@ enum class WeightFormat : std::uint8_t {
 struct CompileOptions {
   /// `cpu` or `cuda`.
   std::string target = "cpu";
-  /// `x86-64-v3` or `x86-64-v4`; or `sm_80`, `sm_90` and so on. None means `native`, which is this
-  /// CPU, or sm_80 and sm_90. With several, a library runs the best that its machine has.
+  /// `native`, `x86-64-v3`, `x86-64-v4` or `aarch64`; or `sm_80`, `sm_90` and so on. With several,
+  /// a library runs the best that its machine has. None means this CPU, but for
+  /// `compileToDirectory` every CPU of its kind; or sm_80 and sm_90.
   std::vector<std::string> archs = {};
   /// The thread count for a context that names none. 0 leaves it to the machine.
   int threads = 0;
@@ -43,7 +44,7 @@ struct CompileOptions {
   std::string entry = {};
   /// Fixes `?` sizes of arguments. Each is `NAME=DIMS`, such as `table=?x128`.
   std::vector<std::string> shapes = {};
-  /// Schedules for 256-bit or 512-bit vectors whatever the architecture. 0 takes its widest.
+  /// Schedules for vectors of 128, 256 or 512 bits whatever the architecture. 0 takes its widest.
   int vectorBits = 0;
   /// No fusion and no vectors: the first comparison when an answer looks wrong.
   bool plain = false;

@@ -10,6 +10,9 @@ llvm::StringRef cpuRuntimeObject();
 llvm::StringRef cudaRuntimeObject();
 /// That of the CPU, with what opens a model.
 llvm::StringRef modelRuntimeObject();
+/// The same for the other kind of CPU. Both are empty if the build had no cross-compiler.
+llvm::StringRef foreignCpuRuntimeObject();
+llvm::StringRef foreignModelRuntimeObject();
 llvm::StringRef modelHeader();
 llvm::StringRef deviceHeader();
 llvm::StringRef sparseHeader();

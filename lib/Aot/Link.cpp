@@ -6,11 +6,10 @@
 #include "llvm/Object/ArchiveWriter.h"
 #include "llvm/Support/FileSystem.h"
 
-#include <dlfcn.h>
+#include <deque>
+#include <elf.h>
 #include <fcntl.h>
 #include <future>
-#include <gnu/lib-names.h>
-#include <link.h>
 #include <mutex>
 #include <unistd.h>
 
@@ -20,15 +19,32 @@ using namespace llvm;
 
 namespace sluice {
 
-/// Where the loader finds a library of the C runtime.
-static std::string findSystemLibrary(const char *name) {
-  void *handle = dlopen(name, RTLD_LAZY);
-  link_map *map = nullptr;
-  if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void *>(&map)) != 0)
-    fail(Twine("cannot find ") + name);
-  std::string path = map->l_name;
-  dlclose(handle);
-  return path;
+/// A shared library with a name and no symbols, for the same machine as `object`. Linking against
+/// glibc itself would bind each symbol to that glibc's newest version of it.
+static std::string makeStub(StringRef name, StringRef object) {
+  struct Stub {
+    Elf64_Ehdr header;
+    Elf64_Shdr sections[4];
+    Elf64_Sym symbols[1];
+    Elf64_Dyn dynamic[2];
+    char names[32];
+  } stub = {};
+  memcpy(&stub.header, object.data(), sizeof stub.header);
+  stub.header.e_type = ET_DYN;
+  stub.header.e_shoff = offsetof(Stub, sections);
+  stub.header.e_shnum = std::size(stub.sections);
+  stub.header.e_shstrndx = 1;
+  auto section = [](Elf64_Word type, size_t offset, size_t size, size_t entrySize) {
+    return Elf64_Shdr{0, type, 0, 0, offset, size, /*sh_link=*/1, /*sh_info=*/1, 8, entrySize};
+  };
+  stub.sections[1] = section(SHT_STRTAB, offsetof(Stub, names), sizeof stub.names, 0);
+  stub.sections[2] =
+      section(SHT_DYNSYM, offsetof(Stub, symbols), sizeof stub.symbols, sizeof(Elf64_Sym));
+  stub.sections[3] =
+      section(SHT_DYNAMIC, offsetof(Stub, dynamic), sizeof stub.dynamic, sizeof(Elf64_Dyn));
+  stub.dynamic[0] = {DT_SONAME, {1}};
+  copy(name, stub.names + 1);
+  return {reinterpret_cast<const char *>(&stub), sizeof stub};
 }
 
 /// Gives the linker's output. That comes through a pipe, since for a file lld wants a folder.
@@ -76,18 +92,17 @@ std::string linkSharedLibrary(StringRef object, StringRef runtime, StringRef fil
                                      "-Bsymbolic",
                                      "--gc-sections",
                                      "--eh-frame-hdr",
-                                     "--no-undefined",
                                      "--threads=1",
                                      "--no-mmap-output-file",
                                      "-z",
                                      "now",
                                      ("--soname=" + fileName).str(),
                                      graphFile.path(),
-                                     runtimeFile.path(),
-                                     findSystemLibrary(LIBC_SO),
-                                     "--as-needed",
-                                     findSystemLibrary(LIBM_SO),
-                                     findSystemLibrary(LIBDL_SO)};
+                                     runtimeFile.path()};
+  // Before glibc 2.34, threads and `dlopen` had libraries of their own.
+  std::deque<MemoryFile> stubs;
+  for (StringRef name : {"libc.so.6", "libm.so.6", "libpthread.so.0", "libdl.so.2"})
+    arguments.push_back(stubs.emplace_back(makeStub(name, object)).path());
   if (staysLoaded)
     append_values(arguments, "-z", "nodelete");
   return runLinker(std::move(arguments));

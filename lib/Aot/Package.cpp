@@ -46,17 +46,28 @@ set_target_properties({0}::shared PROPERTIES
                  toIdentifier(stem), quotedStem, generatedMark);
 }
 
-static StringRef runtimeOf(const Artifact &artifact) {
+static StringRef runtimeOf(const Artifact &artifact, const CpuTarget &cpu) {
   if (artifact.target() == Target::Cuda)
     return cudaRuntimeObject();
-  return any_of(artifact.entries(), std::mem_fn(&EntryInfo::isModel)) ? modelRuntimeObject()
-                                                                      : cpuRuntimeObject();
+  if (any_of(artifact.entries(), std::mem_fn(&EntryInfo::isModel)))
+    return isForeign(cpu) ? foreignModelRuntimeObject() : modelRuntimeObject();
+  return isForeign(cpu) ? foreignCpuRuntimeObject() : cpuRuntimeObject();
+}
+
+/// A library is to run on other machines than the one that compiles it.
+static CompileOptions forShipping(CompileOptions options) {
+  if (options.target == "cpu" && options.archs.empty())
+    for (const CpuTarget *target : hostTargets())
+      options.archs.push_back(target->name.str());
+  return options;
 }
 
 std::string compileToSharedLibrary(const Graph &graph, const CompileOptions &options) {
+  requireOwnTriple(options);
   Artifact artifact(graph, options);
-  return linkSharedLibrary(artifact.generateObject(/*assemblesPtx=*/true), runtimeOf(artifact),
-                           "libgraph.so", /*staysLoaded=*/artifact.target() == Target::Cuda);
+  return linkSharedLibrary(artifact.generateObject(/*assemblesPtx=*/true),
+                           runtimeOf(artifact, baseTargetOf(options)), "libgraph.so",
+                           /*staysLoaded=*/artifact.target() == Target::Cuda);
 }
 
 std::vector<std::string> compileToDirectory(const Graph &graph, const std::string &directory,
@@ -71,7 +82,14 @@ std::vector<std::string> compileToDirectory(const Graph &graph,
   if (is_contained({".a", ".h", ".o", ".so"}, sys::path::extension(directory)) &&
       !sys::fs::is_directory(directory))
     fail("'" + directory + "' is named like a file, but the output is a folder of several");
-  Artifact artifact(graph, options);
+  CompileOptions shipped = forShipping(options);
+  const CpuTarget &cpu = baseTargetOf(shipped);
+  if (isForeign(cpu) && foreignCpuRuntimeObject().empty())
+    fail("this build of Sluice has no runtime for " + cpu.name + "; install " +
+         Triple(cpu.triple).getArchName() +
+         "-linux-gnu-g++ (on Debian, `./dev packages` does), and build it again");
+  Artifact artifact(graph, shipped);
+  StringRef runtime = runtimeOf(artifact, cpu);
   std::string stem = stemOf(graph), library = "lib" + libraryStemOf(stem);
   std::string header = stem + (namesSystemHeader(stem) ? distinctEnding.str() : "") + ".h";
   std::string object = artifact.generateObject(/*assemblesPtx=*/true);
@@ -82,9 +100,8 @@ std::vector<std::string> compileToDirectory(const Graph &graph,
   };
   const Output outputs[] = {
       {header, writeHeader(stem, artifact.entries(), artifact.target()), generatedMark},
-      {library + ".a", linkStaticLibrary(object, runtimeOf(artifact)), librarySymbol},
-      {library + ".so", linkSharedLibrary(object, runtimeOf(artifact), library + ".so"),
-       librarySymbol},
+      {library + ".a", linkStaticLibrary(object, runtime), librarySymbol},
+      {library + ".so", linkSharedLibrary(object, runtime, library + ".so"), librarySymbol},
       {stem + "Config.cmake", writeCMakeConfig(stem), generatedMark}};
 
   orFail(sys::fs::create_directories(directory), "create the folder " + directory);

@@ -12,10 +12,10 @@ using namespace mlir;
 namespace sluice {
 
 static VariantInfo describeVariant(ModuleOp module, const CpuArch &arch) {
-  VariantInfo variant{.cpuLevel = arch.level,
+  VariantInfo variant{.cpuLevel = arch.target->level,
                       .needsByteDots = arch.hasByteDots,
-                      .suffix =
-                          ".v" + std::to_string(arch.level) + (arch.hasByteDots ? ".vnni" : "")};
+                      .suffix = ".v" + std::to_string(arch.target->level) +
+                                (arch.hasByteDots ? arch.target->byteDots.suffix.str() : "")};
   for (auto function : module.getOps<LLVM::LLVMFuncOp>())
     if (std::optional<FrameLayout> layout = FrameLayout::of(function))
       variant.plans.push_back({function.getName().str(), *layout});
@@ -67,7 +67,8 @@ std::string stemOf(const Graph &graph) {
 std::string weightsFileOf(const Graph &graph) { return stemOf(graph) + ".weights.safetensors"; }
 
 Artifact::Artifact(const Graph &graph, const CompileOptions &options)
-    : module(std::make_unique<llvm::Module>(stemOf(graph), context)),
+    : backend(baseTargetOf(options)),
+      module(std::make_unique<llvm::Module>(stemOf(graph), context)),
       defaultThreads(options.threads) {
   checkOptions(options);
   backend.adopt(*module);
@@ -107,7 +108,8 @@ void Artifact::addCudaVariant(Session &session, ModuleOp linalg) {
   device = translate(session, kernels, cuda);
   cuda.optimize(*device);
   kernels.erase();
-  addHostCode(session, linalg, {.level = 3, .vectorBits = 256, .tuning = "generic"});
+  const CpuTarget &host = baseTargetOf(session.options);
+  addHostCode(session, linalg, {&host, static_cast<int>(host.vectorBits), "generic"});
 }
 
 std::unique_ptr<llvm::Module> Artifact::translate(Session &session, Operation *lowered,

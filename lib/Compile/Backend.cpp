@@ -1,7 +1,9 @@
 #include "Compile/Backend.h"
 #include "Fail.h"
 
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/OptBisect.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 
@@ -9,7 +11,20 @@ using namespace llvm;
 
 namespace sluice {
 
-Backend::Backend(StringRef triple, StringRef cpu, StringRef features) {
+namespace {
+
+struct Skipping : OptPassGate {
+  explicit Skipping(StringRef skipped) : skipped(skipped) {}
+  bool isEnabled() const override { return !skipped.empty(); }
+  bool shouldRunPass(StringRef name, StringRef) const override { return name != skipped; }
+
+  StringRef skipped;
+};
+
+} // namespace
+
+Backend::Backend(StringRef triple, StringRef cpu, StringRef features, StringRef skippedPass)
+    : skippedPass(skippedPass) {
   std::string reason;
   const llvm::Target *target = TargetRegistry::lookupTarget(Triple(triple), reason);
   if (!target)
@@ -55,6 +70,11 @@ void Backend::runPasses(Function &function, StringRef pipeline) const {
 }
 
 std::string Backend::generate(Module &module, CodeGenFileType type) const {
+  LLVMContext &context = module.getContext();
+  OptPassGate &ordinary = context.getOptPassGate();
+  Skipping gate(skippedPass);
+  context.setOptPassGate(gate);
+  scope_exit restore([&] { context.setOptPassGate(ordinary); });
   SmallString<0> bytes;
   raw_svector_ostream stream(bytes);
   {

@@ -9,7 +9,9 @@ namespace sluice {
 /// LLVM IR to code for one kind of processor, whose target must be initialised.
 class Backend {
 public:
-  Backend(llvm::StringRef triple, llvm::StringRef cpu, llvm::StringRef features);
+  /// The code generator leaves out the pass of this name, if there is one.
+  Backend(llvm::StringRef triple, llvm::StringRef cpu, llvm::StringRef features,
+          llvm::StringRef skippedPass);
 
   void adopt(llvm::Module &module) const;
   /// `pipeline` is in the syntax of `opt -passes`.
@@ -19,6 +21,7 @@ public:
 
 private:
   std::unique_ptr<llvm::TargetMachine> machine;
+  llvm::StringRef skippedPass;
 };
 
 } // namespace sluice

@@ -26,43 +26,80 @@ constexpr StringLiteral cleanupPipeline =
 constexpr StringLiteral acrossRowsPipeline =
     "loop-vectorize,instcombine<no-verify-fixpoint>,simplifycfg";
 
+bool isForeign(const CpuTarget &target) {
+  return Triple(target.triple).getArch() != Triple(sys::getProcessTriple()).getArch();
+}
+
+std::vector<const CpuTarget *> hostTargets() {
+  std::vector<const CpuTarget *> own;
+  for (const CpuTarget &target : cpuTargets())
+    if (!isForeign(target))
+      own.push_back(&target);
+  return own;
+}
+
+static const CpuTarget *findNamedTarget(const std::string &name) {
+  if (const CpuTarget *target = findCpuTarget(name))
+    return target;
+  if (StringRef(name).starts_with("sm_"))
+    fail("'" + name + "' is a GPU architecture; add --target cuda");
+  if (name != "native")
+    fail("unknown CPU architecture '" + name + "'; use native, " +
+         join(map_range(cpuTargets(), std::mem_fn(&CpuTarget::name)), ", "));
+  std::vector<const CpuTarget *> own = hostTargets();
+  erase_if(own, [](const CpuTarget *each) { return each->level > runtime::cpuLevel(); });
+  if (own.empty())
+    fail("this CPU lacks AVX2; name an architecture to compile for another machine");
+  return own.back();
+}
+
 std::vector<CpuArch> resolveCpuArchs(const CompileOptions &options, bool multipliesBytes) {
-  if (options.vectorBits != 0 && options.vectorBits != 256 && options.vectorBits != 512)
-    fail("the vector width must be 256 or 512 bits, but is " + Twine(options.vectorBits));
+  if (options.vectorBits != 0 && !findCpuTargetOfWidth(options.vectorBits))
+    fail("the vector width must be 128, 256 or 512 bits, but is " + Twine(options.vectorBits));
   if (!options.schedule.empty())
     fail("--schedule is for the target 'cuda'");
-  std::map<int, std::string, std::greater<>> tunings;
+  std::map<const CpuTarget *, std::string, std::greater<>> tunings;
   for (const std::string &name :
        options.archs.empty() ? std::vector<std::string>{"native"} : options.archs) {
-    if (name == "x86-64-v3" || name == "x86-64-v4")
-      tunings.try_emplace(name.back() - '0', "generic");
-    else if (StringRef(name).starts_with("sm_"))
-      fail("'" + name + "' is a GPU architecture; add --target cuda");
-    else if (name != "native")
-      fail("unknown CPU architecture '" + name + "'; use native, x86-64-v3 or x86-64-v4");
-    else if (runtime::cpuLevel() < 3)
-      fail("this CPU lacks AVX2; name an architecture to compile for another machine");
-    else
-      tunings[runtime::cpuLevel()] = sys::getHostCPUName();
+    std::string &tuning = tunings.try_emplace(findNamedTarget(name), "generic").first->second;
+    if (name == "native")
+      tuning = sys::getHostCPUName();
   }
   std::vector<CpuArch> archs;
-  for (const auto &[level, tuning] : tunings) {
-    int widest = level == 4 ? 512 : 256;
-    int bits = options.vectorBits ? options.vectorBits : widest;
-    bool isNamed = is_contained(options.archs, "x86-64-v" + std::to_string(level));
-    bool hasByteDots =
-        multipliesBytes && bits <= widest && (isNamed || runtime::hasByteDots(level));
-    archs.push_back({level, bits, tuning, hasByteDots});
+  for (const auto &[target, tuning] : tunings) {
+    if (const CpuTarget *best = tunings.begin()->first; target->triple != best->triple)
+      fail("one library cannot hold both " + best->name + " and " + target->name +
+           "; compile once for each");
+    int bits = options.vectorBits ? options.vectorBits : static_cast<int>(target->vectorBits);
+    bool isNamed = is_contained(options.archs, target->name);
+    bool hasByteDots = multipliesBytes && bits == target->vectorBits &&
+                       (isNamed || runtime::hasByteDots(target->level));
+    archs.push_back({target, bits, tuning, hasByteDots});
     if (hasByteDots && isNamed)
-      archs.push_back({level, bits, tuning});
+      archs.push_back({target, bits, tuning});
   }
   return archs;
 }
 
+const CpuTarget &baseTargetOf(const CompileOptions &options) {
+  return options.target == "cpu" ? *resolveCpuArchs(options).back().target : *hostTargets().front();
+}
+
+void requireOwnTriple(const CompileOptions &options) {
+  if (const CpuTarget &target = baseTargetOf(options); isForeign(target))
+    fail("this machine cannot run code for " + target.name + "; compile it to a folder instead");
+}
+
 void buildForArch(Function &function, const CpuArch &arch) {
-  function.addFnAttr("target-cpu", "x86-64-v" + std::to_string(arch.level));
+  const CpuTarget &target = *arch.target;
+  function.addFnAttr("target-cpu", target.cpu);
+  SmallVector<StringRef> features;
+  if (!target.features.empty())
+    features.push_back(target.features);
   if (arch.hasByteDots)
-    function.addFnAttr("target-features", arch.level == 4 ? "+avx512vnni" : "+avxvnni");
+    features.push_back(target.byteDots.feature);
+  if (!features.empty())
+    function.addFnAttr("target-features", join(features, ","));
   function.addFnAttr("tune-cpu", arch.tuning);
   function.addFnAttr("prefer-vector-width", std::to_string(arch.vectorBits));
   function.addFnAttr("min-legal-vector-width", std::to_string(arch.vectorBits));
@@ -71,13 +108,29 @@ void buildForArch(Function &function, const CpuArch &arch) {
   function.setUWTableKind(UWTableKind::Default);
 }
 
-static StringRef initializedTriple() {
-  [[maybe_unused]] static const bool once =
-      InitializeNativeTarget() || InitializeNativeTargetAsmPrinter();
-  return "x86_64-unknown-linux-gnu";
+static StringRef initializedTriple(const CpuTarget &target) {
+  [[maybe_unused]] static const bool once = [] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+    return true;
+  }();
+  return target.triple;
 }
 
-CpuBackend::CpuBackend() : Backend(initializedTriple(), "x86-64", "") {}
+/// Arm's scheduler moves a loop's loads to its top until vectors spill. Kernels come in an order
+/// that fits the registers, and the cores reorder them anyway.
+static StringRef harmfulPassOf(const CpuTarget &target) {
+  return Triple(target.triple).isAArch64() ? "machine-scheduler" : "";
+}
+
+CpuBackend::CpuBackend(const CpuTarget &target)
+    : Backend(initializedTriple(target), target.baseCpu, "", harmfulPassOf(target)) {}
 
 /// Code generation is quadratic in a block's length and in the values that are alive at once, and
 /// the plan of a thousand tensors with `?` sizes is one long block.

@@ -2,11 +2,9 @@
 #include "Compile/CudaToolkit.h"
 #include "Fail.h"
 
-#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Analysis/ValueTracking.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/InstIterator.h"
-#include "llvm/IR/OptBisect.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/TargetSelect.h"
@@ -29,13 +27,8 @@ constexpr StringLiteral cleanupPipeline =
     "function(simplifycfg,instcombine<no-verify-fixpoint>,early-cse<memssa>,"
     "correlated-propagation,instcombine<no-verify-fixpoint>,adce,simplifycfg),globaldce";
 
-/// That pass gives each address in a loop a running 64-bit register, and so makes kernels spill.
-struct NoStrengthReduction : OptPassGate {
-  bool isEnabled() const override { return true; }
-  bool shouldRunPass(StringRef name, StringRef) const override {
-    return name != "Loop Strength Reduction";
-  }
-};
+/// It gives each address in a loop a running 64-bit register, and so makes kernels spill.
+constexpr StringLiteral harmfulPass = "Loop Strength Reduction";
 
 StringRef initializedTriple() {
   [[maybe_unused]] static const bool once = [] {
@@ -94,7 +87,7 @@ std::vector<int> resolveCudaArchs(const CompileOptions &options) {
 
 CudaBackend::CudaBackend(std::vector<int> archs)
     : Backend(initializedTriple(), nameOf(archs.back()),
-              "+ptx" + std::to_string(findArch(nameOf(archs.back()))->second)),
+              "+ptx" + std::to_string(findArch(nameOf(archs.back()))->second), harmfulPass),
       archs(std::move(archs)) {}
 
 void CudaBackend::optimize(Module &module) const {
@@ -128,11 +121,6 @@ void CudaBackend::linkLibdevice(Module &module) const {
 std::string CudaBackend::generatePtx(const Module &module) const {
   std::unique_ptr<Module> linked = CloneModule(module);
   linkLibdevice(*linked);
-  LLVMContext &context = module.getContext();
-  OptPassGate &ordinary = context.getOptPassGate();
-  NoStrengthReduction gate;
-  context.setOptPassGate(gate);
-  scope_exit restore([&] { context.setOptPassGate(ordinary); });
   return generate(*linked, CodeGenFileType::AssemblyFile);
 }
 

@@ -10,6 +10,7 @@ using namespace llvm;
 namespace sluice {
 
 Library compile(const Graph &graph, const CompileOptions &options) {
+  requireOwnTriple(options);
   Artifact artifact(graph, options);
   // The driver compiles PTX for the card at hand, and caches the result.
   std::string object = artifact.generateObject(/*assemblesPtx=*/false);

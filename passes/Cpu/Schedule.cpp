@@ -11,7 +11,7 @@ namespace {
 
 /// The vector registers for a strip: the columns whose totals a gather keeps in registers during
 /// one walk of its bag. A quarter of all stay free for the loaded row, its weight and conversions.
-int64_t stripRegisters(int64_t vectorBits) { return vectorBits == 512 ? 24 : 12; }
+int64_t stripRegisters(const CpuTarget &target) { return target.vectorRegisters * 3 / 4; }
 
 /// How many cache lines to prefetch ahead: enough to cover the latency of memory. More gain
 /// nothing, and on Zen 3 they slow the reading of a table that fits the last cache by a quarter.
@@ -30,13 +30,15 @@ struct CpuSchedulePass : impl::CpuSchedulePassBase<CpuSchedulePass> {
   using Base::Base;
 
   void runOnOperation() override {
+    const CpuTarget *target = requireCpuTarget(getOperation(), vectorBits);
+    if (!target)
+      return signalPassFailure();
     for (auto kernel : getOperation().getOps<KernelOp>()) {
       if (kernel.getSchedule())
         continue;
-      int64_t bits = vectorBits;
       auto schedule = CpuScheduleAttr::getChecked(
-          [&] { return emitError(kernel.getLoc()); }, &getContext(), bits, stripRegisters(bits),
-          prefetchLines(tune), streamingBytes, gatherCache(tune));
+          [&] { return emitError(kernel.getLoc()); }, &getContext(), target->vectorBits,
+          stripRegisters(*target), prefetchLines(tune), streamingBytes, gatherCache(tune));
       if (!schedule)
         return signalPassFailure();
       kernel.setScheduleAttr(schedule);
@@ -45,4 +47,12 @@ struct CpuSchedulePass : impl::CpuSchedulePassBase<CpuSchedulePass> {
 };
 
 } // namespace
+
+const CpuTarget *requireCpuTarget(Operation *op, int64_t vectorBits) {
+  const CpuTarget *target = findCpuTargetOfWidth(vectorBits);
+  if (!target)
+    emitError(op->getLoc(), "expects vector_bits to be 128, 256 or 512, but got ") << vectorBits;
+  return target;
+}
+
 } // namespace sluice

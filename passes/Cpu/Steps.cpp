@@ -26,8 +26,8 @@ static bool isAllBfloat(linalg::GenericOp sweep, const LaneAnalysis &analysis) {
 }
 
 StepEmitter::StepEmitter(Emitter &b, linalg::GenericOp sweep, const LaneAnalysis &analysis,
-                         int64_t lanes)
-    : b(b), sweep(sweep), analysis(analysis), lanes(lanes),
+                         int64_t lanes, int64_t stripRegisters)
+    : b(b), sweep(sweep), analysis(analysis), lanes(lanes), stripRegisters(stripRegisters),
       takesPairs(isAllBfloat(sweep, analysis)) {}
 
 int64_t StepEmitter::mapLanes() const {
@@ -41,9 +41,8 @@ bool StepEmitter::isPaired(const Pieces &pieces, size_t number) const {
   if (!takesPairs || analysis.widestBytes() != 4 || (number | 1) >= pieces.size())
     return false;
   // A loaded pair needs an extra register. A gather can spare one only while its totals take at
-  // most half of the registers.
-  int64_t registers = 2 * lanes;
-  if (analysis.hasInnerLoop() && std::ssize(pieces) > registers / 2)
+  // most two thirds of a strip.
+  if (analysis.hasInnerLoop() && 3 * std::ssize(pieces) > 2 * stripRegisters)
     return false;
   const Piece &even = pieces[number & ~size_t(1)], &odd = pieces[number | 1];
   return even.lanes == lanes && odd.lanes == lanes && (odd.offset - even.offset).is(lanes);

@@ -8,7 +8,7 @@ namespace sluice {
 class StepEmitter {
 public:
   StepEmitter(Emitter &b, mlir::linalg::GenericOp sweep, const LaneAnalysis &analysis,
-              int64_t lanes);
+              int64_t lanes, int64_t stripRegisters);
 
   /// `partials` holds a vector for each piece of each reduction in turn. Returns their next values.
   /// With an `alignment`, the stores to the first destination bypass the cache.
@@ -26,7 +26,7 @@ private:
   Emitter &b;
   mlir::linalg::GenericOp sweep;
   const LaneAnalysis &analysis;
-  int64_t lanes;
+  int64_t lanes, stripRegisters;
   /// Two adjacent vectors of bf16 may take the even and the odd columns. Each then widens or
   /// narrows by a shift or a mask, with no shuffle.
   bool takesPairs;

@@ -36,6 +36,8 @@ struct CpuTileBlocksPass : impl::CpuTileBlocksPassBase<CpuTileBlocksPass> {
   using Base::Base;
 
   void runOnOperation() override {
+    if (!requireCpuTarget(getOperation(), vectorBits))
+      return signalPassFailure();
     SymbolTable symbols(getOperation());
     SmallVector<Operation *> blocks;
     getOperation().walk([&](Operation *op) {
@@ -73,7 +75,7 @@ struct CpuTileBlocksPass : impl::CpuTileBlocksPassBase<CpuTileBlocksPass> {
       BlockAddress lhs{x[0], x[1]}, rhs{x[2], x[3]}, sums{x[4], x[5]}, ahead{x[6], x[7]};
       Condition adds(b, arguments.back());
       emitTiles(b, {lhs, rhs, sums, ahead, x[8], x[9], x[10], x[11], x[12], x[13], adds}, first,
-                second, {vectorBits, byteDots});
+                second, *findCpuTargetOfWidth(vectorBits), byteDots);
     } else {
       emitTransposition(b, {x[0], x[1]}, {x[2], x[3]}, x[4], x[5], first);
     }

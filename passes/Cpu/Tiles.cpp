@@ -32,8 +32,11 @@ enum class Link : uint8_t {
   Floats,
   /// Four bytes at once.
   ByteDots,
-  /// The even bytes and then the odd ones, as pairs of i16, since `vpmaddubsw` would saturate. The
-  /// rows on the left are widened beforehand, by `widenRows`.
+  /// The same, if the instruction takes only signed bytes. Those on the left then have 128 taken
+  /// off, and one more row of the tile, whose bytes are all -128, sums up what that changes.
+  SignedDots,
+  /// The even bytes and then the odd ones, as pairs of i16, since x86's `vpmaddubsw` would
+  /// saturate. The rows on the left are widened beforehand, by `widenRows`.
   BytePairs,
 };
 
@@ -43,7 +46,7 @@ Value reinterpret(Emitter &b, Value vector, unsigned bits) {
   return vector::BitCastOp::create(b, VectorType::get(count, b.getIntegerType(bits)), vector);
 }
 
-/// LLVM makes one `vpmaddwd` of this.
+/// On x86, LLVM makes one `vpmaddwd` of this.
 Value multiplyPairs(Emitter &b, Value first, Value second) {
   int64_t count = cast<VectorType>(first.getType()).getNumElements();
   auto widen = [&](Value pairs) -> Value {
@@ -59,15 +62,15 @@ Value multiplyPairs(Emitter &b, Value first, Value second) {
 class Tiler {
 public:
   Tiler(Emitter &b, const BlockProduct &block, Link link, Type sumType, Type panelType,
-        int64_t vectorBits)
-      : b(b), block(block), link(link), sumType(sumType), panelType(panelType),
-        lanes(vectorBits / 8 / elementBytes(sumType)), registers(vectorBits == 512 ? 32 : 16) {}
+        const CpuTarget &target)
+      : b(b), block(block), link(link), sumType(sumType), panelType(panelType), target(target),
+        lanes(target.vectorBits / 8 / elementBytes(sumType)), registers(target.vectorRegisters) {}
 
   void emit() {
     Index done = 0;
     for (int64_t panels = groupPanels; panels > 0; panels /= 2) {
       int64_t most = mostRows(panels * panelColumns / lanes);
-      if (most == 0)
+      if (most <= 0)
         continue;
       Condition suits = Condition(panels == 1 || most >= goodTileRows) | (block.rows <= most);
       Index end = select(suits, done + (block.panels - done) / panels * panels, done);
@@ -86,11 +89,18 @@ private:
     Index number;
   };
 
+  int64_t extraRows() const { return link == Link::SignedDots ? 1 : 0; }
+
   /// Beside the sums, the registers hold the operands of the shorter side and one of the longer.
   int64_t mostRows(int64_t vectors) const {
     int64_t rows = std::min(registers * 3 / 4 / vectors, maxTileRows);
-    int64_t passing = link == Link::BytePairs ? 2 : 1;
-    return rows * vectors + std::min(rows, vectors) + passing > registers ? rows - 1 : rows;
+    int64_t passing = link == Link::BytePairs || link == Link::SignedDots ? 2 : 1;
+    // NEON multiplies pairs in two halves, each into a register of its own.
+    if (link == Link::BytePairs && target.vectorBits == 128)
+      passing += 3;
+    if (rows * vectors + std::min(rows, vectors) + passing > registers)
+      --rows;
+    return rows - extraRows();
   }
 
   void forEach(Index begin, Index end, int64_t step, function_ref<void(Index)> body) {
@@ -139,33 +149,49 @@ private:
       panels.push_back(
           toPointer(b, block.rhs.start + (tile.firstPanel + number) * block.rhs.stride));
 
-    Values sums(height * vectors, emitZero(b, type));
+    int64_t allRows = height + extraRows();
+    Values sums(allRows * vectors, emitZero(b, type));
     // In one loop, LLVM would mix the two halves and run out of registers.
     for (int64_t half = 0; half < (link == Link::BytePairs ? 2 : 1); ++half)
       sums = emitFor(b, 0, block.depth, 1, sums, [&](Index step, ValueRange before) {
         for (Value start : half == 0 ? upcoming : Values())
           LLVM::Prefetch::create(b, emitByteOffset(b, start, step * block.aheadStep), /*rw=*/0,
                                  llvm::to_underlying(CacheLevel::Second), /*cache=*/1);
-        Values factors(height), columns(vectors), next(before);
+        Values factors(allRows), columns(vectors), next(before);
+        if (link == Link::SignedDots)
+          factors.back() = emitSignBits(type);
         // The operands of the shorter side stay in registers, and those of the longer pass through
         // one.
-        for (int64_t count = 0; count < height * vectors; ++count) {
-          int64_t row = vectors <= height ? count / vectors : count % height;
-          int64_t vector = vectors <= height ? count % vectors : count / height;
+        for (int64_t count = 0; count < allRows * vectors; ++count) {
+          int64_t row = vectors <= allRows ? count / vectors : count % allRows;
+          int64_t vector = vectors <= allRows ? count % vectors : count / allRows;
           if (!columns[vector])
             columns[vector] = loadColumns(
                 panels[vector / perPanel],
                 step * block.rhsStep + vector % perPanel * lanes * elementBytes(panelType), half);
           if (!factors[row])
-            factors[row] = vector::BroadcastOp::create(
-                b, type,
-                load(b, sumType, rows[row], step * block.lhsStep + half * elementBytes(sumType)));
+            factors[row] =
+                loadFactor(rows[row], step * block.lhsStep + half * elementBytes(sumType));
           Value &sum = next[row * vectors + vector];
           sum = addProduct(factors[row], columns[vector], sum);
         }
         return next;
       });
+    if (link == Link::SignedDots) {
+      for (int64_t number = 0; number < height * vectors; ++number)
+        sums[number] =
+            arith::SubIOp::create(b, sums[number], sums[height * vectors + number % vectors]);
+      sums.truncate(height * vectors);
+    }
     storeSums(tile, findRows(tile, known, height, block.sums), sums);
+  }
+
+  Value emitSignBits(Type words) { return emitInteger(b, words, static_cast<int32_t>(0x80808080)); }
+
+  Value loadFactor(Value row, Index offset) {
+    auto type = VectorType::get(lanes, sumType);
+    Value factor = vector::BroadcastOp::create(b, type, load(b, sumType, row, offset));
+    return link == Link::SignedDots ? arith::XOrIOp::create(b, factor, emitSignBits(type)) : factor;
   }
 
   Value loadColumns(Value panel, Index offset, int64_t half) {
@@ -184,9 +210,9 @@ private:
     if (link == Link::BytePairs)
       return arith::AddIOp::create(b, sums, multiplyPairs(b, factors, columns));
     Value left = reinterpret(b, factors, 8), right = reinterpret(b, columns, 8);
-    return LLVM::CallIntrinsicOp::create(
-               b, sums.getType(), b.getStringAttr("llvm.x86.avx512.vpdpbusd." + Twine(32 * lanes)),
-               ValueRange{sums, left, right})
+    return LLVM::CallIntrinsicOp::create(b, sums.getType(),
+                                         b.getStringAttr(target.byteDots.intrinsic),
+                                         ValueRange{sums, left, right})
         .getResult(0);
   }
 
@@ -215,6 +241,7 @@ private:
   const BlockProduct &block;
   Link link;
   Type sumType, panelType;
+  const CpuTarget &target;
   int64_t lanes, registers;
 };
 
@@ -243,7 +270,7 @@ void widenRows(Emitter &b, BlockAddress source, BlockAddress target, Index rows,
 }
 
 /// Widens a few rows at a time on the stack, where all the panels then find them.
-void emitPairTiles(Emitter &b, const BlockProduct &block, int64_t vectorBits) {
+void emitPairTiles(Emitter &b, const BlockProduct &block, const CpuTarget &target) {
   constexpr int64_t sliceRows = 2 * goodTileRows, wordBytes = 2 * codesPerWord;
   // Rows that are a power of two apart would compete for the same sets of the cache.
   constexpr int64_t rowBytes = maxChainLength * wordBytes + cacheLineBytes;
@@ -257,7 +284,7 @@ void emitPairTiles(Emitter &b, const BlockProduct &block, int64_t vectorBits) {
     slice.sums.start = block.sums.start + first * block.sums.stride;
     widenRows(b, {block.lhs.start + first * block.lhs.stride, block.lhs.stride}, slice.lhs,
               slice.rows, block.depth);
-    Tiler(b, slice, Link::BytePairs, b.getI32Type(), b.getI32Type(), vectorBits).emit();
+    Tiler(b, slice, Link::BytePairs, b.getI32Type(), b.getI32Type(), target).emit();
     return Values();
   });
 }
@@ -294,13 +321,14 @@ Values transposeEightByFour(Emitter &b, ValueRange rows, Index offset, Type type
 } // namespace
 
 void emitTiles(Emitter &b, const BlockProduct &block, Type lhsType, Type panelType,
-               TileTarget target) {
+               const CpuTarget &target, bool hasByteDots) {
+  Link dots = target.byteDots.isSigned ? Link::SignedDots : Link::ByteDots;
   if (isa<FloatType>(lhsType))
-    Tiler(b, block, Link::Floats, lhsType, panelType, target.vectorBits).emit();
-  else if (target.hasByteDots)
-    Tiler(b, block, Link::ByteDots, panelType, panelType, target.vectorBits).emit();
+    Tiler(b, block, Link::Floats, lhsType, panelType, target).emit();
+  else if (hasByteDots)
+    Tiler(b, block, dots, panelType, panelType, target).emit();
   else
-    emitPairTiles(b, block, target.vectorBits);
+    emitPairTiles(b, block, target);
 }
 
 /// Eight rows at a time: more could all fall into one set of the cache, and evict each other.

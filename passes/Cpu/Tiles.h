@@ -16,15 +16,8 @@ struct BlockProduct {
   Condition adds;
 };
 
-/// What the CPU has.
-struct TileTarget {
-  int64_t vectorBits;
-  /// VNNI: an instruction that adds four products of bytes to each i32.
-  bool hasByteDots;
-};
-
 void emitTiles(Emitter &b, const BlockProduct &block, mlir::Type lhsType, mlir::Type panelType,
-               TileTarget target);
+               const CpuTarget &target, bool hasByteDots);
 
 /// As `sluice.transpose_block`.
 void emitTransposition(Emitter &b, BlockAddress source, BlockAddress panels, Index rows,

@@ -22,6 +22,9 @@ namespace {
 /// units with a latency of 4 cycles busy. With `Totals::chunkColumns` and `narrowLanes`, it fixes
 /// the order of every reduction.
 constexpr int64_t reductionUnroll = 8;
+/// With narrower vectors, several sums have more totals between them, or their chains would be too
+/// long for the cancellation in a variance.
+constexpr int64_t leastReductionBits = reductionUnroll * 256;
 /// Limits the registers of a strip when the row's length is unknown and the kernel does not pool;
 /// see `stripColumns`.
 constexpr int64_t maxSumRegisters = 8;
@@ -45,7 +48,7 @@ public:
       : kernelReads(ofKernel.reads), b(sweep.getLoc(), sweep), sweep(sweep), analysis(analysis),
         totals(totals), schedule(schedule),
         lanes(schedule.getVectorBits() / 8 / analysis.widestBytes()), length(b, lengthOf(b, sweep)),
-        unroll(unrollOf(sweep)), steps(b, sweep, analysis, lanes) {}
+        unroll(unrollOf(sweep)), steps(b, sweep, analysis, lanes, schedule.getStripRegisters()) {}
 
   void run() {
     if (!totals.empty())
@@ -226,7 +229,10 @@ private:
   /// Uses the same sequence of falling vector widths whether or not the length is known at compile
   /// time, so that both give bit-identical results.
   Values reduceChunk(Index first) {
-    int64_t each = std::max<int64_t>(reductionUnroll / llvm::bit_ceil(totals.size()), 2);
+    bool rounds = sweep.getBody()->getOps<arith::MaximumFOp>().empty();
+    int64_t vectors =
+        std::max(reductionUnroll, rounds ? leastReductionBits / schedule.getVectorBits() : 0);
+    int64_t each = std::clamp<int64_t>(vectors / llvm::bit_ceil(totals.size()), 2, reductionUnroll);
     SmallVector<int64_t> tail = tailWidths();
     Index count = (length % Totals::chunkColumns).is(0) ? Totals::chunkColumns
                                                         : min(length - first, Totals::chunkColumns);

@@ -1,6 +1,7 @@
 // Small pieces of IR that several stages emit. Each leaves out what is known not to run.
 #pragma once
 
+#include "Cpu/Target.h"
 #include "Ops.h"
 
 namespace sluice {
@@ -8,7 +9,7 @@ namespace sluice {
 using Emitter = mlir::ImplicitLocOpBuilder;
 using Values = llvm::SmallVector<mlir::Value>;
 
-constexpr int64_t cacheLineBytes = 64;
+constexpr int64_t cacheLineBytes = CpuTarget::cacheLineBytes;
 
 /// A loop that carries values. `body` returns them for the next step.
 Values emitFor(Emitter &b, Index begin, Index end, Index step, mlir::ValueRange initial,

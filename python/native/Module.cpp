@@ -4,11 +4,10 @@
 #include "Image.h"
 #include "Loans.h"
 #include "Machine.h"
+#include "Processor.h"
 
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
-
-#include <cpuid.h>
 
 using namespace sluice;
 using namespace sluice::python;
@@ -98,14 +97,14 @@ static nb::object callKernel(const Kernel &kernel, const nb::tuple &inputs, nb::
 }
 
 static nb::tuple identifyCpu() {
-  unsigned model = 0, unused = 0;
-  __get_cpuid(1, &model, &unused, &unused, &unused);
-  return nb::make_tuple(model, runtime::cpuLevel(), runtime::hasByteDots(runtime::cpuLevel()));
+  return nb::make_tuple(runtime::readCpuModel(), runtime::cpuLevel(),
+                        runtime::hasByteDots(runtime::cpuLevel()));
 }
 
 NB_MODULE(_native, module) {
   // Kernels and dispatchers may live as long as the process.
   nb::set_leak_warnings(false);
+  module.attr("__version__") = SLUICE_VERSION;
   nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
   error.attr("__module__") = "sluice";
   error.attr("__doc__") = "Bad input, or a graph that cannot be compiled or run.";

@@ -14,11 +14,11 @@ from ._functions import *  # noqa: F403
 from ._library import Argument, Function, Library
 from ._models import Model
 from ._native import Error
+from ._native import __version__ as __version__
 from ._runtime import get_num_threads, set_num_threads, synchronize, take_bad_id_count
 from ._sequence_functions import *  # noqa: F403
 from ._table_functions import *  # noqa: F403
 
-__version__ = "0.1.0"
 __all__ = [
     "Argument",
     "Error",

@@ -1,4 +1,5 @@
 #include "sluice/library.h"
+#include "Processor.h"
 #include "sluice/model.h"
 
 #include <cerrno>
@@ -25,8 +26,8 @@ static void requireWholeFile(const std::string &path) {
   Elf64_Ehdr header;
   if (!file.read(reinterpret_cast<char *>(&header), sizeof header) ||
       memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64 ||
-      header.e_machine != EM_X86_64)
-    throw refusal("it is not an x86-64 shared library");
+      header.e_machine != runtime::ownMachine)
+    throw refusal(std::string("it is not an ") + runtime::machineName + " shared library");
   // Linkers write the table of sections last.
   if (header.e_shoff > size || size - header.e_shoff < header.e_shnum * sizeof(Elf64_Shdr))
     throw refusal("the file is cut short");

@@ -25,7 +25,7 @@ func.func @wrong_yield(%x: tensor<4x2xf32>) {
 // -----
 
 func.func @vector_bits(%n: index) {
-  // expected-error @+1 {{expects vector_bits to be 256 or 512, but got 7}}
+  // expected-error @+1 {{expects vector_bits to be 128, 256 or 512, but got 7}}
   sluice.kernel bytes %n schedule #sluice.cpu_schedule<vector_bits = 7, strip_registers = 1, prefetch_lines = 0, streaming_bytes = 0> {}
   return
 }

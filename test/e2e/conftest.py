@@ -4,6 +4,7 @@ import pytest
 
 import quick_suite
 from device import CudaTarget
+from emulated import ArmTarget
 from harness import Target
 
 HAS_AVX512 = {"avx512f", "avx512bw", "avx512dq", "avx512vl"} <= set(
@@ -18,6 +19,7 @@ TARGETS = {
         if HAS_AVX512
         else Target("--arch", "x86-64-v3", "--vector-bits", "512")
     ),
+    "aarch64": ArmTarget(),
     "plain": Target("--plain"),
     "cuda": CudaTarget(),
 }
@@ -34,7 +36,7 @@ def target(request):
     return request.param
 
 
-@pytest.fixture(params=list(TARGETS)[:2])
+@pytest.fixture(params=list(TARGETS)[:3])
 def vectorized(request):
     return TARGETS[request.param]
 

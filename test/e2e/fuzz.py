@@ -1,4 +1,4 @@
-"""Checks random graphs, fused, plain and on the simulated GPU, and shrinks any that fails."""
+"""Checks random graphs, fused, plain, for Arm and on the simulated GPU, and shrinks any that fails."""
 
 import argparse
 import multiprocessing
@@ -13,6 +13,7 @@ import numpy as np
 sys.path.append(str(Path(__file__).parents[2] / "tools/benchmark"))
 
 import device
+from emulated import ArmTarget
 from harness import FLOATS, Target, assert_same_bits, f64, random
 from random_graph import RandomGraph, random_choices
 from random_steps import largest
@@ -20,6 +21,7 @@ from random_steps import largest
 TARGETS = {
     "native": Target(),
     "avx2": Target("--arch", "x86-64-v3"),
+    "aarch64": ArmTarget(),
     "plain": Target("--plain"),
     "cuda": device.CudaTarget("--arch", "sm_90", assembles=False),
 }

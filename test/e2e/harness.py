@@ -271,7 +271,8 @@ def check_functions(functions, inputs, outputs):
 
 class Target:
     def __init__(self, *flags):
-        self.flags = flags
+        # A library would otherwise hold the code of several CPUs.
+        self.flags = flags if {"--arch", "--target"} & set(flags) else (*flags, "--arch", "native")
 
     def compile(self, text, *flags):
         with tempfile.TemporaryDirectory() as folder:

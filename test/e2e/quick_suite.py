@@ -4,14 +4,13 @@ import zlib
 from collections import defaultdict
 
 TARGET_FIXTURES = {"target", "vectorized", "tuned"}
-SAMPLED_TARGETS = {"avx512", "plain", "cuda"}
-ONE_CASE_IN = 2
+ONE_CASE_IN = {"avx512": 2, "plain": 2, "cuda": 2, "aarch64": 8}
 
 
 def sampled_target(item):
     if not TARGET_FIXTURES.intersection(item.fixturenames):
         return None
-    return next((word for word in item.callspec.id.split("-") if word in SAMPLED_TARGETS), None)
+    return next((word for word in item.callspec.id.split("-") if word in ONE_CASE_IN), None)
 
 
 def left_out(items):
@@ -25,4 +24,4 @@ def left_out(items):
             continue
         # Every second one in the written order could pick the same value of a parameter each time.
         runs.sort(key=lambda item: zlib.crc32(item.name.encode()))
-        yield from (item for place, item in enumerate(runs) if place % ONE_CASE_IN)
+        yield from (item for place, item in enumerate(runs) if place % ONE_CASE_IN[target])

@@ -6,21 +6,28 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
 from harness import ROOT, SLUICE, random, sluice
 
 MEAN_BAGS = ROOT / "examples/mean_bags.mlir"
-USE_PACKAGE = """
+USE_PACKAGE = '''
 import importlib.metadata, pathlib, numpy as np, sluice
 assert sluice.tril(np.ones((2, 2))).tolist() == [[1, 0], [1, 1]]
 mean = sluice.load("out/libmean_bags.so")(np.array([0, 1]), np.array([0]), np.eye(2, dtype="f4"))
 assert mean.tolist() == [[0.5, 0.5]]
 assert (pathlib.Path(sluice.__file__).parent / "py.typed").exists()
 assert sluice.__version__ == importlib.metadata.version("sluice")
+model = sluice.compile("""func.func @f(%x: tensor<?x2xf32>, %w: tensor<2xf32> {sluice.weight})
+    -> tensor<?x2xf32> {
+  %y = sluice.rms_norm %x scale %w {eps = 0.0} : (tensor<?x2xf32>, tensor<2xf32>) -> tensor<?x2xf32>
+  return %y : tensor<?x2xf32> }""", weights_file="w.safetensors")
+model.save("served")
+assert sluice.load("served/libmodel.so")(np.ones((1, 2), "f4")).tolist() == [[2, 3]]
 print([each for each in importlib.metadata.requires("sluice") if "extra" not in each])
-"""
+'''
 USE_ENTRY_POINT = """
 import torch
 norm, x = torch.nn.LayerNorm(8), torch.randn(3, 8)
@@ -96,7 +103,9 @@ def check_package(python, source, folder, *venv_flags):
     run(folder / "bin/pip", "install", "-q", source)
     run(folder / "bin/sluice", "compile", MEAN_BAGS, "-o", "out", folder=folder)
     assert "llvm.func" in run(folder / "bin/sluice-opt", MEAN_BAGS, "--sluice-cpu-pipeline")
-    cache = {"SLUICE_CACHE_DIR": str(folder)}
+    save_file({"w": np.float32([2, 3])}, folder / "w.safetensors")
+    # No compiler or linker is on the path.
+    cache = {"SLUICE_CACHE_DIR": str(folder), "PATH": str(folder / "bin")}
     assert (
         run(folder / "bin/python", "-c", USE_PACKAGE, folder=folder, **cache) == "['numpy>=1.26']\n"
     )
@@ -109,8 +118,8 @@ def check_package(python, source, folder, *venv_flags):
 def test_a_wheel_needs_no_llvm_and_registers_its_backend(tmp_path):
     if not (python := os.environ.get("SLUICE_PEERS_PYTHON")):
         pytest.skip("PyTorch is missing: set SLUICE_PEERS_PYTHON, or use ./dev test --full")
-    run(python, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, ROOT)
-    (wheel,) = tmp_path.glob("*.whl")
+    run(ROOT / "dev", "wheel", tmp_path, PYTHON=python)
+    (wheel,) = tmp_path.glob("*manylinux*.whl")
     check_package(python, wheel, tmp_path / "clean")
     folder = tmp_path / "with-peers"
     check_package(python, wheel, folder, "--system-site-packages")

@@ -110,7 +110,7 @@ def test_the_c_example(tmp_path):
             r"NEEDED.*\[(.*)\]",
             subprocess.check_output(["readelf", "-d", tmp_path / built], text=True),
         )
-        assert set(needed) <= {"libc.so.6", "libm.so.6"}
+        assert set(needed) <= {"libc.so.6", "libm.so.6", "libpthread.so.0", "libdl.so.2"}
 
 
 def test_threads_share_a_model_and_a_sample_keeps_its_bits(model):

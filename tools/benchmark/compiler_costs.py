@@ -23,7 +23,14 @@ def time_compile(graph: Path, folder: Path, repeats: int = 1, flags: Sequence[st
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
-        command = [str(ROOT / "build/bin/sluice"), "compile", str(graph), "-o", str(folder)]
+        command = [
+            str(ROOT / "build/bin/sluice"),
+            "compile",
+            str(graph),
+            "-o",
+            str(folder),
+            "--arch=native",
+        ]
         subprocess.run([*command, *flags], check=True, stdout=subprocess.DEVNULL)
         times.append(time.perf_counter() - start)
     return statistics.median(times)

@@ -69,6 +69,7 @@ def compile_sluice(
     folder.mkdir()
     source = folder / "workload.mlir"
     source.write_text(workload.graph)
+    flags = flags if any(each.startswith("--arch") for each in flags) else [*flags, "--arch=native"]
     command = [str(sluice), "compile", str(source), "-o", str(folder), *flags, *workload.flags]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     return capi.load(folder / "libworkload.so")[workload.entry_name]

@@ -55,15 +55,16 @@ cl::opt<std::string> target("target", cl::desc("What to compile for"), cl::value
                             cl::init("cpu"), ours, everywhere);
 cl::list<std::string> archs(
     "arch", cl::CommaSeparated,
-    cl::desc("native (the default), x86-64-v3, x86-64-v4, or sm_80, sm_90 and so on; with several, "
-             "the best one that the machine has runs"),
+    cl::desc("native, x86-64-v3, x86-64-v4, aarch64, or sm_80, sm_90 and so on; with several, the "
+             "best one that the machine has runs (default: with -o all of this machine's kind, "
+             "else native)"),
     cl::value_desc("LIST"), ours, everywhere);
 cl::opt<int>
     threads("threads",
             cl::desc("Threads to use, or a library's default (0: all cores in the CPU quota)"),
             cl::value_desc("N"), ours, everywhere);
 cl::opt<int> vectorBits("vector-bits", cl::desc("Schedule for this width, not the architecture's"),
-                        cl::value_desc("256|512"), ours, everywhere);
+                        cl::value_desc("128|256|512"), ours, everywhere);
 cl::list<std::string>
     schedule("schedule", cl::CommaSeparated,
              cl::desc("Override the GPU schedule's lanes, vectors, in-flight, registers or block"),
