@@ -33,7 +33,7 @@ class Plain:
     current_stream: Callable[[int], int] | None = None
     """From a GPU's number, for a framework with `find_allocator` and no exchange table."""
     takes_pending_results = False
-    """It tells `__dlpack__` the stream that will read a result, and keeps the result until that is done."""
+    """It tells `__dlpack__` which stream will read a result, and keeps the result until then."""
     is_watched: Callable[[], bool] | None = None
     """A quick test, once for each call, of whether `check_watched` may have something to say."""
     refusal = ""

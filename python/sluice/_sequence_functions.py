@@ -49,7 +49,8 @@ def scaled_dot_product_attention(
     out: Tensor | None = None,
 ) -> TensorT:
     """Attention of `[..., tokens, width]` tensors, without dropout. `offsets` cut the tokens into
-    sequences that each attend to themselves. `attn_mask` then has one more axis, the first, for the sequence, and
+    sequences that each attend to themselves. `attn_mask` then has one more axis, the first, for
+    the sequence, and
     counts tokens from its start."""
     if real("dropout_p", dropout_p) != 0:
         raise Error(f"there is no dropout, but 'dropout_p' is {dropout_p}")

@@ -1,4 +1,4 @@
-"""Checks random graphs, fused, plain, for Arm and on the simulated GPU, and shrinks any that fails."""
+"""Checks random graphs, on every target, and shrinks any that fails."""
 
 import argparse
 import multiprocessing

@@ -384,7 +384,8 @@ def to_padded(graph, name, x):
     if x.ndim and graph.has_room_for(45 * np.prod(x.shape[1:])):
         offsets, length = sequences_of(graph, len(x)), graph.pick([0, 1, 3, 9])
         text = f"sluice.jagged_to_padded_dense %{name} offsets %{offsets}"
-        text += f" length %{index_constant(graph, length)} : ({graph.types(name, offsets)}, index) -> {{}}"
+        text += f" length %{index_constant(graph, length)}"
+        text += f" : ({graph.types(name, offsets)}, index) -> {{}}"
         graph.emit(text, sequence_reference.jagged_to_padded(x, graph.inputs[offsets], length))
 
 
@@ -394,7 +395,8 @@ def to_jagged(graph, name, x):
         total = graph.between(0, len(x) * x.shape[1])
         offsets = sequences_of(graph, total, len(x))
         text = f"sluice.dense_to_jagged %{name} offsets %{offsets}"
-        text += f" total %{index_constant(graph, total)} : ({graph.types(name, offsets)}, index) -> {{}}"
+        text += f" total %{index_constant(graph, total)}"
+        text += f" : ({graph.types(name, offsets)}, index) -> {{}}"
         graph.emit(text, sequence_reference.dense_to_jagged(x, graph.inputs[offsets]))
 
 
@@ -402,7 +404,8 @@ def to_jagged(graph, name, x):
 def pool_segments(graph, name, x):
     if x.ndim:
         offsets, mode = sequences_of(graph, len(x)), graph.pick(["sum", "mean", "max"])
-        text = f"sluice.pool_segments {mode} %{name} offsets %{offsets} : ({graph.types(name, offsets)}) -> {{}}"
+        text = f"sluice.pool_segments {mode} %{name} offsets %{offsets}"
+        text += f" : ({graph.types(name, offsets)}) -> {{}}"
         y = sequence_reference.pool_segments(x, graph.inputs[offsets], mode)
         graph.emit(text, y, largest(x) * len(x))
 

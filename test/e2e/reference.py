@@ -343,7 +343,7 @@ def layer_norm_gradients(x, scale, grad, eps=1e-5):
 
 
 def round_rows(x):
-    """What an int8 product makes of its left side. The scale is found in f32, as it decides ties."""
+    """What an int8 product makes of its left side. The scale is in f32, which decides ties."""
     x, single = np.asarray(x, np.float32), np.float32
     below = -x.min(-1, keepdims=True, initial=0)
     scale = (x.max(-1, keepdims=True, initial=0) + below) / single(254.99)

@@ -17,7 +17,8 @@ def product_text(depth, width, transposed=False, kind="f32"):
       %zero = arith.constant 0.0 : f32
       %zeros = tensor.splat %zero[%n] : {result}
       %y = linalg.contract indexing_maps = [affine_map<(m, n, k) -> (m, k)>,
-          affine_map<(m, n, k) -> {"(n, k)" if transposed else "(k, n)"}>, affine_map<(m, n, k) -> (m, n)>]
+          affine_map<(m, n, k) -> {"(n, k)" if transposed else "(k, n)"}>,
+          affine_map<(m, n, k) -> (m, n)>]
           ins(%x, %w : {rows}, {weight}) outs(%zeros : {result}) -> {result}
       return %y : {result}
     }}"""

@@ -63,7 +63,8 @@ def test_they_fuse(tmp_path):
         -> (tensor<?x8xf32>, tensor<?x?x8xf32>) {
       %a = sluice.embedding %table[%ids] : (tensor<99x8xf32>, tensor<?xi64>) -> tensor<?x8xf32>
       %b = sluice.layer_norm %a : (tensor<?x8xf32>) -> tensor<?x8xf32>
-      %c = sluice.pool_segments mean %b offsets %at : (tensor<?x8xf32>, tensor<?xi64>) -> tensor<?x8xf32>
+      %c = sluice.pool_segments mean %b offsets %at
+          : (tensor<?x8xf32>, tensor<?xi64>) -> tensor<?x8xf32>
       %d = math.tanh %c : tensor<?x8xf32>
       %e = sluice.rms_norm %a {eps = 0.1} : (tensor<?x8xf32>) -> tensor<?x8xf32>
       %f = sluice.jagged_to_padded_dense %e offsets %at length %n

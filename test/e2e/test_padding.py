@@ -26,7 +26,8 @@ PRODUCT = """
 %reals = arith.sitofp %mask : $mask to $floats
 """
 ATTENTION = """
-%keys = tensor.expand_shape %real [[0, 1], [2]] output_shape [%b, 1, %l] : $bools into tensor<?x1x?xi1>
+%keys = tensor.expand_shape %real [[0, 1], [2]] output_shape [%b, 1, %l]
+    : $bools into tensor<?x1x?xi1>
 %a = sluice.attention %h, %h, %x mask %keys {causal} : ($x, $x, $x, tensor<?x1x?xi1>) -> $x
 %r = arith.addf %a, %x : $x
 %y = sluice.layer_norm %r : ($x) -> $x
@@ -95,7 +96,7 @@ def test_a_shield_that_does_not_hold(tuned):
 def test_the_first_token_must_be_real(tuned):
     function = compiled(tuned, ALIKE + FIRST, {"z": INPUTS["x"][:, :1]})
     Near(H[::2, :1], f32).check(function(INPUTS["x"][::2], MASK[::2], INPUTS["w"])[0])
-    with pytest.raises(CallError, match="position 0 of sequence 1, .* since 'mask' is 0 there"):
+    with pytest.raises(CallError, match=r"position 0 of sequence 1, .* since 'mask' is 0 there"):
         function(*INPUTS.values())
 
 

@@ -1,4 +1,4 @@
-"""What torch-mlir emits: it compiles as it is, gives PyTorch's results, and becomes Sluice's ops."""
+"""What torch-mlir emits compiles as it is, gives PyTorch's results, and becomes Sluice's ops."""
 
 import subprocess
 

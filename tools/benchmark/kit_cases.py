@@ -77,7 +77,7 @@ class Case:
     make: Callable[[], Workload]
     # A case without these is checked, but not raced.
     schedules: tuple[str, ...] = ()
-    rivals: Callable[[Workload], dict[str, kit_peers.Job]] = lambda _: {}
+    rivals: kit_peers.Rivals = lambda _: ()
     # It is then also raced as the Python package compiles it.
     may_be_open: bool = True
 
@@ -132,7 +132,7 @@ def races(shrink: int) -> dict[str, Case]:
         "bag-sgd-zipf": partial(bag_sgd, n(4_000_000), 128, n(32768), 40, skew=True),
         "bag-small": partial(bag, "sum", n(4_000_000), 128, n(2048), 40),
     }
-    rivals: dict[str, Callable[[Workload], dict[str, kit_peers.Job]]] = {
+    rivals: dict[str, kit_peers.Rivals] = {
         "bag-dram": kit_peers.of_bags,
         "bag-small": kit_peers.of_bags,
         "bag-int8": partial(kit_peers.of_packed_bags, 8),

@@ -1,7 +1,7 @@
 """Calls the kit's libraries, and checks them against f64 results."""
 
 import ctypes as ct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress
 from pathlib import Path
 
@@ -20,21 +20,40 @@ class Caller:
         entries = capi.load(library)
         self.entry = entries.get("main_backward") or entries["main"]
         self.context = capi.Context()
+        self.workspace: Tensor | None = None
 
     def start(self, tensors: Sequence[Tensor]) -> None:
         if self.entry.device_type == capi.CUDA:
             self.context.stream = torch.cuda.current_stream().cuda_stream
         packed = capi.pack([describe(each) for each in tensors])
+        # All calls have the same shapes. A captured call would otherwise time an allocation.
+        if self.workspace is None:
+            size, inputs = ct.c_size_t(), self.entry.num_inputs
+            self.require(
+                self.entry.workspace_size(
+                    ct.addressof(self.context), packed, inputs, ct.addressof(size)
+                )
+            )
+            self.workspace = tensors[0].new_empty(size.value, dtype=torch.uint8)
+            self.context.workspace, self.context.workspace_size = (
+                self.workspace.data_ptr(),
+                size.value,
+            )
         self.require(self.entry.call(ct.addressof(self.context), packed, len(packed)))
 
     def run(self, tensors: Sequence[Tensor]) -> None:
         self.start(tensors)
         self.require(self.context.synchronize())
 
-    def results_of(self, inputs: Sequence[Tensor], outputs: list[Tensor]) -> list[Tensor]:
+    def results_of(
+        self,
+        inputs: Sequence[Tensor],
+        outputs: list[Tensor],
+        copy: Callable[[Tensor], Tensor] = torch.clone,
+    ) -> list[Tensor]:
         """Updated copies of the in-out inputs, then the outputs."""
         is_inout = [each.is_inout for each in self.entry.arguments[: len(inputs)]]
-        given = [x.clone() if inout else x for x, inout in zip(inputs, is_inout, strict=True)]
+        given = [copy(x) if inout else x for x, inout in zip(inputs, is_inout, strict=True)]
         self.run(given + outputs)
         return [*compress(given, is_inout), *outputs]
 
@@ -69,7 +88,7 @@ def check(workload: Workload, callers: dict[str, Caller], also_misaligned: bool)
                 raise RuntimeError(f"{wrong} of {output.numel()} values are wrong with {schedule}")
         if also_misaligned:
             others = [misaligned(each) for each in allocate_outputs(caller.entry, inputs)]
-            others = caller.results_of([*map(misaligned, inputs)], others)
+            others = caller.results_of([*map(misaligned, inputs)], others, misaligned)
             if not all(map(torch.equal, results, others)):
                 raise RuntimeError("misaligned rows give other bits")
     if workload.gathered and not inputs[0].is_floating_point():

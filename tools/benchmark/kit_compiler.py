@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Stands in for the `sluice` command in the kit's Python package, since LLVM is too large to carry.
 
-While the kit is built, it runs the command and keeps each answer, also that for a GPU. Afterwards it
-only gives those answers.
+While the kit is built, it runs the command and keeps each answer, also that for a GPU. Afterwards
+it only gives those answers.
 """
 
 import hashlib

@@ -1,7 +1,7 @@
 """The recommender peers of the device kit, beyond a workload's own."""
 
 import importlib.util
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from workloads import Workload
 
 Job = Callable[[int], object]
 """Takes the number of the call, which picks the input set."""
+Rivals = Callable[[Workload], Iterable[tuple[str, Job]]]
 
 
 def has_fbgemm() -> bool:
@@ -21,15 +22,16 @@ def in_turns(call: Callable[[Tensor], object], id_sets: Sequence[Tensor]) -> Job
     return lambda number: call(id_sets[number % len(id_sets)])
 
 
-def of_packed_bags(bits: int, workload: Workload) -> dict[str, Job]:
+def of_packed_bags(bits: int, workload: Workload) -> Iterator[tuple[str, Job]]:
     ids, table = workload.input_sets[0]
     id_sets = [each[0].flatten().int() for each in workload.input_sets]
     offsets = torch.arange(len(ids) + 1, dtype=torch.int32, device=ids.device) * ids.shape[1]
     name = "byte" if bits == 8 else "4bit"
     pool = getattr(torch.ops.quantized, f"embedding_bag_{name}_rowwise_offsets")
-    jobs = {
-        "packed": in_turns(lambda own: pool(table, own, offsets, include_last_offset=True), id_sets)
-    }
+    yield (
+        "packed",
+        in_turns(lambda own: pool(table, own, offsets, include_last_offset=True), id_sets),
+    )
     if has_fbgemm():
         from fbgemm_gpu import split_table_batched_embeddings_ops_inference as inference
         from fbgemm_gpu.split_embedding_configs import SparseType
@@ -43,8 +45,7 @@ def of_packed_bags(bits: int, workload: Workload) -> dict[str, Job]:
             output_dtype=SparseType.FP32,
         )
         batched.fill_random_weights()
-        jobs["fbgemm"] = in_turns(lambda own: batched(own, offsets), id_sets)
-    return jobs
+        yield "fbgemm", in_turns(lambda own: batched(own, offsets), id_sets)
 
 
 def batched_tables(tables: Sequence[Tensor]) -> Any:
@@ -59,30 +60,31 @@ def batched_tables(tables: Sequence[Tensor]) -> Any:
     )
 
 
-def of_bags(workload: Workload) -> dict[str, Job]:
-    if not has_fbgemm():
-        return {}
+def of_bags(workload: Workload) -> Iterator[tuple[str, Job]]:
     ids, table, starts = workload.input_sets[0]
     offsets = torch.cat([starts, starts.new_tensor([len(ids)])])
     return of_tables([table], [each[0] for each in workload.input_sets], offsets)
 
 
-def of_collection(workload: Workload) -> dict[str, Job]:
+def of_collection(workload: Workload) -> Iterator[tuple[str, Job]]:
     _, offsets, *tables = workload.input_sets[0]
     id_sets = [each[0] for each in workload.input_sets]
-    return of_tables(tables, id_sets, offsets) if has_fbgemm() else {}
+    return of_tables(tables, id_sets, offsets)
 
 
-def of_tables(tables: Sequence[Tensor], id_sets: list[Tensor], offsets: Tensor) -> dict[str, Job]:
-    batched = torch.no_grad()(batched_tables(tables).forward)
-    return {"fbgemm": in_turns(lambda own: batched(own, offsets), id_sets)}
+def of_tables(
+    tables: Sequence[Tensor], id_sets: list[Tensor], offsets: Tensor
+) -> Iterator[tuple[str, Job]]:
+    if has_fbgemm():
+        batched = torch.no_grad()(batched_tables(tables).forward)
+        yield "fbgemm", in_turns(lambda own: batched(own, offsets), id_sets)
 
 
-def of_step(workload: Workload) -> dict[str, Job]:
+def of_step(workload: Workload) -> Iterator[tuple[str, Job]]:
     """Only the backward pass is timed, which takes the step."""
     if not has_fbgemm():
-        return {}
+        return
     table, _, offsets, grad = workload.input_sets[0]
     batched = batched_tables([table])
     pooled = [batched(each[1], offsets) for each in workload.input_sets]
-    return {"fbgemm": in_turns(lambda own: own.backward(grad, retain_graph=True), pooled)}
+    yield "fbgemm", in_turns(lambda own: own.backward(grad, retain_graph=True), pooled)

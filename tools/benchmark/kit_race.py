@@ -1,17 +1,26 @@
 """Races the kit's libraries against their peers and a copy."""
 
+import contextlib
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor
 
 from kit_checks import Caller
-from kit_peers import Job
+from kit_peers import Job, Rivals
 from workloads import Workload
 
 CALLS, ROUNDS = 16, 7
+
+
+@contextlib.contextmanager
+def reported(peer: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        print(f"{peer} is left out: {error!r:.300}", flush=True)
 
 
 def make_timer(job: Job, is_on_gpu: bool, is_captured: bool) -> Callable[[], float]:
@@ -52,7 +61,7 @@ def race(
     workload: Workload,
     callers: dict[str, Caller],
     outputs: list[Tensor],
-    rivals: dict[str, Job],
+    rivals: Rivals,
     compiles: bool,
 ) -> dict[str, float]:
     """The median microseconds of each contender, measured in turns."""
@@ -71,14 +80,17 @@ def race(
     jobs = {schedule: of_sluice(caller) for schedule, caller in callers.items()}
     jobs["copy"] = lambda _: target.copy_(source)
     jobs["eager"] = of_peer(workload.peer)
+    timers = {name: make_timer(job, source.is_cuda, is_captured=True) for name, job in jobs.items()}
+    # What fails here costs only its own column.
     if compiles and workload.compiles:
         torch.compiler.reset()
-        compiled = torch.compile(lambda *inputs: workload.peer(*inputs), dynamic=False)
-        jobs["compiled"] = of_peer(compiled)
-    # A rival may wait for the card, which would end a capture.
-    timers = {
-        name: make_timer(job, source.is_cuda, name in jobs) for name, job in (jobs | rivals).items()
-    }
+        with reported("torch.compile"):
+            compiled = torch.compile(lambda *inputs: workload.peer(*inputs), dynamic=False)
+            timers["compiled"] = make_timer(of_peer(compiled), source.is_cuda, is_captured=True)
+    with reported("a recommender peer"):
+        # It may wait for the card, which would end a capture.
+        for name, job in rivals(workload):
+            timers[name] = make_timer(job, source.is_cuda, is_captured=False)
     rounds = [{name: measure() for name, measure in timers.items()} for _ in range(ROUNDS)]
     return {name: statistics.median(each[name] for each in rounds) for name in timers}
 

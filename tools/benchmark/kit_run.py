@@ -1,5 +1,5 @@
 """Checks every family of ops and the Python package, gives a verdict, and then races. It needs only
-Python and PyTorch. The cases run in another process, so that a fault or a hang costs only its own."""
+Python and PyTorch. The cases run in another process, so a fault or a hang costs only its own."""
 
 import argparse
 import json

@@ -36,8 +36,8 @@ def run_libraries(name: str, manifest: dict[str, Any], flags: list[str]) -> dict
             workload = case.make()
             outputs = check(workload, callers, also_misaligned=not case.schedules)
         if case.schedules and "--no-race" not in flags:
-            rivals, compiles = case.rivals(workload), "--no-compile" not in flags
-            outcome["times"] = race(workload, callers, outputs, rivals, compiles)
+            compiles = "--no-compile" not in flags
+            outcome["times"] = race(workload, callers, outputs, case.rivals, compiles)
         if "--kernels" in flags:
             outcome["kernels"] = kernel_times(callers["default"], workload.input_sets[0] + outputs)
     finally:
@@ -66,9 +66,10 @@ def main() -> None:
         except Exception as error:
             traceback.print_exc()
             outcome = {"failed": f"{type(error).__name__}: {error}"}
-        is_usable = True
+        # A failed capture leaves PyTorch's generator broken. The checks capture nothing.
+        is_usable = "failed" not in outcome or name.startswith("check-")
         try:
-            torch.ones(1, device=device).item()
+            torch.randn(1, device=device).item()
         except RuntimeError as error:
             outcome, is_usable = {"failed": str(error)} | outcome, False
         print(json.dumps({"case": name} | outcome), flush=True)

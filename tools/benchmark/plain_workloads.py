@@ -60,7 +60,8 @@ def strided_slice(rows: int, width: int, step: int) -> Workload:
 def reduce(
     kind: str, shape: Sequence[int], axes: Sequence[int], dtype: torch.dtype = torch.float32
 ) -> Workload:
-    kept = [extent for axis, extent in enumerate(["?", *shape[1:]]) if axis not in axes]
+    extents: list[int | str] = ["?", *shape[1:]]
+    kept = [extent for axis, extent in enumerate(extents) if axis not in axes]
     listed = ", ".join(map(str, axes))
     body = f"%y = sluice.reduce {kind} %x {{axes = array<i64: {listed}>}} : $x -> $y"
     x = (100 * torch.randn(*shape)).to(dtype)

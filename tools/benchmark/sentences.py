@@ -103,7 +103,8 @@ def main() -> None:
     )
     print(f"in batches of {BATCH} that are {1 - masks.float().mean():.0%} padding\n")
     print(
-        "| Runtime | Weights | Threads | Sentences a second | Sluice's gain | Worst cosine | Mean cosine |"
+        "| Runtime | Weights | Threads | Sentences a second | Sluice's gain |"
+        " Worst cosine | Mean cosine |"
     )
     print("| --- | --- |" + " ---: |" * 5)
     exact: dict[str, Any] = {}

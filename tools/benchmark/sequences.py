@@ -54,9 +54,15 @@ def ragged(lengths: Tensor, heads: int, width: int, is_causal: bool = False) -> 
     # With padding on the right, a causal mask needs no other.
     mask = None if is_causal else (torch.arange(longest) < lengths[:, None])[:, None, None]
     attend = partial(F.scaled_dot_product_attention, is_causal=is_causal)
+    query, key, value = packed
     calls: Calls = {
         "sluice": partial(
-            sluice.torch.scaled_dot_product_attention, *packed, is_causal=is_causal, offsets=offsets
+            sluice.torch.scaled_dot_product_attention,
+            query,
+            key,
+            value,
+            is_causal=is_causal,
+            offsets=offsets,
         ),
         "one by one": lambda: torch.cat([attend(*each)[0] for each in spans], 1),
         "padded": partial(attend, *padded, mask),

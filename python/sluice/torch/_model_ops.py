@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from .._graph import Extent, Given, Value
+from .._graph import Given, Value
 from .._native import Error
 from .._types import BOOL, I64
 from ._lowerings import LOWERINGS, Wanted, compute, lowers, write
