@@ -50,8 +50,7 @@ def scaled_dot_product_attention(
 ) -> TensorT:
     """Attention of `[..., tokens, width]` tensors, without dropout. `offsets` cut the tokens into
     sequences that each attend to themselves. `attn_mask` then has one more axis, the first, for
-    the sequence, and
-    counts tokens from its start."""
+    the sequence, and counts tokens from its start."""
     if real("dropout_p", dropout_p) != 0:
         raise Error(f"there is no dropout, but 'dropout_p' is {dropout_p}")
     operands = [_with_rank(each.fix_width(), query.rank) for each in (query, key, value)]

@@ -4,7 +4,7 @@ import zlib
 from collections import defaultdict
 
 TARGET_FIXTURES = {"target", "vectorized", "tuned"}
-ONE_CASE_IN = {"avx512": 2, "plain": 2, "cuda": 2, "aarch64": 8}
+ONE_CASE_IN = {"avx512": 3, "plain": 3, "cuda": 4, "aarch64": 8}
 
 
 def sampled_target(item):
