@@ -230,7 +230,7 @@ private:
         }
     if (mustWait)
       synchronize(device.device_id, *context);
-    else if (borrowed.size() > 0)
+    else if (!borrowed.empty())
       keepWhileRunning(borrowed);
   }
 
