@@ -118,8 +118,10 @@ bool Accesses::isSharedBetweenThreads(Value root) const {
 }
 
 bool Accesses::isPrivate(Value root) const {
-  return root.getDefiningOp<memref::AllocaOp>() && !isForwarded(root) && hasOneView(root) &&
-         of(root).front().op != of(root).back().op;
+  // With a `?` width, totals of f64 would not fit into the registers.
+  auto scratch = root.getDefiningOp<memref::AllocaOp>();
+  return scratch && (scratch.getType().hasStaticShape() || !elementTypeOf(root).isF64()) &&
+         !isForwarded(root) && hasOneView(root) && of(root).front().op != of(root).back().op;
 }
 
 bool Accesses::isWalkedByOthers(Value view, linalg::GenericOp sweep) const {

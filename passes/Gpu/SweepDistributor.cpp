@@ -30,7 +30,16 @@ SweepDistributor::SweepDistributor(TeamState &state, linalg::GenericOp sweep,
                                    const LaneAnalysis &analysis, const Totals &totals)
     : state(state), b(state.b), sweep(sweep), analysis(analysis), totals(totals),
       isHeld(state.accesses.sharesRow(sweep)), lanes(state.schedule.getLanes()),
-      length(b, lengthOf(b, sweep)) {}
+      length(b, lengthOf(b, sweep)) {
+  // Registers are short in a team that is sized at launch, and such a row is quick to read again.
+  auto isInSharedScratch = [&](Value view) {
+    return rootOf(view).getDefiningOp<memref::AllocaOp>() &&
+           state.accesses.isSharedBetweenThreads(rootOf(view));
+  };
+  if (!totals.empty() && !state.team->size().constant() &&
+      llvm::all_of(sweep.getInputs(), isInSharedScratch))
+    isHeld = false;
+}
 
 /// True if the first few columns should be peeled off to align the stores. Not for rows of a whole
 /// number of vectors: those are expected to be aligned, and fall back to scalar accesses if not.

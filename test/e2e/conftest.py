@@ -60,3 +60,10 @@ def tuned(request):
 @pytest.fixture
 def has_avx512():
     return HAS_AVX512
+
+
+@pytest.fixture
+def allow_spills(monkeypatch, cuda):
+    """For a test in which a GPU kernel with `?` shapes spills a few registers on sm_80."""
+    for target in (cuda, TARGETS["cuda"]):
+        monkeypatch.setattr(target, "may_spill", True)

@@ -190,6 +190,7 @@ def test_normalize(target, p, dtype, axis):
 
 @pytest.mark.parametrize(("p", "dtype"), [(2, f32), (2, f64), (3, f32)])
 @pytest.mark.parametrize("axis", [1, 2])
+@pytest.mark.usefixtures("allow_spills")
 def test_gradients_of_lp_norms(target, p, dtype, axis):
     def norm(x):
         return reference.vector_norm(x, p, [axis])

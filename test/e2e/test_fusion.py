@@ -88,15 +88,14 @@ def test_a_deep_stencil_stays_small(tuned):
     tuned.check(graph, {"x": x}, {"y": y}, forms=[False])
 
 
-def test_a_loop_that_folds_away_changes_no_bit(tuned, monkeypatch):
+@pytest.mark.usefixtures("allow_spills")
+def test_a_loop_that_folds_away_changes_no_bit(tuned):
     table, ids = random((16, 512)), random_ids((16, 1), 16)
     norm = "\n%y = sluice.layer_norm %rows : ($y) -> $y"
     y = Near(reference.layer_norm(table[ids[:, 0]])[0], f32)
     graph = "%rows = sluice.embedding_bag sum %table[%ids] : ($table, $ids) -> $y"
     tuned.check(graph + norm, {"table": table, "ids": ids}, {"y": y})
     graph = "%rows = linalg.reduce { arith.addf } ins(%x : $x) outs(%zero : $y) dimensions = [1]"
-    # With `?` widths, these compensated sums spill five registers on sm_80.
-    monkeypatch.setattr(tuned, "may_spill", True, raising=False)
     tuned.check(graph + norm, {"x": table[ids], "zero": 0 * table}, {"y": y})
 
 

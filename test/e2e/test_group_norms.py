@@ -51,6 +51,7 @@ def check(target, x, groups, last, parameters=f32, variance=False):
     ],
     ids=str,
 )
+@pytest.mark.usefixtures("allow_spills")
 def test_shapes(target, shape, groups, last):
     check(target, random(shape), groups, last)
 
@@ -60,6 +61,7 @@ def test_shapes(target, shape, groups, last):
     ("dtype", "parameters"), [(t, t) for t in FLOATS] + [(bf16, f32), (f32, None)], ids=str
 )
 @pytest.mark.slow_on_cuda
+@pytest.mark.usefixtures("allow_spills")
 def test_types(tuned, dtype, parameters, last):
     check(tuned, random((2, 12, 3, 11), dtype), 2, last, parameters, variance=True)
 

@@ -24,7 +24,7 @@ target_link_libraries(sluice-fuzz-readers PRIVATE sluice_mlir z)
 set(bags ${CMAKE_CURRENT_BINARY_DIR}/libmean_bags.a)
 add_custom_command(OUTPUT ${bags} DEPENDS sluice
   COMMAND sluice compile ${PROJECT_SOURCE_DIR}/examples/mean_bags.mlir -o .)
-set(runtime Arguments Call CpuEntry CpuQuota Errors Launch Machine ThreadPool Workspace)
+set(runtime Arguments Call CpuEntry CpuQuota Errors Launch Machine Processor ThreadPool Workspace)
 list(TRANSFORM runtime REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/runtime/\\1.cpp")
 sluice_add_sanitized(sluice-fuzz-launch fuzzer,address,undefined FuzzLaunch.cpp ${runtime} ${bags})
 sluice_add_sanitized(sluice-race-callers thread RaceCallers.cpp ${runtime} ${bags})

@@ -48,27 +48,8 @@ from workloads import (
 f16, bf16, f32, f64 = torch.float16, torch.bfloat16, torch.float32, torch.float64
 
 # Beside the compiler's own choice. Each is a value of `--schedule`.
-STREAM = (
-    "vectors=2",
-    "vectors=4",
-    "vectors=8",
-    "block=256",
-    "registers=64",
-    "registers=-1",
-    "vectors=2,registers=-1",
-    "vectors=2,block=256",
-)
-GATHER = (
-    "in-flight=4",
-    "in-flight=16",
-    "vectors=2",
-    "block=256",
-    "block=64",
-    "registers=-1",
-    "in-flight=4,registers=-1",
-    "vectors=4",
-)
-
+STREAM = ("vectors=2", "vectors=8", "block=256", "registers=-1")
+GATHER = ("in-flight=4", "in-flight=16", "vectors=2", "block=256", "registers=-1")
 TILE = ("in-flight=8",)
 
 
