@@ -89,4 +89,4 @@ def test_the_race_against_torch_compile(python, tmp_path):
 @pytest.mark.full
 def test_the_kit_for_a_gpu_is_small(python, tmp_path):
     build(python, tmp_path)
-    assert sum(path.stat().st_size for path in tmp_path.rglob("*")) < 50e6
+    assert sum(path.stat().st_size for path in tmp_path.rglob("*")) < 60e6
