@@ -34,11 +34,19 @@ foreach(part lldELF lldCommon)
 endforeach()
 target_link_libraries(sluice_lld INTERFACE sluice_mlir ${compression})
 
-# One precompiled header of upstream code serves every folder that uses MLIR.
+# One precompiled header serves every folder that uses MLIR.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/pch.cpp CONTENT "")
 add_library(sluice_pch OBJECT ${PROJECT_BINARY_DIR}/pch.cpp)
 target_link_libraries(sluice_pch PRIVATE sluice_mlir)
+target_include_directories(sluice_pch PRIVATE ${PROJECT_SOURCE_DIR}/dialect)
+target_include_directories(sluice_pch SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/dialect)
 target_precompile_headers(sluice_pch PRIVATE ${CMAKE_CURRENT_LIST_DIR}/pch.h)
+
+function(sluice_reuse_pch target)
+  target_precompile_headers(${target} REUSE_FROM sluice_pch)
+  # The header was compiled so, where a program would have -fPIE.
+  target_compile_options(${target} PRIVATE -fPIC)
+endfunction()
 
 # A library of the compiler, whose headers sit beside its sources.
 function(sluice_add_library name)
@@ -46,7 +54,7 @@ function(sluice_add_library name)
   target_include_directories(${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   target_include_directories(${name} SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(${name} PUBLIC sluice_mlir)
-  target_precompile_headers(${name} REUSE_FROM sluice_pch)
+  sluice_reuse_pch(${name})
 endfunction()
 
 # sluice_tablegen(<target> <file.td> <output> <flag> [<output> <flag>...])

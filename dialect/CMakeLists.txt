@@ -19,10 +19,11 @@ sluice_add_library(sluice_dialect
   ReductionOps.cpp
   ShapeRules.cpp
   UpstreamShapeRules.cpp)
-sluice_tablegen(sluice_dialect Interfaces.td
+# The precompiled header includes these, and all else waits for it.
+sluice_tablegen(sluice_pch Interfaces.td
   Interfaces.h.inc -gen-op-interface-decls
   Interfaces.cpp.inc -gen-op-interface-defs)
-sluice_tablegen(sluice_dialect Ops.td
+sluice_tablegen(sluice_pch Ops.td
   Attributes.h.inc -gen-attrdef-decls
   Attributes.cpp.inc -gen-attrdef-defs
   Dialect.h.inc -gen-dialect-decls

@@ -17,6 +17,8 @@ nanobind_add_module(_native NB_STATIC STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS 
   native/Module.cpp
   native/NumPy.cpp)
 target_link_libraries(_native PRIVATE sluice_loader sluice_runtime Python::NumPy)
+# Debian links its own, older NumPy into Python's folder of headers.
+target_include_directories(_native SYSTEM BEFORE PRIVATE ${Python_NumPy_INCLUDE_DIRS})
 target_compile_definitions(_native PRIVATE SLUICE_VERSION="${PROJECT_VERSION}")
 target_compile_options(_native PRIVATE -O2)
 target_link_options(_native PRIVATE -Wl,--exclude-libs,ALL)

@@ -94,7 +94,7 @@ def test_under_sanitizers(tmp_path, name):
     subprocess.run([build / f"bin/sluice-{name}", *flags], check=True, cwd=tmp_path, timeout=900)
 
 
-def test_the_command_under_sanitizers():
+def test_the_command_under_sanitizers(tmp_path):
     subprocess.run(["cmake", "--preset", "sanitize"], check=True, cwd=ROOT)
     subprocess.run(["cmake", "--build", "--preset", "sanitize"], check=True, cwd=ROOT)
     # LLVM's library is not instrumented, so it would not unpoison what its headers poison.
@@ -108,3 +108,11 @@ def test_the_command_under_sanitizers():
     # ASan holds on to freed memory.
     command = [sys.executable, "-m", "pytest", "-q", "-k", "not memory_does_not_grow", *tests]
     subprocess.run(command, check=True, cwd=ROOT, env=environment)
+
+    # This build is also the one that has no cross-compiler.
+    for_arm = ["compile", "examples/tril.mlir", "--arch", "aarch64", "-o", tmp_path / "out"]
+    done = subprocess.run(
+        ["build-sanitize/bin/sluice", *for_arm], cwd=ROOT, env=environment, capture_output=True
+    )
+    assert done.returncode == 1 and b"install aarch64-linux-gnu-g++" in done.stderr
+    assert not (tmp_path / "out").exists()
