@@ -76,6 +76,7 @@ sluice_add_library(sluice_passes
   Rows/BlockTiles.cpp
   Rows/ChooseGrains.cpp
   Rows/ColumnTotals.cpp
+  Rows/GenericBody.cpp
   Rows/KernelBuilder.cpp
   Rows/Lookup.cpp
   Rows/LookupList.cpp

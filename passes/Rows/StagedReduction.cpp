@@ -1,5 +1,6 @@
 #include "Rows/StagedReduction.h"
 #include "Rows/BlockTiles.h"
+#include "Rows/GenericBody.h"
 #include "Support/Sums.h"
 
 using namespace mlir;
@@ -146,29 +147,21 @@ private:
     writeSpans(b, state, count, [&](Index column) {
       auto addTerm = [&](Index term, ValueRange totals) {
         Indices loops = moved(moved(corner, across, column), inner, term);
-        IRMapping values;
+        Values arguments;
         for (OpOperand *operand : op.getDpsInputOperands())
-          if (Value tile = tiles.lookup(operand); op.payloadUsesValueFromOperand(operand))
-            values.map(op.getMatchingBlockArgument(operand),
-                       tile ? StoredRow{tile, {term}, elementTypeOf(operand->get())}.load(b, column)
-                            : read(*operand, loops));
-        values.map(op.getRegionOutputArgs(), totals);
-        return runBody(values, loops);
+          if (Value tile = tiles.lookup(operand))
+            arguments.push_back(
+                StoredRow{tile, {term}, elementTypeOf(operand->get())}.load(b, column));
+          else
+            arguments.push_back(op.payloadUsesValueFromOperand(operand) ? read(*operand, loops)
+                                                                        : nullptr);
+        llvm::append_range(arguments, totals);
+        return emitBody(rows, op, loops, arguments);
       };
       return sums.advance(load(state, column), [&](ValueRange start) {
         return emitFor(b, 0, terms, 1, start, addTerm);
       });
     });
-  }
-
-  Values runBody(IRMapping &values, ArrayRef<Index> loops) const {
-    for (Operation &each : op.getBody()->without_terminator())
-      if (auto index = dyn_cast<linalg::IndexOp>(each))
-        values.map(index.getResult(), loops[index.getDim()].toValue(b));
-      else
-        b.clone(each, values);
-    return llvm::map_to_vector<6>(op.getBody()->getTerminator()->getOperands(),
-                                  [&](Value value) { return values.lookupOrDefault(value); });
   }
 
   KernelBuilder &kernels;

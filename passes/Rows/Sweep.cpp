@@ -88,6 +88,16 @@ private:
   Value step;
 };
 
+/// Writes `compute(step)` to each element of some 1-D views.
+void writeViews(Emitter &b, ValueRange views, Index length, function_ref<Values(Index)> compute) {
+  SweepBuilder(b, views, length)
+      .build([&](Index step, ValueRange) {
+        return llvm::map_to_vector<6>(compute(step),
+                                      [&](Value value) { return toStorage(b, value); });
+      })
+      .raiseLoads();
+}
+
 } // namespace
 
 Type storageType(Type elementType) {
@@ -167,9 +177,7 @@ void writeSpan(Emitter &b, const StoredRow &target, Index start, Index length, c
   if (length.is(1))
     return target.store(b, start, values.at(start));
   Value view = emitSpanView(b, target.buffer, target.position, start, length);
-  SweepBuilder(b, view, length)
-      .build([&](Index step, ValueRange) { return Values{toStorage(b, values.at(step + start))}; })
-      .raiseLoads();
+  writeViews(b, view, length, [&](Index step) { return Values{values.at(step + start)}; });
 }
 
 void writeColumn(Emitter &b, const Buffer &target, Index column, Index length, const Row &values) {
@@ -183,9 +191,7 @@ void writeColumn(Emitter &b, const Buffer &target, Index column, Index length, c
   auto type = memref::SubViewOp::inferRankReducedResultType(
       staticShape(length), cast<MemRefType>(target.value().getType()), offsets, sizes, steps);
   Value view = memref::SubViewOp::create(b, type, target.value(), offsets, sizes, steps);
-  SweepBuilder(b, view, length)
-      .build([&](Index step, ValueRange) { return Values{toStorage(b, values.at(step))}; })
-      .raiseLoads();
+  writeViews(b, view, length, [&](Index step) { return Values{values.at(step)}; });
 }
 
 void writeSpans(Emitter &b, ArrayRef<StoredRow> targets, Index length,
@@ -195,12 +201,7 @@ void writeSpans(Emitter &b, ArrayRef<StoredRow> targets, Index length,
   Values views;
   for (const StoredRow &target : targets)
     views.push_back(emitSpanView(b, target.buffer, target.position, 0, length));
-  SweepBuilder(b, views, length)
-      .build([&](Index column, ValueRange) {
-        return llvm::map_to_vector<6>(compute(column),
-                                      [&](Value value) { return toStorage(b, value); });
-      })
-      .raiseLoads();
+  writeViews(b, views, length, compute);
 }
 
 void runByColumns(Emitter &b, const StoredRow &target, Index start, Index length,

@@ -274,6 +274,21 @@ def test_faults_of_upstream_ops_become_errors(target):
             take(numbers, *bounds)
 
 
+def test_a_division_by_zero_in_a_long_reduction_is_an_error(target):
+    graph = """%start = arith.constant dense<0> : tensor<40xi32>
+        %y = linalg.reduce ins(%x : $x) outs(%start : tensor<40xi32>) dimensions = [1]
+          (%divisor: i32, %total: i32) {
+            %more = arith.addi %total, %divisor : i32
+            %next = arith.floordivsi %more, %divisor : i32
+            linalg.yield %next : i32 }"""
+    x = np.ones((40, 300), np.int32)
+    function = target.function(graph, {"x": x}, {"y": x[:, 0]}, dynamic=False)
+    assert function(x)[0].tolist() == [300] * 40
+    x[33, 200] = 0
+    with pytest.raises(CallError, match="divided by 0"):
+        function(x)
+
+
 @pytest.mark.parametrize("constant", [False, True])
 def test_shifts_and_float_to_integer_casts_are_total(target, constant):
     def operand(name, values):
