@@ -40,7 +40,7 @@ Value reduceInOrder(GraphBuilder &graph, Value x, ArrayRef<int64_t> axes,
   };
   Value result =
       linalg::GenericOp::create(b, start.getType(), x, start,
-                                {all.getMajorSubMap(rank), all.dropResults(axes)}, loops, combine)
+                                {all.getSliceMap(0, rank), all.dropResults(axes)}, loops, combine)
           .getResult(0);
   for (int64_t axis : axes.drop_back(addsColumn ? 1 : 0))
     result = graph.join(result, axis, axis);

@@ -102,9 +102,7 @@ Value GraphBuilder::createGeneric(ArrayRef<Index> shape, ArrayRef<Read> reads, V
     inputs.push_back(read.tensor);
     maps.push_back(AffineMap::get(loops.size(), 0, read.index, b.getContext()));
   }
-  maps.push_back(b.getMultiDimIdentityMap(loops.size()).getMajorSubMap(shape.size()));
-  if (shape.empty())
-    maps.back() = AffineMap::get(loops.size(), 0, b.getContext());
+  maps.push_back(b.getMultiDimIdentityMap(loops.size()).getSliceMap(0, shape.size()));
   Value destination = sums ? sums : createEmpty(shape, elementType);
   auto op = linalg::GenericOp::create(b, destination.getType(), inputs, destination, maps, loops);
   op.getRegion().push_back(block.release());

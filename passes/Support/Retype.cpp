@@ -16,11 +16,15 @@ static Attribute withSameBits(Attribute constant, Type elementType) {
   return constant;
 }
 
+/// The elements of a memref may themselves be vectors.
+static Type withConvertedScalars(Type type, function_ref<Type(Type)> convert) {
+  auto shaped = dyn_cast<ShapedType>(type);
+  return shaped ? shaped.clone(withConvertedScalars(shaped.getElementType(), convert))
+                : convert(type);
+}
+
 void retypeElements(Operation *root, function_ref<Type(Type)> convert) {
-  auto retype = [&](Type type) -> Type {
-    auto shaped = dyn_cast<ShapedType>(type);
-    return shaped ? shaped.clone(convert(shaped.getElementType())) : convert(type);
-  };
+  auto retype = [&](Type type) { return withConvertedScalars(type, convert); };
   root->walk([&](Operation *op) {
     for (Value result : op->getResults())
       result.setType(retype(result.getType()));

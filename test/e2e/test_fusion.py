@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import reference
-from harness import ROOT, Near, assert_matches, bf16, f32, f64, random, random_ids
+from harness import ROOT, Near, assert_matches, bf16, f16, f32, f64, random, random_ids
 
 
 def example(target, name):
@@ -71,6 +71,15 @@ def test_pad_and_mask_with_their_neighbours(target):
         %y = arith.addf %masked, %z : $z"""
     y = reference.triangle("triu", reference.pad("reflect", -x, [0, 1, 3], [0, 2, 2]) * z, 2) + z
     target.check(graph, {"x": x, "z": z}, {"y": y})
+
+
+@pytest.mark.parametrize("dtype", [f16, bf16])
+def test_a_padded_row_of_halves_stays_in_registers(cuda, dtype):
+    x = random((1, 131, 2), dtype)
+    graph = """%padded = sluice.pad constant %x low [0, 2, 0] high [0, 0, 0] : $x -> $y
+        %y = sluice.vector_norm %padded {axes = array<i64: 0>, p = 2.0, keepdim} : $y -> $y"""
+    y = np.abs(np.pad(x, [(0, 0), (2, 0), (0, 0)]))
+    cuda.check(graph, {"x": x}, {"y": y}, forms=[False])
 
 
 def test_a_deep_stencil_stays_small(tuned):

@@ -93,6 +93,15 @@ def test_integers_keep_their_type_and_sign(target, kind, dtype):
     target.check(reduce(kind, [1]), {"x": x}, {"y": reduced(kind, x, [1]).astype(dtype)})
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_scalar_reduces_to_itself(target, kind):
+    x = np.array(-2.5)
+    target.check(reduce(kind), {"x": x}, {"y": x})
+    check_gradients(target, reduce(kind), {"x": x}, lambda x: x)
+    if kind != "mean":
+        target.check(reduce(kind), {"x": np.array(-7)}, {"y": np.array(-7)})
+
+
 @pytest.mark.parametrize(
     ("kind", "of_nothing"),
     [("sum", 0), ("mean", np.nan), ("max", -np.inf), ("min", np.inf), ("prod", 1)],

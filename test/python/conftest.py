@@ -15,6 +15,24 @@ def own_cache(tmp_path_factory):
     os.environ["SLUICE_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(autouse=True)
+def compiler_never_crashes(monkeypatch):
+    """A crash arrives as an `Error`, so it would pass for a refusal or end in a fallback."""
+    from sluice._commands import TOOLS
+
+    crashes, run = [], subprocess.run
+
+    def watched(command, *args, **settings):
+        done = run(command, *args, **settings)
+        if done.returncode < 0 and str(command[0]) == str(TOOLS / "sluice"):
+            crashes.append(f"signal {-done.returncode}: {command}\n{settings.get('input')!r:.5000}")
+        return done
+
+    monkeypatch.setattr(subprocess, "run", watched)
+    yield
+    assert not crashes, crashes[0]
+
+
 @pytest.fixture
 def compiles(monkeypatch):
     """The graphs that are new to this process, as they come."""
