@@ -4,9 +4,11 @@
 
 #include "lld/Common/Driver.h"
 #include "llvm/Object/ArchiveWriter.h"
+#include "llvm/Object/ObjectFile.h"
 #include "llvm/Support/FileSystem.h"
 
 #include <deque>
+#include <dlfcn.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <future>
@@ -45,6 +47,20 @@ static std::string makeStub(StringRef name, StringRef object) {
   stub.dynamic[0] = {DT_SONAME, {1}};
   copy(name, stub.names + 1);
   return {reinterpret_cast<const char *>(&stub), sizeof stub};
+}
+
+/// The stubs define nothing, so the linker cannot tell when LLVM has called a helper that only a C
+/// compiler's own library has. Such a library would not load.
+static void requireOnlyGlibc(StringRef object) {
+  // A search in libm goes on into libc.
+  static void *const glibc = dlopen("libm.so.6", RTLD_LAZY);
+  auto file = orFail(object::ObjectFile::createObjectFile({object, "graph.o"}), "read the code");
+  for (const object::SymbolRef &symbol : file->symbols()) {
+    std::string name = cantFail(symbol.getName()).str();
+    bool isNeeded = cantFail(symbol.getFlags()) & object::SymbolRef::SF_Undefined;
+    if (isNeeded && !name.starts_with("sluice_runtime") && !dlsym(glibc, name.c_str()))
+      fail("cannot link the library: its code calls '" + name + "', which glibc lacks");
+  }
 }
 
 /// Gives the linker's output. That comes through a pipe, since for a file lld wants a folder.
@@ -86,6 +102,7 @@ std::string linkStaticLibrary(StringRef object, StringRef runtime) {
 
 std::string linkSharedLibrary(StringRef object, StringRef runtime, StringRef fileName,
                               bool staysLoaded) {
+  requireOnlyGlibc(object);
   MemoryFile graphFile(object), runtimeFile(runtime);
   std::vector<std::string> arguments{"ld.lld",
                                      "-shared",

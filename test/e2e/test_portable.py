@@ -11,7 +11,10 @@ from harness import ROOT, sluice
 
 EXAMPLES = ROOT / "examples"
 GLIBC = {"x86-64-v3": "/lib/x86_64-linux-gnu", "aarch64": "/usr/aarch64-linux-gnu/lib"}
-FUNCTIONS = "acosh atan2 cbrt erf exp expm1 log log1p powf sin tanh".split()
+FLOATS = ["f16", "bf16", "f32", "f64"]
+UNARY = """absf acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 floor
+    log log10 log1p log2 round roundeven rsqrt sin sinh sqrt tan tanh trunc""".split()
+BINARY = "math.atan2 math.copysign math.powf arith.remf arith.maximumf arith.minnumf".split()
 
 
 def symbols(path, *flags):
@@ -24,13 +27,22 @@ def symbols_of_old_glibc(folder):
     return {name for name, minor in re.findall(r"(\w+)@@?GLIBC_2\.(\d+)", text) if int(minor) <= 28}
 
 
-def math_graph():
-    kind, lines = "tensor<?xf64>", []
-    for number, name in enumerate(FUNCTIONS):
-        operands = ", ".join([f"%x{number}"] * (2 if name in ("atan2", "powf") else 1))
-        lines.append(f"%x{number + 1} = math.{name} {operands} : {kind}")
-    body = "\n".join(lines)
-    return f"func.func @f(%x0: {kind}) -> {kind} {{\n{body}\nreturn %x{len(lines)} : {kind} }}"
+def math_graph(element):
+    """Each op that LLVM might turn into a call."""
+    kind, whole = f"tensor<?x{element}>", "tensor<?xi64>"
+    steps = [f"math.{name} $x : {kind}" for name in UNARY]
+    steps += [f"{name} $x, %x0 : {kind}" for name in BINARY]
+    steps += [f"math.fma $x, %x0, %x0 : {kind}", f"math.fpowi $x, %n : {kind}, tensor<?xi32>"]
+    for sign in "su":
+        steps += [f"arith.fpto{sign}i $x : {kind} to {whole}"]
+        steps += [f"arith.{sign}itofp $x : {whole} to {kind}"]
+    if element != "f64":
+        steps += [f"arith.extf $x : {kind} to tensor<?xf64>", "math.sin $x : tensor<?xf64>"]
+        steps += [f"arith.truncf $x : tensor<?xf64> to {kind}"]
+    body = "\n".join(f"%x{n + 1} = {step.replace('$x', f'%x{n}')}" for n, step in enumerate(steps))
+    return f"""func.func @{element}_math(%x0: {kind}, %n: tensor<?xi32>) -> {kind} {{
+        {body}
+        return %x{len(steps)} : {kind} }}"""
 
 
 @pytest.mark.parametrize(
@@ -41,7 +53,7 @@ def math_graph():
     ],
 )
 def test_libraries_need_only_what_glibc_2_28_has(tmp_path, arch, name, flags):
-    (graph := tmp_path / f"{name}.mlir").write_text(math_graph())
+    (graph := tmp_path / f"{name}.mlir").write_text("".join(map(math_graph, FLOATS)))
     if name != "functions":
         shutil.copy(EXAMPLES / graph.name, graph)
     sluice("compile", graph, *flags, "-o", tmp_path)
