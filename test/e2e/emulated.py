@@ -29,7 +29,8 @@ class Caller:
     """The other end of `remote_caller.c`."""
 
     def __init__(self, cpu):
-        command, program = qemu(cpu), scratch_folder() / f"remote_caller-{cpu}"
+        # Forked workers share the scratch folder, and one must not link what another is starting.
+        command, program = qemu(cpu), Path(tempfile.mkdtemp(dir=scratch_folder())) / "remote_caller"
         source = Path(__file__).with_name("remote_caller.c")
         subprocess.run([COMPILER, "-O1", f"-I{ROOT}/include", source, "-o", program], check=True)
         self.process = subprocess.Popen(

@@ -169,9 +169,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("count", type=int, nargs="?", default=1000, help="how many seeds")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument(
-        "--targets", nargs="+", choices=TARGETS, default=["native", "plain", "cuda"]
-    )
+    parser.add_argument("--targets", nargs="+", choices=TARGETS, default=list(TARGETS))
     options = parser.parse_args()
     end = options.first + options.count
     batches = [range(x, min(x + BATCH, end)) for x in range(options.first, end, BATCH)]

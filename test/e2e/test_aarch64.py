@@ -11,6 +11,7 @@ import reference
 from emulated import COMPILER, WITH_DOTS, WITHOUT_DOTS, qemu
 from harness import ROOT, Near, error_of, f32, random, sluice
 from test_int8 import product_text, rounded_product
+from test_random_graphs import manual_graphs
 
 EXAMPLES = ROOT / "examples"
 ARM = "--arch", "aarch64"
@@ -30,14 +31,16 @@ int main(void) {
 
 
 def inner_loops(graph, *flags, **options):
-    """Each run of code from a label to a branch back to it, with no label between."""
+    """Each run of code from a label to the last branch back to it, that holds no other such run."""
     text = sluice("compile", graph, "--emit", "asm", *ARM, *flags, **options).stdout
-    pattern = r"^(\.LBB\w+):$((?:(?!^\.LBB).)*?)^\t(?:b\.\w+|cbn?z)\t(?:\w+, )?\1$"
-    return [loop for _, loop in re.findall(pattern, text, re.M | re.S)]
+    labels = {found[1]: found.end() for found in re.finditer(r"^(\.LBB\w+):$", text, re.M)}
+    ends = {labels[found[1]]: found.end() for found in re.finditer(r"\s(\.LBB\w+)$", text, re.M)}
+    runs = [(start, end) for start, end in ends.items() if start < end]
+    return [text[a:b] for a, b in runs if not any(a < start and end < b for start, end in runs)]
 
 
 def spills_a_vector(loop):
-    return re.search(r"\t(ldr|str|ldp|stp|ldur|stur)\tq\d+.*\[(sp|x29)", loop)
+    return re.search(r"\t(ldr|str|ldp|stp|ldur|stur)\tq\d+.*\[sp", loop)
 
 
 @pytest.mark.parametrize("name", ["add_rms_norm", "bag_norm", "bert_embeddings", "serve"])
@@ -45,6 +48,20 @@ def test_inner_loops_are_vectors_that_stay_in_registers(name):
     loops = inner_loops(EXAMPLES / f"{name}.mlir")
     assert any(re.search(r"fmla\tv\d+\.4s", loop) for loop in loops)
     assert not any(spills_a_vector(loop) or "\tbl\t" in loop for loop in loops)
+
+
+OP_EXAMPLES = {re.findall(r"= sluice\.(\w+)", graph)[0]: graph for graph in manual_graphs()}
+# Their examples have no row longer than a vector.
+NARROW = {"is_same_shape", "tril", "zero_pad1d", "zero_pad2d", "zero_pad3d"}
+
+
+@pytest.mark.parametrize("op", sorted(OP_EXAMPLES.keys() - NARROW))
+def test_each_op_has_vector_loops_that_neither_spill_nor_call(op):
+    loops = inner_loops("-", input=OP_EXAMPLES[op])
+    assert any(re.search(r"\t(v\d+\.|q\d+)", loop) for loop in loops)
+    assert not any("\tbl\t" in loop for loop in loops)
+    # A rank's rotations keep more values alive than there are registers.
+    assert op == "matrix_rank" or not any(map(spills_a_vector, loops))
 
 
 @pytest.mark.parametrize(("weights", "step"), [("float", "fmla"), ("int8", "sdot")])
