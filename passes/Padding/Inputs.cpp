@@ -15,12 +15,14 @@ static void giveLayout(Tokens &tokens, Value input) {
 /// Fixed extents may be equal by chance. So of the `candidates`, this keeps those whose tokens meet
 /// the mask's: in an op that works on each token, or as the keys of attention under that mask.
 static Values findRelated(Tokens &tokens, ValueRange candidates, ArrayRef<Operation *> ops,
-                          const EqualExtents &areEqual) {
+                          EqualExtents areEqual) {
   llvm::EquivalenceClasses<Value> related;
   // As if all were packed, so that an op's operands must agree on where their tokens are.
   for (Value input : candidates) {
     giveLayout(tokens, input);
     tokens.twins[input] = input;
+    for (int64_t axis : {0, 1})
+      areEqual.note(tokens.shapes.shapeOf(input)[axis], tokens.shapes.shapeOf(tokens.mask)[axis]);
   }
   for (Operation *op : ops) {
     std::optional<Layout> layout = findPerTokenLayout(tokens, op, areEqual);
@@ -57,9 +59,15 @@ LogicalResult findInputs(Tokens &tokens, ValueRange inputs, ArrayRef<Operation *
     });
   };
   Values alike = findAlike(std::cref(areEqual)), found = findRelated(tokens, alike, ops, areEqual);
+  // A model that indexes its mask, as Hugging Face's do, never compares its extents with others.
+  if (found.size() == 1) {
+    Values possible =
+        findAlike([](Index own, Index other) { return own.constant() == other.constant(); });
+    found = findRelated(tokens, possible, ops, areEqual);
+    if (alike.size() == 1)
+      alike = possible;
+  }
   // A model may never bring its mask and its tokens together. Then only one input may fit.
-  if (found.size() == 1 && alike.size() == 1)
-    alike = findAlike([](Index own, Index other) { return own.constant() == other.constant(); });
   if (found.size() == 1 && alike.size() > 2) {
     llvm::erase(alike, tokens.mask);
     return tokens.b.emitError("cannot tell whether ")

@@ -340,6 +340,40 @@ def test_dense_features_as_wide_as_the_tokens_are_not_padded():
     assert_near(model(*inputs), module(*inputs))
 
 
+@pytest.mark.parametrize(("family", "attention"), FAMILIES)
+def test_a_bare_encoder_takes_a_tokenizers_batch(family, attention):
+    def batch(count, length):
+        ids, mask = sentences(count, length)
+        return {"input_ids": ids, "token_type_ids": torch.zeros_like(ids), "attention_mask": mask}
+
+    module, given = Encoder(family, attention).model.eval(), batch(5, 9)
+    model = st.export(module, kwargs=batch(2, 4), padding="attention_mask")
+    expected = module(**given).last_hidden_state * given["attention_mask"][..., None]
+    assert_near(model(**given)[0] if len(model.forward.outputs) > 1 else model(**given), expected)
+
+
+def test_a_mask_that_is_indexed_finds_its_tokens_among_other_sequences():
+    def attend(words, inner, other, ids, mask):
+        samples, places = (torch.arange(extent) for extent in ids.shape)
+        keys, allowed = inner(words(ids)), mask[samples[:, None, None], places] == 1
+        return F.scaled_dot_product_attention(words(other), keys, keys, allowed)
+
+    module, inputs = Of(attend, nn.Embedding(50, 8), nn.Linear(8, 8)), (IDS[:, :3], IDS, MASKS)
+    model = st.export(module, inputs, padding="inputs_2")
+    assert_near(model(*inputs), module(*inputs))
+    with pytest.raises(Error, match="dimension 0 of 'inputs_1' is 5, but that of 'inputs_2' is 10"):
+        model(*inputs[:2], MASKS.repeat(2, 1))
+
+
+def test_a_mask_that_meets_no_tokens_must_fit_one_input():
+    def add(words, inner, first, second, mask):
+        return inner(words(first)), inner(words(second)), mask.sum(1)
+
+    module = Of(add, nn.Embedding(50, 8), nn.Linear(8, 8))
+    with pytest.raises(Error, match="marks the padding of 'inputs_0' or of 'inputs_1'"):
+        st.export(module, (IDS, IDS, MASKS), padding="inputs_2")
+
+
 def test_attention_refuses_dropout():
     with pytest.raises(Error, match="no dropout"):
         st.scaled_dot_product_attention(*[torch.ones(2, 2)] * 3, dropout_p=0.1)
