@@ -138,6 +138,11 @@ OwningOpRef<ModuleOp> parseSource(const Graph &graph, MLIRContext &context) {
     emitError(start, "the graph is UTF-16 text; save it as UTF-8");
     return nullptr;
   }
+  if (source.starts_with("PK\3\4")) {
+    emitError(start, "this is a zip archive, such as a PyTorch checkpoint, and no graph; compile a "
+                     "module with sluice.torch.export, or export it to ONNX");
+    return nullptr;
+  }
   ScopedDiagnosticHandler adviser(
       &context, [&](Diagnostic &diagnostic) { return adviseOnDialect(diagnostic, source); });
   llvm::SourceMgr sources;

@@ -44,11 +44,11 @@ static void reportEntry(func::FuncOp entry, llvm::raw_ostream &out) {
       << "\n  checked at launch: each argument's type, shape, strides, alignment, device and "
          "overlap\n";
   for (const std::string &message : atLaunch)
-    out << "    error if " << message << "\n";
+    out << "    a call can report: " << message << "\n";
   if (!onData.empty())
     out << "  checked as data is read:\n";
   for (const std::string &message : onData)
-    out << "    error if " << message << "\n";
+    out << "    a call can report: " << message << "\n";
 }
 
 std::string reportChecks(ModuleOp module) {

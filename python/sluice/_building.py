@@ -71,6 +71,8 @@ def compile(
     """
     stored, flags, serving = None, shape_flags(shapes), serving_flags(padding, weights)
     is_onnx = False
+    if hasattr(graph, "state_dict"):
+        raise Error("to compile a PyTorch module, call sluice.torch.export(module, example)")
     if isinstance(graph, bytes):
         source, name = graph, "graph.mlirbc"
     elif isinstance(graph, str) and ("func.func" in graph or "\n" in graph):

@@ -162,7 +162,7 @@ def _paddle_tracks_gradient(tensor: Any) -> bool:
 class _Torch(Plain):
     lacks_memory = staticmethod(_lacks_memory)
     tracks_gradient = operator.attrgetter("requires_grad")
-    refusal = "needs a gradient: use sluice.torch, or detach it"
+    refusal = "needs a gradient: detach it, or for a single op use sluice.torch"
 
     def __init__(self, kind: Any, package: Any) -> None:
         super().__init__(kind, package)

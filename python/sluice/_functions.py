@@ -117,6 +117,8 @@ def embedding_bag(
         "mode": {"bag_mode": one_of("mode", mode, ("sum", "mean", "max"))},
         "include_last_offset": bool(include_last_offset) and offsets is not None,
     }
+    if weight.dtype == U8 and bits is None:
+        raise Error(f"'{weight.name}' is uint8; if it is a packed table, pass bits=8 or bits=4")
     operands = unpacked(weight, bits), input, offsets, per_sample_weights
     return weight.graph.op("embedding_bag", operands, **settings)
 

@@ -19,6 +19,8 @@ _INT8_FLAG = "--weights=int8"
 
 
 def unreadable(path: object, error: Exception) -> Error:
+    if isinstance(error, TypeError):
+        return Error(f"expects the path of a file, but got a {type(path).__name__}")
     return Error(f"cannot read {path!s:.300}: {getattr(error, 'strerror', error)}")
 
 

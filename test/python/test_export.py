@@ -306,6 +306,85 @@ def test_an_input_that_is_too_long():
         model(torch.randn(2, 7))
 
 
+def test_too_many_tokens_for_positions_that_are_broadcast():
+    def add_positions(table, x):
+        return x + table.weight.T[:, : x.shape[1]].expand(x.shape[0], x.shape[1])
+
+    model = st.export(Of(add_positions, nn.Embedding(6, 1)), torch.randn(2, 4))
+    with pytest.raises(Error, match=r"exported for inputs_0.shape\[1\] <= 6"):
+        model(torch.randn(2, 7))
+
+
+@pytest.mark.parametrize(
+    "cut",
+    [
+        lambda x: x[:, :6].sum(1),
+        lambda x: x[:, :6].contiguous().flatten(1) * 2,
+        lambda x: x[:, :6] + x[:, :1],
+        lambda x: x[:, :6, None].expand(-1, -1, 3, -1).softmax(1),
+    ],
+)
+def test_a_module_that_cuts_its_input_takes_a_longer_one(cut):
+    module = Of(cut)
+    assert_agree(st.export(module, torch.randn(2, 4, 5)), module, torch.randn(3, 9, 5))
+
+
+@pytest.mark.parametrize(
+    ("split", "taken", "refused"),
+    [
+        (lambda x: x.split(2, 1), [3, 4], [1, 2, 5, 9]),
+        (lambda x: x.split(6, dim=1), [2, 6], [7]),
+        (lambda x: x.split(x.shape[1] // 2, 1), [2, 6], [3, 9]),
+        (lambda x: x.chunk(2, -2), [2, 3, 9], [1]),
+        (lambda x: x.chunk(3, 1), [2, 4], [3, 5, 9]),
+        (lambda x: x.tensor_split(3, 1), [4, 7], [2, 3, 9]),
+        (lambda x: x.hsplit(2), [2, 6], [3]),
+        (lambda x: x.tensor_split([1, 3], 1), [1, 2, 9], []),
+    ],
+)
+def test_a_split_of_an_open_axis_is_right_or_refused(split, taken, refused):
+    module = Of(lambda x: sum(piece.sum(1) * n for n, piece in enumerate(split(x), 1)))
+    model = st.export(module, torch.randn(2, 4, 5))
+    for length in taken:
+        assert_agree(model, module, torch.randn(3, length, 5))
+    for length in refused:
+        with pytest.raises(Error, match="the model was exported for"):
+            model(torch.randn(3, length, 5))
+
+
+@pytest.mark.filterwarnings("ignore:var")
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x[:, 0].contiguous() * 2,
+        lambda x: x.transpose(0, 1).contiguous() * 2,
+        lambda x: x.var(1, correction=3) < 0.5,
+    ],
+)
+def test_axes_of_one_element_are_served(function):
+    module = Of(function)
+    model = st.export(module, torch.randn(2, 4, 5))
+    for shape in [(1, 4, 5), (3, 1, 5), (3, 2, 5)]:
+        assert_agree(model, module, torch.randn(shape))
+
+
+def test_a_newcomers_mistakes_are_named(tmp_path):
+    module, x = Of(torch.add), torch.ones(2, 3)
+    torch.save(nn.Linear(2, 2).state_dict(), tmp_path / "w.pt")
+    packed = sluice.quantize(torch.ones(4, 8), 8)
+    for mistake, message in [
+        (lambda: st.export(module, x, x), "as one tuple"),
+        (lambda: st.export(module, {"x": x}), "kwargs="),
+        (lambda: st.export(module, x.numpy()), "one is a NumPy array"),
+        (lambda: sluice.compile(module), "call sluice.torch.export"),
+        (lambda: sluice.compile(tmp_path / "w.pt"), "such as a PyTorch checkpoint"),
+        (lambda: st.export(module, (x, x)).with_weights({}), "path of a file, but got a dict"),
+        (lambda: sluice.embedding_bag(x.long(), packed), "pass bits=8"),
+    ]:
+        with pytest.raises(Error, match=message):
+            mistake()
+
+
 def test_all_that_is_missing_is_listed():
     module = Of(lambda conv, x: conv(x).relu().sort().values.lgamma(), nn.Conv1d(2, 2, 1))
     with pytest.raises(Error) as refusal:
@@ -369,3 +448,11 @@ def test_an_onnx_file_is_a_model(tmp_path):
     model.save(tmp_path / "out", "ranker")
     assert "ranker_run(" in (tmp_path / "out/ranker.h").read_text()
     assert_agree(sluice.load(tmp_path / "out/libranker.so"), module, *batch)
+
+
+def test_an_empty_example_is_refused_unless_its_shape_is_fixed():
+    empty = torch.ones(0, 3)
+    with pytest.raises(Error, match=r"an example input of shape \[0, 3\] is empty"):
+        st.export(nn.SiLU(), empty)
+    assert st.export(nn.SiLU(), empty, dynamic_shapes={})(empty).shape == (0, 3)
+    assert st.export(nn.SiLU(), torch.ones(2, 3))(empty).shape == (0, 3)

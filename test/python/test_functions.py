@@ -148,7 +148,7 @@ ERRORS = {
     "its type object is not supported": lambda: sluice.tril(np.array([[None]])),
     "it has rank 40, but the limit is 32": lambda: sluice.tril(np.ones((1,) * 40)),
     "cannot read a tensor": lambda: sluice.tril(X.to_sparse()),
-    "'input' needs a gradient: use sluice.torch": lambda: sluice.tril(X.clone().requires_grad_()),
+    "'input' needs a gradient: detach it": lambda: sluice.tril(X.clone().requires_grad_()),
     "'y' must be a tensor, but has type int": lambda: sluice.is_same_shape(X, 3),
     r"the thread count must be in \[0, 256\]": lambda: sluice.set_num_threads(-1),
 }

@@ -38,7 +38,7 @@ def _variance(
     biased = (centred * centred).mean(dim, keepdim=keepdim)
     count, less = x.numel() // biased.numel(), 1 if correction is None else correction
     if less:
-        biased = biased * count / (count - less)
+        biased = biased * count / torch.sym_max(count - less, 0)
     return biased.to(x.dtype)
 
 

@@ -3,10 +3,12 @@
 import copy
 import inspect
 import sys
+import warnings
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only
@@ -104,6 +106,15 @@ class _OwnBags(torch.overrides.TorchFunctionMode):
         return own(*args, **(kwargs or {}))
 
 
+def _check_examples(args: object, kwargs: object) -> None:
+    if isinstance(args, Mapping):
+        raise Error("to give the example inputs by name, pass them as kwargs=")
+    if not isinstance(kwargs, Mapping | None):
+        raise Error("give several example inputs as one tuple, as in export(module, (ids, mask))")
+    if any(isinstance(each, np.ndarray) for each in tree_leaves([args, dict(kwargs or {})])):
+        raise Error("the example inputs must be PyTorch's tensors, but one is a NumPy array")
+
+
 def _prepare(module: nn.Module) -> nn.Module:
     """A copy that shares the module's tensors, with TorchRec's collections swapped."""
     tensors = chain(module.parameters(), module.buffers())
@@ -142,6 +153,11 @@ def _open_axes(example: Any) -> Any:
     tensors = [each for each in tree_leaves(example) if isinstance(each, Tensor) and each.dim()]
     is_one_sample = all(len(each) == 1 for each in tensors)
     for tensor in tensors:
+        # PyTorch cannot trace most ops along an open axis that is empty.
+        if 0 in tensor.shape[:2]:
+            raise Error(
+                f"an example input of shape {list(tensor.shape)} is empty; give one with elements"
+            )
         axes = [k for k, n in enumerate(tensor.shape[:2]) if n != 1 or (k == 0 and is_one_sample)]
         shapes[tensor] = dict.fromkeys(axes, torch.export.Dim.AUTO)
     return shapes
@@ -175,12 +191,14 @@ def export(
     # They import SymPy, which users of the functions alone need not wait for.
     from torch.fx.experimental import _config as shapes_config
 
+    from ._conditions import find_split_conditions
     from ._decompositions import decompositions
     from ._model_ops import add_fbgemm_lowerings
     from ._model_translation import ModelTranslation
 
     if not isinstance(module, nn.Module):
         raise Error(f"expects a torch.nn.Module, but got a {type(module).__name__}")
+    _check_examples(args, kwargs)
     skips = one_of("bad_ids", bad_ids, BAD_ID_POLICIES) == "skip"
     flags = serving_flags(padding, weights)
     add_fbgemm_lowerings()
@@ -192,15 +210,19 @@ def export(
     # One tensor that is given twice would be traced as one input.
     example = list(tree_map_only(Tensor, torch.clone, inputs.example).items())
     # An example of one sample would otherwise fix the batch at that.
-    with torch.no_grad(), _OwnBags(), shapes_config.patch(backed_size_oblivious=True):
-        program = torch.export.export(
+    any_batch = shapes_config.patch(backed_size_oblivious=True)
+    with torch.no_grad(), _OwnBags(), any_batch, warnings.catch_warnings():
+        # PyTorch warns about its own use of this class.
+        warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)
+        traced = torch.export.export(
             module,
             tuple(each for _, each in example[: len(args)]),
             dict(example[len(args) :]),
             dynamic_shapes=_open_axes(example) if dynamic_shapes is None else dynamic_shapes,
             strict=strict,
-        ).run_decompositions(decompositions())
-    translation = ModelTranslation(program, module.training)
+        )
+        program = traced.run_decompositions(decompositions())
+    translation = ModelTranslation(program, find_split_conditions(traced), module.training)
     graph = translation.graph
     flags += ["--bad-ids=skip"] if skips or graph.skips_bad_ids else []
     kernels = compile_source(graph.source("model"), "model", flags)

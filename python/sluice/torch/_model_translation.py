@@ -78,7 +78,7 @@ class ModelTranslation(Translation):
 
     lowerings = MODEL_LOWERINGS
 
-    def __init__(self, program: ExportedProgram, is_training: bool) -> None:
+    def __init__(self, program: ExportedProgram, splits: list[Any], is_training: bool) -> None:
         super().__init__([], ())
         self.weights: dict[str, Tensor] = {}
         self._program = program
@@ -96,7 +96,7 @@ class ModelTranslation(Translation):
         """The names in the `state_dict` of each tensor."""
         for key, tensor in program.state_dict.items():
             self._keys[_memory_of(tensor)].append(key)
-        self._require_all(conditions := find_conditions(program))
+        self._require_all(conditions := splits + find_conditions(program))
         for node in program.graph.nodes:
             if node.op == "call_function" and node.target not in _CHECKS:
                 self._translate(node)
