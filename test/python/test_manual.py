@@ -48,16 +48,15 @@ def test_page(python, page):
 def write_sample_files():
     onnx, safetensors = pytest.importorskip("onnx"), pytest.importorskip("safetensors.numpy")
     table, ids = np.ones((9, 64), np.float32), np.arange(8)[None]
-    for name, array in {"table": table, "ids": ids, "dy": table[:1]}.items():
-        np.save(name, array)
+    np.save("table", table)
+    np.save("ids", ids)
     np.savez("batch", ids=ids[0], offsets=[0, 3])
-    np.savez("pool", table=table, ids=ids, scale=table[0])
     for name in ("model", "tables"):
         safetensors.save_file({"words": table}, f"{name}.safetensors")
     model = onnx.parser.parse_model("""<opset_import: ["" : 17]>
         model (int64[1, 8] input_ids) => (float[1, 8, 1] y) <float[9, 1] w = {1,2,3,4,5,6,7,8,9}> {
-            embeddings = Gather(w, input_ids)
-            y = Exp(embeddings)
+            rows = Gather(w, input_ids)
+            y = Exp(rows)
         }""")
     onnx.save(model, "model.onnx")
 
@@ -69,9 +68,10 @@ def test_commands(python, page):
         pytest.skip("the CUDA toolkit was missing at build time; ./dev test installs it")
     Path("build").symlink_to(build)
     write_sample_files()
-    # A whole program calls what the page's Python has saved.
     for program in (each for each in blocks(page, "c") if "int main" in each):
         Path("main.c").write_text(program)
+    # The commands may read what the page's Python has saved.
+    if any(re.search(r"\.(save|savez|export)\(", each) for each in blocks(page, "python")):
         run_python_of(page, python)
     for graph in blocks(page, "mlir"):
         Path(re.search(r"@(\w+)", graph)[1] + ".mlir").write_text(graph)

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +12,7 @@ transformers = pytest.importorskip("transformers")
 import sluice.torch
 from served import build_program, serve_once
 from sluice._commands import TOOLS
+from test_manual import ROOT, blocks
 
 pytestmark = pytest.mark.full
 ENCODER, RERANKER = "sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -57,6 +57,16 @@ def tokenize(name, *texts):
     return {key: batch[key] for key in ("input_ids", "attention_mask", "token_type_ids")}
 
 
+def test_the_manual_exports_an_encoder():
+    (example,) = blocks(ROOT / "docs/models.md", "py")
+    exec(example, names := {"sluice": sluice})
+    batch = names["batch"]
+    expected = names["encoder"](**batch)
+    hidden = expected.last_hidden_state * batch["attention_mask"][..., None]
+    torch.testing.assert_close(names["hidden"], hidden, rtol=0, atol=1e-4)
+    torch.testing.assert_close(names["pooled"], expected.pooler_output, rtol=0, atol=1e-4)
+
+
 def test_an_onnx_file_compiles_whole(tmp_path):
     from huggingface_hub import hf_hub_download
 
@@ -95,8 +105,6 @@ def test_a_cross_encoder_runs_from_c(tmp_path):
 
 def test_the_example_agrees_with_onnx_runtime():
     pytest.importorskip("onnxruntime")
-    printed = subprocess.check_output(
-        [sys.executable, Path(__file__).parents[2] / "examples/minilm.py"], text=True
-    )
+    printed = subprocess.check_output([sys.executable, ROOT / "examples/minilm.py"], text=True)
     assert "agrees with ONNX Runtime" in printed
     assert "Sunday morning.\n    is nearest to: The loaf" in printed
