@@ -1,5 +1,6 @@
 #include "WeightsFile.h"
 #include "Loader/ElementTypes.h"
+#include "Owned.h"
 
 #include <algorithm>
 #include <cinttypes>
@@ -102,20 +103,49 @@ private:
   bool isBroken = false;
 };
 
+/// The names of a list, sorted, since a model and a file may each have thousands of tensors.
+class Names {
+public:
+  template <typename Item>
+  Names(std::span<const Item> items, const char *Item::*name)
+      : count(items.size()), sorted(allocateArray<Name>(count + 1)) {
+    if (!sorted)
+      return;
+    for (size_t number = 0; number < count; ++number)
+      sorted[number] = {items[number].*name, number};
+    std::sort(sorted.get(), sorted.get() + count);
+  }
+
+  bool isAllocated() const { return sorted != nullptr; }
+
+  /// The first place of `name` in the list, or else the list's length.
+  size_t find(std::string_view name) const {
+    const Name *begin = sorted.get(), *at = std::lower_bound(begin, begin + count, Name{name, 0});
+    return at < begin + count && at->first == name ? at->second : count;
+  }
+
+private:
+  using Name = std::pair<std::string_view, size_t>;
+  size_t count;
+  Owned<Name> sorted;
+};
+
 class Header {
 public:
   Header(const Errors &errors, const char *path, std::string_view text, std::string_view data,
          std::span<const SluiceArgument> wanted, std::span<const StoredKey> keys,
          StoredWeight *found)
       : errors(errors), path(path), scanner(text), data(data), wanted(wanted), keys(keys),
-        found(found) {}
+        weightNames(wanted, &SluiceArgument::name), keyNames(keys, &StoredKey::key), found(found) {}
 
   SluiceStatus read() {
+    if (!weightNames.isAllocated() || !keyNames.isAllocated())
+      return errors.fail(SLUICE_OUT_OF_MEMORY, "cannot allocate memory for the weights' names");
     SluiceStatus status = SLUICE_OK;
     scanner.members([&](std::string_view key) {
-      auto other = std::ranges::find(keys, key, &StoredKey::key);
-      if ((find(key) < wanted.size() || other != keys.end()) && status == SLUICE_OK)
-        status = takeTensor(find(key), other == keys.end() ? nullptr : &*other);
+      size_t number = weightNames.find(key), other = keyNames.find(key);
+      if ((number < wanted.size() || other < keys.size()) && status == SLUICE_OK)
+        status = takeTensor(number, other < keys.size() ? &keys[other] : nullptr);
       else if (key == "__metadata__")
         readMetadata();
       else
@@ -131,10 +161,6 @@ public:
   }
 
 private:
-  size_t find(std::string_view name) const {
-    return std::ranges::find(wanted, name, &SluiceArgument::name) - wanted.begin();
-  }
-
   /// It is the weight `number` if there is such a one, and whatever `other` says.
   SluiceStatus takeTensor(size_t number, const StoredKey *other) {
     const char *name = other ? other->key : wanted[number].name;
@@ -170,7 +196,7 @@ private:
       if (!key.starts_with(bitsFieldPrefix) || (bits != "8" && bits != "4"))
         return;
       key.remove_prefix(bitsFieldPrefix.size());
-      if (size_t number = find(key); number < wanted.size())
+      if (size_t number = weightNames.find(key); number < wanted.size())
         found[number].tensor.device.device_id = SLUICE_PACKED_TAG(bits[0] - '0');
     });
   }
@@ -220,6 +246,7 @@ private:
   std::string_view data;
   std::span<const SluiceArgument> wanted;
   std::span<const StoredKey> keys;
+  Names weightNames, keyNames;
   StoredWeight *found;
 };
 

@@ -168,7 +168,8 @@ def with_header(contents, rewrite):
 
 @pytest.mark.parametrize("indent", [None, 1, "\t"])
 def test_new_weights_in_any_layout_need_no_compile(open_bytes, model, indent):
-    weights = {name: each * 2 for name, each in WEIGHTS.items()} | {"unused é": random(3, f16)}
+    unused = {name: random(3, f16) for name in ("A", "w", "w20", "unused é", "z")}
+    weights = {name: each * 2 for name, each in WEIGHTS.items()} | unused
     other = open_bytes(
         with_header(save(weights), lambda x: json.dumps(x, indent=indent, sort_keys=True))
     )
