@@ -456,3 +456,11 @@ def test_an_empty_example_is_refused_unless_its_shape_is_fixed():
         st.export(nn.SiLU(), empty)
     assert st.export(nn.SiLU(), empty, dynamic_shapes={})(empty).shape == (0, 3)
     assert st.export(nn.SiLU(), torch.ones(2, 3))(empty).shape == (0, 3)
+
+
+def test_one_hot_gives_a_skipped_id_no_class():
+    module, ids = Of(lambda ids: F.one_hot(ids, 3)), torch.tensor([0, 3, 2, -1])
+    model = st.export(module, ids % 3, bad_ids="skip")
+    assert model(ids).tolist() == [[1, 0, 0], [0, 0, 0], [0, 0, 1], [0, 0, 0]]
+    with pytest.raises(Error, match="is 3, but"):
+        st.export(module, ids % 3)(ids)

@@ -82,8 +82,8 @@ def _locate(find: Callable[..., Tensor]) -> Callable[..., Tensor]:
 def _one_hot(ids: Tensor, num_classes: int = -1) -> Any:
     if num_classes < 0:
         return NotImplemented
-    classes = torch.arange(num_classes)
-    # The lookup checks each id.
+    # The lookup checks each id. Counted from 1, no class matches the 0 of an id that is skipped.
+    classes = torch.arange(1, num_classes + 1)
     return (torch.nn.functional.embedding(ids, classes[:, None]) == classes).long()
 
 
