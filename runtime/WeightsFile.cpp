@@ -106,6 +106,7 @@ private:
 /// The names of a list, sorted, since a model and a file may each have thousands of tensors.
 class Names {
 public:
+  /// It allocates one to spare, since an allocation of nothing may give null.
   template <typename Item>
   Names(std::span<const Item> items, const char *Item::*name)
       : count(items.size()), sorted(allocateArray<Name>(count + 1)) {
