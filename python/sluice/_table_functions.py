@@ -4,15 +4,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ._compiler import BAD_ID_POLICIES
 from ._functions import Tensor, TensorT, unpacked
 from ._graph import Given, Value
 from ._native import Error
-from ._tracing import traced
-from ._types import F64, U8, one_of, packing_bits, real, wholes
+from ._tracing import P, examine, items_of, traced
+from ._types import BF16, F16, F64, I64, U8, one_of, packing_bits, real, whole, wholes
 
 __all__ = ["dequantize", "embedding_bag_collection", "quantize", "update_tables"]
 
@@ -110,6 +112,29 @@ def _scalar(ids: Value, name: str, given: float | Given) -> Value:
     return ids.graph.add("only_element", given)
 
 
+def seed_of_step(step: int) -> int:
+    """The kernel adds each id to the seed, so those of two steps are far apart."""
+    return step * 0x9E3779B97F4A7C15 % 2**62
+
+
+def _with_new_seeds(update: Callable[P, None]) -> Callable[P, None]:
+    """A trace is reused, so what must differ in each call is chosen outside it."""
+    steps = itertools.count()
+
+    @functools.wraps(update)
+    def call(ids: Any, tables: Any, *args: Any, seeds: Any = "auto", **kwargs: Any) -> None:
+        if isinstance(seeds, str):
+            one_of("seeds", seeds, ("auto",))
+            found = (examine("tables", each) for each in items_of([tables]))
+            has_halves = any(each and each.dtype in (F16, BF16) for each in found)
+            seeds = next(steps) if has_halves else None
+        untyped: Callable[..., None] = update
+        untyped(ids, tables, *args, seeds=seeds, **kwargs)
+
+    return call
+
+
+@_with_new_seeds
 @traced
 def update_tables(
     ids: Tensor,
@@ -127,21 +152,28 @@ def update_tables(
     weight_decay: float = 0.0,
     decoupled: bool = False,
     betas: Sequence[float | Tensor] = (),
-    seeds: Tensor | None = None,
+    seeds: Tensor | int | str | None = "auto",
     bad_ids: str = "error",
 ) -> None:
     """Takes a step in place, for the gradient `grad` of `embedding_bag_collection`.
 
     The optimiser is `sgd`, `adagrad` with a state of each table's shape, `rowwise_adagrad` with one
     of its height, or `adam` with `betas` and two of its shape. A number that changes at every step
-    is fastest as a tensor of rank 0. With `seeds`, an int64 for each table that is new at each
-    step, half-precision rows round at random and so keep small steps.
+    is fastest as a tensor of rank 0.
+
+    Half-precision rows round at random, and so keep small steps. By default the seeds follow from
+    the number of such calls in this process. `seeds` gives your own, which must be new at each
+    step: its number, or an int64 tensor with one for each table. None rounds to nearest.
     """
     if not isinstance(betas, Sequence):
         raise Error("'betas' must be a pair of numbers")
     numbers = [_scalar(ids, "lr", lr), *(_scalar(ids, "beta", each) for each in betas)]
-    if seeds is not None:
+    if isinstance(seeds, Given):
         numbers.append(seeds)
+    elif seeds is not None:
+        first = ids.graph.amount("seeds", seed_of_step(whole("seeds", seeds)))
+        # Each table's seed is further from the next than any id reaches.
+        numbers.append(ids.graph.add("arange", I64, len(tables), first, 2**48))
     updated = [*tables, *states]
     for each in updated:
         each.fix_width().is_inout = True

@@ -72,6 +72,21 @@ def test_update_tables_in_numpy_needs_no_new_compile(compiles):
     assert table[:, 0].tolist() == [1, 1, -0.25, 1] and len(compiles) == 1
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_update_tables_keeps_small_steps_by_default(compiles, dtype):
+    def train(**settings):
+        tables = [torch.ones(4, 256, dtype=each) for each in (torch.float32, dtype, dtype)]
+        ids, offsets, grad = torch.zeros(3).long(), torch.arange(4), torch.full((1, 768), 0.01)
+        for _ in range(1000):
+            sluice.update_tables(ids, tables, offsets, grad, 0.01, **settings)
+        return [each[0].float() for each in tables]
+
+    rows = train()
+    assert [each.mean().item() for each in rows] == pytest.approx([0.9] * 3, abs=0.01)
+    assert not torch.equal(rows[1], rows[2]) and len(compiles) == 1
+    assert train(seeds=None)[1].tolist() == [1] * 256
+
+
 def test_refusals():
     table, ids, offsets = np.ones((4, 6), np.float32), np.array([1]), np.array([0, 1])
     grad, frozen = table[:1].copy(), table.copy()

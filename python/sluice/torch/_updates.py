@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from .._native import Error
+from .._table_functions import seed_of_step
 from .._types import real
 
 
@@ -28,7 +29,7 @@ def rounding_seeds(step: int, tables: Iterable[tuple[int, int]], beside: Tensor)
     The kernel adds each id to its table's seed, so the seeds are far apart.
     """
     seeds = [
-        (step * 0x9E3779B97F4A7C15 + number * 0x6A09E667F3BCC909) % 2**62 + first_row
+        (seed_of_step(step) + number * 0x6A09E667F3BCC909) % 2**62 + first_row
         for number, first_row in tables
     ]
     return torch.tensor(seeds, device=beside.device)

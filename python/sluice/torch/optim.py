@@ -92,8 +92,8 @@ class _RowOptimizer(torch.optim.Optimizer):
         rate, settings = self._settings(group, step)
         if "betas" in settings:
             settings["betas"] = [as_scalar(each, param) for each in settings["betas"]]
-        if param.dtype in HALVES and group["stochastic_rounding"]:
-            settings["seeds"] = rounding_seeds(step, [(number, 0)], param)
+        is_random = param.dtype in HALVES and group["stochastic_rounding"]
+        settings["seeds"] = rounding_seeds(step, [(number, 0)], param) if is_random else None
         written = [param, *(state[name] for name in self._state_names)]
         table, *states = views = [_as_matrix(each) for each in written]
         if self._kernel == "rowwise_adagrad":
